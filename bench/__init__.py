@@ -1,0 +1,1 @@
+"""Benchmarks and the synthetic data they run on. Run each as ``python -m bench.NAME``."""

@@ -1,0 +1,59 @@
+"""fastlogreg's commands, each measured as a whole process with its test loss."""
+
+import json
+import tempfile
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bench.files import LABEL
+from bench.measure import Result, model_path, once_a_round, python, scratch
+from bench.synthetic import Log
+
+
+def command(*arguments: object, **how: Any) -> Result:
+    """Measure ``fastlogreg ARGUMENTS``."""
+    return python("-m", "fastlogreg", *arguments, **how)
+
+
+@once_a_round
+def train(log: Log, kind: str, *options: str, verb: str = "train") -> Result:
+    model = model_path("fastlogreg", log, kind, *options)
+    result = command(verb, log.file(kind), "--label", LABEL, "-o", model, *options)
+    return replace(result, loss=_test_loss(log, model))
+
+
+@once_a_round
+def predict(log: Log, kind: str, output: str) -> Result:
+    """Score the log, keeping one column."""
+    model, scores = default_model(log), scratch() / f"scores.{output}"
+    result = command("predict", model, log.file(kind), "-o", scores, "--keep", "C1")
+    scores.unlink()
+    return replace(result, loss=_test_loss(log, model))
+
+
+@once_a_round
+def evaluate(log: Log, kind: str) -> Result:
+    model = default_model(log)
+    return replace(command("evaluate", model, log.file(kind)), loss=_test_loss(log, model))
+
+
+def first_run(log: Log) -> Result:
+    """Train with nothing compiled yet."""
+    with tempfile.TemporaryDirectory(dir=scratch()) as empty:
+        arguments = log.file("csv"), "--label", LABEL, "-o", scratch() / "first.model"
+        return command("train", *arguments, env={"NUMBA_CACHE_DIR": empty})
+
+
+def default_model(log: Log) -> Path:
+    """The model that default options learn from the log."""
+    if not (path := model_path("fastlogreg", log, "csv")).exists():
+        train(log, "csv")
+    return path
+
+
+@cache
+def _test_loss(log: Log, model: Path) -> float:
+    result = command("evaluate", model, log.held_out().file("csv"), "--json")
+    return json.loads(result.output)["log_loss"]

@@ -1,0 +1,1 @@
+"""The programs that fastlogreg is measured against, one to a module."""
