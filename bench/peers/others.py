@@ -8,9 +8,10 @@ from bench.files import LABEL
 from bench.measure import Result, model_path, once_a_round, python
 from bench.synthetic import Log
 
+# pyarrow decompresses faster than the gzip module or the gzip command.
 DECOMPRESS = """
-import gzip, sys
-with gzip.open(sys.argv[1]) as file:
+import pyarrow, sys
+with pyarrow.input_stream(sys.argv[1]) as file:
     while file.read(2**20):
         pass
 """

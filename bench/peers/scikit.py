@@ -23,7 +23,7 @@ from bench.files import tokens
 
 Matrix = np.ndarray | sparse.csr_matrix
 CHUNK_ROWS = 50_000
-RATES = {"sparse": 0.01, "dense": 0.0003}
+RATES = {"sparse": 0.006, "dense": 0.0001}  # the best that we tried on 1M rows
 SAME_OBJECTIVE = 1e-4  # the relative gap to the optimum within which a fit counts as converged
 
 warnings.simplefilter("ignore", ConvergenceWarning)
@@ -60,7 +60,7 @@ def fastest_solver(X: Matrix, y: np.ndarray) -> dict[str, Any]:
     )
     best, least = {}, np.inf
     for solver in solvers:
-        for tolerance in np.logspace(0, -8, 17).tolist():
+        for tolerance in np.logspace(1, -8, 19).tolist():
             settings = solver | {"tol": tolerance, "max_iter": 1000, "random_state": 0}
             start = time.perf_counter()
             model = LogisticRegression(**settings).fit(X, y)
