@@ -1,0 +1,96 @@
+"""From the X, y and sample_weight of an estimator's method to what the jobs take."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array, column_or_1d
+
+from fastlogreg.errors import DataError, OptionError
+from fastlogreg.jobs.examples import Data
+from fastlogreg.model.model import Schema
+from fastlogreg.options import TABLE_OPTIONS
+from fastlogreg.sources.paths import is_paths
+from fastlogreg.sources.table import is_table
+
+
+def source(estimator: Any, X: Any, schema: Schema | None, y: Any = None) -> Any:
+    """A table as it is; anything else as a checked matrix."""
+    if schema and schema.encoding:
+        return X
+    is_frame = isinstance(X, pd.DataFrame)
+    if is_table(X) and not (is_frame and (schema or _is_wrapped_matrix(estimator, X, y))):
+        return X
+    matrix = check_array(
+        X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator, input_name="X"
+    )
+    if schema and matrix.shape[1] != schema.width:
+        raise DataError(
+            f"X has {matrix.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{schema.width} features as input"
+        )
+    return matrix
+
+
+def _is_wrapped_matrix(estimator: Any, frame: pd.DataFrame, y: Any) -> bool:
+    """Finite floats with no column names are an array in a frame, as scikit-learn has it too."""
+    if not isinstance(frame.columns, pd.RangeIndex) or _is_name(y):
+        return False
+    if any(getattr(estimator, option) for option in TABLE_OPTIONS):
+        return False
+    return all(dtype.kind == "f" for dtype in frame.dtypes) and bool(
+        np.isfinite(frame).all(axis=None)
+    )
+
+
+def _is_name(y: Any) -> bool:
+    return isinstance(y, str | int | np.integer)
+
+
+def data(estimator: Any, X: Any, y: Any, sample_weight: Any, schema: Schema | None) -> Data:
+    X = source(estimator, X, schema, y)
+    if y is None and not (schema and schema.label):
+        raise OptionError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None; "
+            "name the label column, or pass the labels"
+        )
+    weights = None if sample_weight is None else _weights(sample_weight)
+    if y is None or _is_name(y):
+        return Data(X, y if y is None else str(y), weights)
+    name = y.columns[0] if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
+    labels = np.asarray(y)
+    if labels.ndim != 1:
+        labels = column_or_1d(labels, warn=True)
+    if labels.dtype.kind == "c":
+        raise DataError("Complex data not supported")
+    return Data(X, labels, weights, None if name in (None, "") else str(name))
+
+
+def _weights(sample_weight: Any) -> np.ndarray:
+    weights = np.array(np.asarray(sample_weight), np.float64, order="C")
+    if weights.ndim != 1:
+        raise DataError("sample_weight must have one number for each row")
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        row = int(bad.argmax())
+        raise DataError(
+            f"sample_weight of row {row + 1} is {weights[row]}; it cannot be negative or missing"
+        )
+    return weights
+
+
+def held_out(estimator: Any, validation: Any, training: Data) -> Data | None:
+    if validation is None:
+        return None
+    is_pair = isinstance(validation, tuple) and len(validation) in (2, 3)
+    # Two paths are two files, unless the second is the label's name.
+    if is_pair and (not is_paths(validation) or validation[1] == training.y):
+        X, y, weights = (*validation, None)[:3]
+    else:
+        X, y, weights = validation, training.y if isinstance(training.y, str) else None, None
+    if not training.is_table:
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+        if X.shape[1] != training.source.shape[1]:
+            raise DataError(
+                f"validation has {X.shape[1]} features, but X has {training.source.shape[1]}"
+            )
+    return Data(X) if y is None else data(estimator, X, y, weights, None)

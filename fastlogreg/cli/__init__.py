@@ -1,0 +1,1 @@
+"""The command line: a thin face over the jobs that imports neither pandas nor scikit-learn."""

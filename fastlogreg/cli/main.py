@@ -1,0 +1,51 @@
+"""The entry point: from arguments to an exit status."""
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from fastlogreg.cli.parser import parse
+from fastlogreg.errors import FastlogregError, OptionError
+from fastlogreg.voice import Voice
+
+DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(argv)
+    voice = Voice(arguments.get("verbose"), command=True)
+    try:
+        from fastlogreg.cli import commands  # late, so that --help loads no library
+
+        gc.freeze()
+        gc.enable()
+        getattr(commands, arguments["command"])(arguments, voice)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        voice.say("interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        return DONE
+    except (FastlogregError, OSError) as error:
+        voice.say(f"error: {error}")
+        return WRONG_USAGE if isinstance(error, OptionError) else FAILED
+    except MemoryError:
+        voice.say("error: out of memory; lower --bits or --threads")
+        return FAILED
+    return DONE
+
+
+def run() -> NoReturn:
+    """`main` as a whole process, which may then skip what a short job would spend most time on."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    gc.disable()  # until the libraries are imported
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleared away
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = main()
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)  # no teardown, and no wait for a thread that is stuck on a silent pipe

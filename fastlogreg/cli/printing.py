@@ -1,0 +1,70 @@
+"""Results on standard output or in a table file. Values from the data stay text in each."""
+
+import csv
+import io
+import json
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastlogreg.outputs import replacing
+from fastlogreg.voice import printable
+
+Rows = Sequence[Mapping[str, Any]]
+FORMULA_STARTS = tuple("=+-@\t\r")
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, default=str))
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{shown(key)}={shown(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(shown, value))
+    return "-" if value is None else printable(str(value))
+
+
+def print_facts(facts: Mapping[str, Any]) -> None:
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        print(f"{name:{width}}  {shown(value)}")
+
+
+def print_table(rows: Rows) -> None:
+    """Text to the left and numbers to the right, under the rows' keys."""
+    if not rows:
+        return
+    lines = [list(rows[0]), *([shown(value) for value in row.values()] for row in rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    is_text = [isinstance(value, str) for value in rows[0].values()]
+    for line in lines:
+        cells = zip(line, widths, is_text, strict=True)
+        padded = (
+            (cell, " " * (width - _width(cell)))[:: 1 if left else -1]
+            for cell, width, left in cells
+        )
+        print("  ".join(map("".join, padded)).rstrip())
+
+
+def _width(text: str) -> int:
+    return sum(
+        1 + (unicodedata.east_asian_width(c) in "WF") - bool(unicodedata.combining(c)) for c in text
+    )
+
+
+def write_table(rows: Rows, columns: Sequence[str], path: str) -> None:
+    """CSV for spreadsheets, which run a cell that starts like a formula unless `'` comes first."""
+
+    def safe(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *([safe(row[name]) for name in columns] for row in rows)])
+    with replacing(path) as file:
+        file.write(text.getvalue().encode())

@@ -1,0 +1,158 @@
+"""Rows ready to learn or score."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastlogreg.sources.chunk import copy_runs
+
+BY_ENTRY = ("slots", "values", "origins")
+BY_ROW = ("dense", "labels", "weights")
+STEP_ENTRIES = 1 << 21  # the most that one kernel call takes, so that Ctrl-C is seen soon
+
+
+@dataclass
+class Batch:
+    """Row r has the slots from starts[r] to starts[r + 1], and the linear terms dense[r]."""
+
+    starts: np.ndarray
+    slots: np.ndarray
+    dense: np.ndarray
+    width: int | None = None  # of every row, if they are all alike
+    values: Any = None  # beside the slots, unless all are 1
+    origins: Any = None  # the feature behind each slot, unless its place in the row says
+    labels: Any = None
+    weights: Any = None  # unless all are 1
+
+    @classmethod
+    def of_width(cls, slots: np.ndarray, width: int, dense: np.ndarray) -> "Batch":
+        return cls(np.arange(len(dense) + 1) * width, slots[: len(dense) * width], dense, width)
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        start, stop, _ = rows.indices(len(self))
+        if stop - start == len(self):
+            return self
+        by_row = {name: part[rows] for name, part in self.parts(BY_ROW).items()}
+        return replace(self, starts=self.starts[start : max(start, stop) + 1], **by_row)
+
+    @property
+    def entries(self) -> int:
+        return int(self.starts[-1] - self.starts[0]) + self.dense.size + len(self)
+
+    @property
+    def step_rows(self) -> int:
+        return max(STEP_ENTRIES * len(self) // max(self.entries, 1), 1)
+
+    def parts(self, names: Sequence[str]) -> dict[str, np.ndarray]:
+        return {name: part for name in names if (part := getattr(self, name)) is not None}
+
+    def steps(self) -> Iterator["Batch"]:
+        step = self.step_rows
+        return (self[start : start + step] for start in range(0, len(self), step))
+
+    def tight(self) -> "Batch":
+        """The same rows, with no entries of other rows around theirs."""
+        first, end = self.starts[0], self.starts[-1]
+        by_entry = {name: part[first:end] for name, part in self.parts(BY_ENTRY).items()}
+        return replace(self, starts=self.starts - first, **by_entry)
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        taken = {name: part[rows] for name, part in self.parts(BY_ROW).items()}
+        if self.width is not None:
+            starts = np.arange(len(rows) + 1) * self.width
+            for name, part in self.tight().parts(BY_ENTRY).items():
+                taken[name] = part.reshape(len(self), self.width).take(rows, axis=0).ravel()
+        else:
+            firsts = self.starts[rows]
+            starts = np.concatenate([[0], np.cumsum(self.starts[rows + 1] - firsts)])
+            for name, part in self.parts(BY_ENTRY).items():
+                taken[name] = np.empty(starts[-1], part.dtype)
+                copy_runs(part, firsts, taken[name], starts)
+        return replace(self, starts=starts, **taken)
+
+    def for_kernels(self) -> tuple[np.ndarray, np.ndarray, Any, np.ndarray]:
+        """Starts, slots, values and dense terms, copied only if their layout or dtype needs it."""
+        usable = self.slots.dtype == np.int32 and (self.values is None or _is_float(self.values))
+        batch = self if usable else self.tight()
+        values = None if batch.values is None else _as_float(batch.values)
+        return (
+            batch.starts,
+            np.ascontiguousarray(batch.slots, np.int32),
+            values,
+            _as_float(self.dense),
+        )
+
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+
+def _is_float(array: np.ndarray) -> bool:
+    return array.dtype in (np.float32, np.float64)
+
+
+def _as_float(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, None if _is_float(array) else np.float64)
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    batches = [batch.tight() for batch in batches]
+    names = batches[0].parts(BY_ENTRY + BY_ROW)
+    joined = {name: np.concatenate([getattr(batch, name) for batch in batches]) for name in names}
+    starts = np.cumsum(np.concatenate([[0], *(np.diff(batch.starts) for batch in batches)]))
+    return replace(batches[0], starts=starts, **joined)
+
+
+class RowQueue:
+    """A stream of batches that can be cut at any row, so that nothing depends on their sizes."""
+
+    def __init__(self, batches: Iterable[Batch]) -> None:
+        self.batches = iter(batches)
+        self.front: Batch | None = None
+
+    def __iter__(self) -> Iterator[Batch]:
+        while batch := self.some(1 << 62):
+            yield batch
+
+    def peek(self) -> Batch | None:
+        while not self.front:
+            if (batch := next(self.batches, None)) is None:
+                return None
+            self.front = batch
+        return self.front
+
+    def some(self, rows: int) -> Batch | None:
+        """At least one and at most `rows` rows, without a copy; None at the end."""
+        if (front := self.peek()) is None:
+            return None
+        self.front = front[rows:] if rows < len(front) else None
+        return front[:rows]
+
+    def parts(self, rows: int) -> Iterator[Batch]:
+        while rows > 0 and (batch := self.some(rows)):
+            rows -= len(batch)
+            yield batch
+
+    def take(self, rows: int) -> Batch | None:
+        """Exactly `rows` rows, or all that are left."""
+        parts = list(self.parts(rows))
+        return concatenate(parts) if parts else None
+
+
+def evenly(batches: Iterable[Batch], entries: int) -> Iterator[Batch]:
+    """The rows again, in batches of about so many entries that do not depend on the old sizes."""
+    queue = RowQueue(batches)
+    first = list(queue.parts(256))
+    rows = max(entries * 256 // max(sum(batch.entries for batch in first), 1), 256)
+    first += queue.parts(rows - 256)
+    if first:
+        yield concatenate(first)
+    del first
+    while batch := queue.take(rows):
+        yield batch

@@ -1,0 +1,146 @@
+"""What a number is, however it is spelled or stored, and the key that it gets."""
+
+import numpy as np
+
+from fastlogreg.features import hashing
+from fastlogreg.features.hashing import U64, hash_span, hash_word, load_word, missing_key
+from fastlogreg.jit import Lanes, Value, helper, traced
+
+# How a column's cells are read. Each mode after TEXT reads more of them as numbers.
+TEXT, NUMBER, PADDED_NUMBER, FLAG = range(4)
+EXACT_LIMIT = 2.0**53  # from here on a float64 cannot hold every whole number
+ZERO, MINUS, PLUS, POINT, EXPONENT = b"0-+.e"
+POWERS = 10.0 ** np.arange(23)
+
+_WORDS = dict.fromkeys(["na", "nan", "null", "\\n", "n/a", "none", "#n/a", "<na>"], np.nan)
+_WORDS |= {"inf": np.inf, "infinity": np.inf, "true": 1, "false": 0, "yes": 1, "no": 0}
+_LETTERS = {"t": 1, "f": 0, "y": 1, "n": 0}
+WORDS = np.array([word.encode() for word in _WORDS | _LETTERS], "S8").view("<u8")
+WORD_VALUES = np.array([*_WORDS.values(), *_LETTERS.values()], np.float64)
+LETTERS_FROM = len(_WORDS)
+
+
+def rounded(number: Value) -> Value:
+    """Rounded as float32 rounds, to 24 bits, but keeping float64's range."""
+    bits = number.view(U64)
+    return (bits + (2**28 - 1) + (bits >> 29 & 1) >> 29 << 29).view(np.float64)
+
+
+def is_whole(number: Value) -> Value:
+    return (np.floor(number) == number) & (abs(number) < EXACT_LIMIT)
+
+
+@traced(np.float64)
+def canonical(number: Value) -> Value:
+    """A float as it counts: exact if whole, else rounded. Adding zero makes -0 plain."""
+    return np.where(is_whole(number) | (number != number), number, rounded(number)) + 0.0
+
+
+@traced(U64)
+def float_key(number: Value, seed: Value) -> Value:
+    """The key of a canonical float."""
+    whole = is_whole(number)
+    word = np.where(whole, number, 0.0).astype(np.int64).view(U64)
+    kind = np.where(whole, seed + hashing.WHOLE, seed + hashing.FRACTION)
+    key = hash_word(np.where(whole, word, number.view(U64)), kind)
+    return np.where(number != number, missing_key(seed), key)
+
+
+@traced(U64)
+def _not_digits(word: Value) -> Value:
+    """Zero if each byte, less "0", is at most 9."""
+    return (word + 0x7676767676767676 | word) & 0x8080808080808080
+
+
+@traced(U64)
+def _join_digits(word: Value) -> Value:
+    word = word * 10 + (word >> 8) & 0x00FF00FF00FF00FF
+    word = word * 100 + (word >> 16) & 0x0000FFFF0000FFFF
+    return word * 10000 + (word >> 32) & 0xFFFFFFFF
+
+
+ZEROS = 0x3030303030303030
+
+
+def read_short_wholes(word: Lanes, size: Lanes) -> tuple[Lanes, Lanes]:
+    """Cells of up to eight bytes such as `-12` and `5.0`: their values, and which are such."""
+    ending = word >> (8 * size - 16 & 63)
+    size = np.where((size > 2) & (ending == POINT | ZERO << 8), size - 2, size)
+    negative = (word & 255) == MINUS
+    word, size = np.where(negative, word >> 8, word), np.where(negative, size - 1, size)
+    digits = (word ^ ZEROS) << (64 - 8 * size & 63)
+    padded = ((word & 255) == ZERO) & (size > 1)
+    value = _join_digits(digits).astype(np.int64)
+    return np.where(negative, -value, value), (_not_digits(digits) == 0) & (size > 0) & ~padded
+
+
+@helper
+def _digits(data: np.ndarray, at: int, end: int, value: int, size: float) -> tuple[int, int, float]:
+    """Append a run of digits to `value`, which wraps at 2^64, and to `size`, which rounds."""
+    while at + 8 <= end and not _not_digits(load_word(data, at) ^ U64(ZEROS)):
+        eight = _join_digits(load_word(data, at) ^ U64(ZEROS))
+        at, value, size = at + 8, value * U64(10**8) + eight, size * 1e8 + np.int64(eight)
+    while at < end and U64(data[at] - ZERO) < U64(10):
+        digit = data[at] - ZERO
+        at, value, size = at + 1, value * U64(10) + U64(digit), size * 10 + digit
+    return at, value, size
+
+
+@helper
+def read_number(
+    data: np.ndarray, start: int, end: int, point: int, mode: int, seed: int
+) -> tuple[int, float]:
+    """The key and value of a trimmed, non-empty cell. Text that is no number has the value NaN."""
+    negative = data[start] == MINUS
+    first = start + (negative or data[start] == PLUS)
+    at, value, size = _digits(data, first, end, U64(0), 0.0)
+    whole_digits, whole_value, whole_size, scale = at - first, value, size, 0
+    if at < end and (data[at] == POINT or data[at] == point):
+        fraction = at + 1
+        at, value, size = _digits(data, fraction, end, value, size)
+        scale = fraction - at
+        while fraction < at and data[fraction] == ZERO:
+            fraction += 1
+        has_digits = whole_digits > scale
+        if fraction == at:
+            value, size, scale = whole_value, whole_size, 0
+    else:
+        has_digits = whole_digits > 0
+    spelled_whole = scale == 0
+    if has_digits and at + 1 < end and data[at] | 32 == EXPONENT:
+        down = data[at + 1] == MINUS
+        digits_from = at + 1 + (down or data[at + 1] == PLUS)
+        at, _, exponent = _digits(data, digits_from, end, U64(0), 0.0)
+        has_digits = at > digits_from and exponent < 400
+        scale += -int(exponent) if down else int(exponent)
+        spelled_whole = False
+
+    number = np.nan
+    if (
+        has_digits
+        and at == end
+        and (whole_digits < 2 or data[first] != ZERO or mode == PADDED_NUMBER)
+    ):
+        number = np.float64(value) if size < 1e19 else size
+        if spelled_whole and number < np.inf:
+            kind = hashing.WHOLE if whole_digits < 20 else hashing.LONG_WHOLE + whole_digits
+            key = hash_word(U64(0) - value if negative else value, seed, kind)
+            return key, 0.0 - number if negative else number
+        while scale:
+            step = min(abs(scale), 22)
+            number = number * POWERS[step] if scale > 0 else number / POWERS[step]
+            scale -= step if scale > 0 else -step
+        number = number if number < np.inf else np.nan
+    elif first < end <= first + 8:
+        word = U64(0)
+        for at in range(end - 1, first - 1, -1):
+            word = word << U64(8) | U64(data[at] + 32 * (65 <= data[at] <= 90))
+        for index in range(len(WORDS) if mode == FLAG else LETTERS_FROM):
+            if word == WORDS[index]:
+                number = WORD_VALUES[index]
+                if number != number:
+                    return missing_key(seed), number
+    if number != number:
+        return hash_span(data, start, end, seed), number
+    number = canonical(-number if negative else number)
+    return float_key(number, seed), number

@@ -1,0 +1,73 @@
+"""L-BFGS as a job: to finish a training run, or to refit the weights of a selected model."""
+
+import functools
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from fastlogreg.learning import lbfgs
+from fastlogreg.learning.feed import Feed
+from fastlogreg.learning.learner import Knobs
+from fastlogreg.learning.weights import Weights
+from fastlogreg.model.model import Model
+from fastlogreg.model.naming import row_counts
+from fastlogreg.model.session import Session, design_for
+from fastlogreg.model.shifts import linear_centers
+from fastlogreg.options import AUTO
+from fastlogreg.voice import Voice
+
+
+def local_gradient(model: Model | Session, feed: Feed, offset: float) -> lbfgs.Gradient:
+    def gradient(weights: Weights, sums: Weights) -> float:
+        return lbfgs.add_gradient(
+            model.schema.loss, feed.in_any_order(), offset, weights, sums, feed.threads
+        )
+
+    return gradient
+
+
+def converge(session: Session, gradient: lbfgs.Gradient, voice: Voice) -> None:
+    """From where an online pass left the weights, to the optimum."""
+    learner, record, epochs = session.learner, session.record, session.schema.settings.epochs
+    slots = learner.touched()
+    problem = lbfgs.Problem(learner.design, learner.settings[0], slots, gradient)
+    vector = problem.vector(learner.slot_weights(slots), *learner.linear_weights())
+    # The online pass summed squared gradients, which is the curvature times the labels' noise.
+    roots = np.append(learner.table[slots, 1, 0], learner.linear[: learner.design.terms + 1, 1, 0])
+    noise = 1 if session.schema.is_logistic else 2 * record.history[0] or 1
+    curvature = roots.astype(np.float64) ** 2 / noise / (record.weight_sum / record.rows) + 1e-6
+    most = lbfgs.MOST_PASSES if epochs == AUTO else epochs - 1
+    passes = lbfgs.descend(problem, vector, curvature, record.rows)
+    for vector, objective in itertools.islice(passes, most):  # noqa: B007
+        record.history.append(objective / record.weight_sum)
+        voice.progress(record.rows * len(record.history), None, record.history[-1])
+    if epochs == AUTO and len(record.history) > most:
+        voice.warn(f"lbfgs has not converged after {most:,} passes; a larger --l2 would help")
+    record.choices["epochs"] = len(record.history)
+    weights = problem.weights(vector)
+    learner.set_slot_weights(slots, weights.table[slots])
+    learner.set_linear_weights(weights.linear, weights.intercept)
+
+
+def refit(model: Model, feed: Feed, offset: float) -> Model:
+    """The model with its non-zero weights fitted again, under L2 alone."""
+    schema, spreads = model.schema, model.spreads()[1]
+    scale = np.divide(model.linear != 0, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
+    center = linear_centers(model) * schema.settings.fit_intercept
+    frame = np.column_stack(
+        [[center, scale, np.ones(len(scale))], [0, schema.settings.fit_intercept, 0]]
+    )
+    design = design_for(schema, frame, None, 1.0, is_dense=len(model.linear) > 0)
+    knobs = Knobs(1.0, 0.0, max(model.record.choices["l2"], 1.0))
+    problem = lbfgs.Problem(design, knobs, model.slots, local_gradient(model, feed, offset))
+    feed.fill()
+    bend = schema.loss.curvature(model.record.mean_label) * feed.rows / model.record.rows
+    curvature = np.append(row_counts(model), model.record.rows) * bend + 1
+    start = problem.vector(model.hashed, model.linear, model.intercept)
+    passes = itertools.islice(
+        lbfgs.descend(problem, start, curvature, feed.rows), lbfgs.MOST_PASSES
+    )
+    weights = problem.weights(functools.reduce(lambda _, latest: latest, passes)[0])
+    hashed = weights.table[model.slots].astype(model.hashed.dtype)
+    return replace(model, hashed=hashed, linear=weights.linear + 0.0, intercept=weights.intercept)

@@ -1,0 +1,138 @@
+"""Metrics of one or several models, from one read of the data."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fastlogreg import limits
+from fastlogreg.errors import DataError, OptionError, quoted
+from fastlogreg.features import matrices, numbers
+from fastlogreg.features.batch import Batch
+from fastlogreg.features.cells import cells_of
+from fastlogreg.features.encoding import check_type
+from fastlogreg.features.labels import SEED, Classes
+from fastlogreg.features.spelling import spell
+from fastlogreg.jobs.examples import Data, Examples, Labelled, labelled_matrix, targets_of
+from fastlogreg.jobs.reading import open_table
+from fastlogreg.jobs.training import negative_offset
+from fastlogreg.jobs.watch import Watch
+from fastlogreg.learning.feed import reweighted
+from fastlogreg.model.metrics import Metrics
+from fastlogreg.model.model import Model, Schema
+from fastlogreg.model.naming import MISSING
+from fastlogreg.options import Run
+from fastlogreg.sources.paths import natural
+from fastlogreg.voice import Voice
+
+
+@dataclass
+class Evaluation:
+    metrics: Metrics
+    slices: dict[str, np.ndarray] = field(default_factory=dict)  # sums, by value
+    by: str | None = None
+
+    def merge(self, other: "Evaluation") -> None:
+        self.metrics.merge(other.metrics)
+        for value, sums in other.slices.items():
+            self.slices[value] = self.slices.get(value, 0) + sums
+
+    def result(self) -> dict[str, Any]:
+        if self.by is None:
+            return self.metrics.result()
+        values = sorted(self.slices, key=natural)
+        slices = [{"value": value} | self.metrics.of_sums(self.slices[value]) for value in values]
+        return self.metrics.result() | {"by": self.by, "slices": slices}
+
+
+def overridden(schema: Schema, positive: Any = None, **columns: str | None) -> Schema:
+    """The schema for a file with its own labels, weights or impressions. Its classes are a copy."""
+    classes = replace(schema.classes, negatives=list(schema.classes.negatives))
+    classes = classes if positive is None else Classes.starting_with(positive)
+    given = {name: column for name, column in columns.items() if column is not None}
+    return replace(schema, classes=classes, settings=replace(schema.settings, **given))
+
+
+def evaluate(
+    models: Sequence[Model],
+    data: Data,
+    run: Run,
+    voice: Voice,
+    by: str | None = None,
+    **overrides: Any,
+) -> list[Evaluation]:
+    """The models share the first one's encoding, as do a model and those selected from it."""
+    schema = overridden(models[0].schema, **overrides)
+    unsampled = float(np.exp(negative_offset(schema, run.negative_rate)))
+    mean = models[0].record.mean_label
+    center = schema.loss.margin(mean) - np.log(1 / (models[0].record.negative_rate or 1))
+    results = [
+        Evaluation(Metrics(schema.loss, schema.settings.threshold, center), by=by) for _ in models
+    ]
+    weights = [model.weights for model in models]
+    names: dict[int, str] = {}
+    for batch, labelled in _batches(models[0], schema, data, run, voice, by, overrides):
+        batch = reweighted(batch, unsampled, 1.0)
+        slices = _slices(labelled, by, names) if labelled and by else None
+        for result, own in zip(results, weights, strict=True):
+            terms = result.metrics.add(own.margins(batch), batch.labels, batch.row_weights())
+            if slices:
+                values, places = slices
+                sums = np.array([np.bincount(places, term) for term in terms]).T
+                for value, added in zip(values, sums, strict=True):
+                    result.slices[value] = result.slices.get(value, 0) + added
+    return results
+
+
+def _batches(
+    model: Model,
+    schema: Schema,
+    data: Data,
+    run: Run,
+    voice: Voice,
+    by: str | None,
+    given: dict[str, Any],
+) -> Iterator[tuple[Batch, Labelled | None]]:
+    if schema.encoding is None and not data.is_table:
+        if by:
+            raise OptionError("a matrix has no named columns to slice by")
+        matrices.check_finite(batch := labelled_matrix(schema, data))
+        yield from ((part, None) for part in batch.steps())
+        return
+    table, targets = open_table(data.source, schema, run, voice), targets_of(schema, data)
+    for option, role in ("weight_column", "weight"), ("impressions_column", "impressions"):
+        if (name := getattr(targets, role)) and name not in table.header and not given.get(option):
+            voice.note(f"{table.name} has no column {quoted(name)}, so each row counts once")
+            targets = targets._replace(**{role: None})
+    examples, watch, rows = (
+        Examples(table, schema, data, targets, voice, [by] if by else []),
+        Watch(model),
+        0,
+    )
+    voice.restart()
+    for labelled in examples:
+        watch.look(labelled.encoded)
+        voice.progress(rows := rows + len(labelled.batch), examples.walk.share)
+        yield labelled.batch, labelled
+    voice.clear()
+    watch.report(voice)
+
+
+def _slices(labelled: Labelled, by: str, names: dict[int, str]) -> tuple[list[str], np.ndarray]:
+    """The values of the last column, and each row's place among them. `names` knows them by key."""
+    chunk = labelled.chunk
+    index = len(chunk.cells) - 1
+    if not isinstance(chunk.cells[index], int):
+        check_type(chunk, index, by, is_list=False)
+    rows = np.arange(chunk.rows) if labelled.used is None else np.flatnonzero(labelled.used)
+    keys = cells_of(chunk.column(index), SEED, numbers.TEXT).keys[0, rows]
+    distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    new = [at for at, key in enumerate(distinct.tolist()) if key not in names]
+    if len(names) + len(new) > limits.MAX_SLICES:
+        raise DataError(
+            f"--by {by} has over {limits.MAX_SLICES:,} values, the limit; choose a coarser column"
+        )
+    for at, text in zip(new, chunk.texts(index, rows[firsts[new]]), strict=True):
+        names[int(distinct[at])] = spell(text.encode(), "text") or MISSING
+    return [names[key] for key in distinct.tolist()], places

@@ -1,0 +1,90 @@
+"""Opening a table for a model, and working through its chunks on several threads."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastlogreg.errors import DataError
+from fastlogreg.model.model import Schema
+from fastlogreg.options import Run
+from fastlogreg.sources.chunk import Chunk, Piece
+from fastlogreg.sources.request import Request
+from fastlogreg.sources.table import Table, is_table
+from fastlogreg.threads import in_order, usable_threads
+from fastlogreg.voice import Voice
+
+T = TypeVar("T")
+BAD_ROW = "bad row"
+
+
+def open_table(source: Any, schema: Schema, run: Run, voice: Voice) -> Table:
+    """A table to be read as the model's training data was."""
+    if schema.encoding is None:
+        raise DataError(
+            "this model was trained on a matrix, so it cannot read a table; pass a matrix"
+        )
+    if not is_table(source):
+        raise DataError("this model was trained on a table; pass paths, a data frame or dicts")
+    if schema.layout and not run.header and not run.columns:
+        run = replace(run, header=False, columns=schema.layout)
+    table = Table(source, Request(run, schema.encoding.names, schema.label))
+    if (
+        not table.has_header
+        and schema.label in (run.columns or ())
+        and schema.label not in table.header
+    ):
+        voice.note(f"{table.name} is one column short, so it is read as lacking the label")
+    return table
+
+
+class Walk:
+    """One pass over a table's pieces, counting the lines that are passed over."""
+
+    def __init__(self, table: Table, voice: Voice) -> None:
+        self.table, self.voice = table, voice
+        self.passed_over: Counter[str] = table.request.passed_over
+        self.share: float | None = None
+
+    def map(self, work: Callable[[Chunk], T], pieces: Iterable[Piece]) -> Iterator[tuple[Chunk, T]]:
+        def parse_and_work(piece: Piece) -> tuple[Chunk, Any]:
+            chunk = piece()
+            return chunk, work(chunk) if chunk.rows else None
+
+        _keep_freed_memory()
+        threads = usable_threads(self.table.request.run.n_jobs)
+        with self.table, contextlib.closing(in_order(parse_and_work, pieces, threads)) as results:
+            for chunk, result in results:
+                self.share = chunk.share
+                if chunk.rows:
+                    yield chunk, result
+                self.passed_over += chunk.passed_over
+                if chunk.rejected:
+                    if not self.passed_over[BAD_ROW]:
+                        self.first_bad = chunk.locate(min(chunk.rejected))
+                    self.passed_over[BAD_ROW] += len(set(chunk.rejected))
+        self._report()
+
+    def _report(self) -> None:
+        counts = +self.passed_over
+        if bad := counts.pop(BAD_ROW, 0):
+            self.voice.warn(f"skipped {counted(bad, BAD_ROW)}, the first at {self.first_bad}")
+        if counts:
+            self.voice.note(
+                "passed over " + ", ".join(counted(n, what) for what, n in counts.items())
+            )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _keep_freed_memory() -> None:
+    """Once glibc has freed one block this large, it reuses smaller ones instead of unmapping them.
+
+    That spares every chunk's buffers their page faults. The block itself is never touched.
+    """
+    np.empty(31 << 20, np.uint8)

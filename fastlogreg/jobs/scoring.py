@@ -1,0 +1,96 @@
+"""Scoring rows: into an array, or streamed into a file."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastlogreg.errors import OptionError, quoted
+from fastlogreg.features import matrices
+from fastlogreg.jobs.reading import Walk, open_table
+from fastlogreg.jobs.watch import Watch
+from fastlogreg.jobs.writers import writer_for
+from fastlogreg.model.model import Model
+from fastlogreg.options import Run
+from fastlogreg.outputs import Place, check_output, replacing
+from fastlogreg.sources.chunk import Chunk
+from fastlogreg.sources.table import Table, is_table
+from fastlogreg.voice import Voice
+
+T = TypeVar("T")
+
+
+def scored(
+    model: Model,
+    table: Table,
+    extra: Sequence[str],
+    finish: Callable[[Chunk, np.ndarray], T],
+    voice: Voice,
+) -> Iterator[T]:
+    """`finish` gets each chunk, whose last columns are `extra`, and its margins: NaN for a bad row."""
+    encoding, weights, watch, walk = (
+        model.schema.encoding,
+        model.weights,
+        Watch(model),
+        Walk(table, voice),
+    )
+    assert encoding is not None
+
+    def score(chunk: Chunk) -> T:
+        encoded = encoding.encode(chunk)
+        watch.look(encoded)
+        margins = weights.margins(encoded.batch)
+        margins[chunk.rejected] = np.nan
+        return finish(chunk, margins)
+
+    rows = 0
+    voice.restart()
+    for chunk, result in walk.map(score, table.pieces([*encoding.names, *extra])):
+        voice.progress(rows := rows + chunk.rows, walk.share)
+        yield result
+    voice.clear()
+    watch.report(voice)
+
+
+def margins(model: Model, source: Any, run: Run, voice: Voice) -> np.ndarray:
+    if model.schema.encoding is None and not is_table(source):
+        batch = matrices.matrix_batch(source)
+        matrices.check_finite(batch)
+        return model.weights.margins(batch)
+    table = open_table(source, model.schema, run, voice)
+    return np.concatenate([np.empty(0), *scored(model, table, [], lambda _, own: own, voice)])
+
+
+def predict_to(
+    model: Model, source: Any, output: Place | None, keep: Sequence[str], run: Run, voice: Voice
+) -> int:
+    """Write the kept columns and the prediction for each row. Returns the number of rows."""
+    table = open_table(source, model.schema, run, voice)
+    names = [
+        *map(table.header.spelling, keep),
+        "probability" if model.schema.is_logistic else "prediction",
+    ]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise OptionError(f"the output would have two columns {quoted(repeated[0])}; check --keep")
+    if output is not None:
+        check_output(output, [file.path for file in table.files])
+    writer, rows = writer_for(output, names, table, model.schema.is_logistic), 0
+
+    def render(chunk: Chunk, margins: np.ndarray) -> tuple[int, Any]:
+        kept = [
+            chunk.column(index) for index in range(len(chunk.cells) - len(keep), len(chunk.cells))
+        ]
+        return chunk.rows, writer.render(kept, model.schema.loss.prediction(margins))
+
+    with contextlib.nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
+        with (
+            writer.writing(file) as write,
+            contextlib.closing(scored(model, table, names[:-1], render, voice)) as parts,
+        ):
+            for count, part in parts:
+                write(part)
+                rows += count
+        file.flush()
+    return rows

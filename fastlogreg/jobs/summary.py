@@ -1,0 +1,105 @@
+"""What training says of itself, and what `info` says of a model."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastlogreg import limits
+from fastlogreg.features.columns import ROLES
+from fastlogreg.model.file import FORMAT_VERSION
+from fastlogreg.model.model import Model, Schema
+from fastlogreg.options import AUTO, TUNABLE, Settings
+from fastlogreg.voice import Voice
+
+CROWDED = 0.75  # the share of slots in use from which collisions cost measurable loss
+
+
+def role_summary(schema: Schema) -> list[str]:
+    assert schema.encoding is not None
+    groups: dict[str, list[str]] = {}
+    for column in schema.encoding.columns:
+        if column.name not in schema.encoding.dropped:
+            groups.setdefault(ROLES[column.role].description, []).append(column.name)
+    groups["crosses"] = [":".join(cross) for cross in schema.encoding.crosses]
+    groups["dropped"] = schema.encoding.dropped
+    lines = [f"{what} ({len(names):,}): {_some(names)}" for what, names in groups.items() if names]
+    if schema.unused:
+        lines.append(
+            "not features: " + ", ".join(f"{n} ({why})" for n, why in schema.unused.items())
+        )
+    return lines
+
+
+def _some(names: list[str], most: int = 40) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def choice_summary(settings: Settings, choices: dict[str, Any], stops_early: bool) -> str | None:
+    names = ("l2",) if settings.optimizer == "lbfgs" else (*TUNABLE, "epochs")
+    chosen = [name for name in names if getattr(settings, name) == AUTO and name in choices]
+    if not chosen:
+        return None
+    line = "chose " + ", ".join(f"{name}={choices[name]:.3g}" for name in chosen)
+    if "epochs" in chosen and choices["epochs"] > 1:
+        line += " at most" * stops_early + ", the later ones in random order" * choices["reorders"]
+    return line
+
+
+def names_held(model: Model) -> int:
+    """How many values from the data the model holds as text."""
+    return int(np.count_nonzero(model.tally.names.sizes)) if model.tally else 0
+
+
+def report_training(model: Model, voice: Voice) -> None:
+    settings, encoding = model.schema.settings, model.schema.encoding
+    loss = "progressive log loss" if model.schema.is_logistic else "progressive loss"
+    voice.note(f"{loss} {model.record.history[0]:.6g}; {model.nonzero_weights:,} non-zero weights")
+    if not encoding:
+        return
+    full = len(model.slots) / (encoding.size - len(encoding.terms))
+    voice.note(f"the table of 2^{settings.bits} slots is {full:.1%} full")
+    if full > CROWDED and settings.bits < limits.MAX_BITS:
+        values = -encoding.size * math.log(max(1 - full, 0.5 / encoding.size))
+        bits = min(math.ceil(math.log2(2 * values)), limits.MAX_BITS)
+        voice.warn(f"collisions are starting to cost accuracy; train with --bits {bits} or more")
+    if settings.names:
+        voice.note(
+            f"the model holds {names_held(model):,} raw values as names, each seen in at least "
+            f"{settings.min_name_count} rows (--no-names stores none)"
+        )
+    else:
+        voice.note("the model holds no values from the data as names")
+
+
+def information(model: Model) -> dict[str, Any]:
+    """What a model was trained on and how, as plain JSON."""
+    schema, record, encoding = model.schema, model.record, model.schema.encoding
+    kept = [encoding.columns[index] for index in encoding.kept] if encoding else []
+    chosen = {
+        name: value for name, value in record.choices.items() if name in vars(schema.settings)
+    }
+    return {
+        "format": FORMAT_VERSION,
+        "loss": schema.loss.name,
+        "label": schema.label,
+        "classes": schema.classes.values if schema.is_logistic else None,
+        "rows": record.rows,
+        "runs": record.runs,
+        "mean_label": record.mean_label,
+        "progressive_loss": record.loss_sum / record.weight_sum if record.weight_sum else None,
+        "history": record.history,
+        "validation_history": record.validation_history,
+        "nonzero_weights": model.nonzero_weights,
+        "names": names_held(model),
+        "scoring_only": model.state is None,
+        "unfinished": record.unfinished is not None,
+        "negative_rate": record.negative_rate,
+        "settings": vars(schema.settings) | chosen,
+        "chosen": [name for name in chosen if getattr(schema.settings, name) == AUTO],
+        "columns": {column.name: ROLES[column.role].description for column in kept},
+        "crosses": encoding.crosses if encoding else [],
+        "not_features": schema.unused,
+        "passed_over": record.passed_over,
+        "files": [{"name": entry["name"], "bytes": entry["size"]} for entry in record.files],
+    }

@@ -1,0 +1,69 @@
+"""Noticing, while scoring, that a column is not what it was in training."""
+
+import numpy as np
+
+from fastlogreg.errors import quoted
+from fastlogreg.features.columns import VALUE
+from fastlogreg.features.encoding import Encoded
+from fastlogreg.features.hashing import missing_key
+from fastlogreg.model.model import Model
+from fastlogreg.voice import Voice
+
+FEWEST_ROWS = 20
+SAMPLED_ROWS = 64
+FAMILIAR = 0.25  # the share of values that must be known; collisions alone give fewer
+
+
+class Watch:
+    """Every column is suspect until some chunk clears it, which the first usually does."""
+
+    def __init__(self, model: Model) -> None:
+        assert model.schema.encoding is not None
+        self.model, self.encoding = model, model.schema.encoding
+        columns, self.rows = self.encoding.columns, 0
+        kept = [index for index in self.encoding.kept if columns[index].filled]
+        self.empty = {index for index in kept if columns[index].role != "list"}
+        own = {
+            f[0][0]: n
+            for n, f in enumerate(self.encoding.features)
+            if f[1:] == () and f[0][1] == VALUE
+        }
+        # A selected model has forgotten most of the values that it saw.
+        known = [i for i in self.empty if i in own and columns[i].repeats and model.state]
+        self.unseen = {index: own[index] for index in known}
+
+    def look(self, encoded: Encoded) -> None:
+        """Safe on any thread: suspects are only ever removed."""
+        cells = encoded.cells
+        self.rows += cells.rows
+        for index in list(self.empty):
+            if self.encoding.columns[index].role == "time":
+                gaps = np.isnan(cells.numbers[index, : cells.rows])
+            else:
+                gaps = cells.is_missing(index)
+            if not gaps.all():
+                self.empty.discard(index)
+        suspects = self.unseen.copy()
+        if not suspects or not len(self.model.slots):
+            return
+        tally, indices = self.model.tally, list(suspects)
+        assert tally is not None
+        keys = cells.keys[indices, : cells.rows : cells.rows // SAMPLED_ROWS + 1]
+        present = keys != missing_key(cells.seeds[indices, None])
+        slots = self.encoding.slots(keys)
+        places = np.minimum(
+            np.searchsorted(self.model.slots, slots.astype(np.int64)), len(self.model.slots) - 1
+        )
+        owned = tally.features[places] == np.array(list(suspects.values()))[:, None]
+        known = owned & (self.model.slots[places] == slots) & (tally.counts[places] > 0) & present
+        for index, count, total in zip(indices, known.sum(1), present.sum(1), strict=True):
+            if count > FAMILIAR * total:
+                self.unseen.pop(index, None)
+
+    def report(self, voice: Voice) -> None:
+        if self.rows < FEWEST_ROWS:
+            return
+        for index in sorted(self.empty | set(self.unseen)):
+            what = "missing in every row" if index in self.empty else "all but wholly unseen values"
+            name = quoted(self.encoding.columns[index].name)
+            voice.warn(f"column {name} is {what}, unlike in training; has its source changed?")

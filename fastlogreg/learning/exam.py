@@ -1,0 +1,60 @@
+"""How much each column helps, measured on rows just before they are learned.
+
+Since those rows are unseen, a column that has only memorised noise scores below zero, however
+many values and weights it has.
+"""
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch
+from fastlogreg.features.encoding import Encoding
+from fastlogreg.learning.learner import Learner
+
+FIRST_ROW = 16
+GROWTH = 4  # each exam comes a quarter further on than the last
+LONGEST_GAP = 1 << 21
+MOST_ENTRIES = 1 << 17
+
+
+def next_exam(position: int) -> tuple[int, int]:
+    """The row at which the next exam starts, from `position` on, and that of the one after."""
+    start = FIRST_ROW
+    while (end := start + min(max(start // GROWTH, FIRST_ROW), LONGEST_GAP)) and start < position:
+        start = end
+    return start, end
+
+
+class Exam:
+    def __init__(self, encoding: Encoding) -> None:
+        features = [encoding.title(feature) for feature in encoding.features]
+        terms = [encoding.columns[column].name for column, _ in encoding.terms]
+        self.titles = list(dict.fromkeys([column.name for column in encoding.columns] + features))
+        numbers = {title: number for number, title in enumerate(self.titles)}
+        self.of_features = np.array([numbers[title] for title in features], np.int64)
+        self.of_terms = np.array([numbers[title] for title in terms], np.int64)
+        self.most_rows = max(MOST_ENTRIES // (len(features) + len(terms)), FIRST_ROW)
+
+    def gains(self, learner: Learner, lane: int, batch: Batch, offset: float) -> np.ndarray:
+        """How much the summed loss would rise if each column's share of a score were its mean."""
+        batch, count = batch.tight(), len(self.titles)
+        firsts = np.arange(len(batch)) * count
+        if batch.origins is None:
+            places = (firsts[:, None] + self.of_features).ravel()
+        else:
+            places = firsts.repeat(np.diff(batch.starts)) + self.of_features[batch.origins]
+        shares = np.bincount(places, learner.slot_weights(batch.slots, lane), len(batch) * count)
+        linear, intercept = learner.linear_weights(lane)
+        if len(linear):
+            places = (firsts[:, None] + self.of_terms).ravel()
+            shares = shares + np.bincount(places, (batch.dense * linear).ravel(), len(shares))
+        shares = shares.reshape(len(batch), count)
+        loss, weights = learner.design.loss, batch.row_weights()
+        predictions = loss.prediction(shares.sum(axis=1) + intercept + offset)
+        slopes, bends = (
+            (predictions - batch.labels) * weights,
+            loss.curvature(predictions) * weights,
+        )
+        shares -= np.einsum("r,rc->c", bends, shares) / (bends.sum() or 1)
+        # To second order, which needs no exponential for each column.
+        rise = np.einsum("r,rc,rc->c", bends / 2, shares, shares)
+        return rise - np.einsum("r,rc->c", slopes, shares)

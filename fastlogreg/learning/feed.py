@@ -1,0 +1,111 @@
+"""The rows of each epoch, in their order: streamed once, then held or spilled if needed again."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch, RowQueue, concatenate
+from fastlogreg.learning.order import Runs
+from fastlogreg.learning.store import Held, Spill
+
+SMALL_ROWS = 150_000
+SMALL_ENTRIES = 1 << 23
+TRIAL_ROWS = 1 << 16
+SORTED = "shuffling, because the labels come in long runs (--no-shuffle keeps the order)"
+
+
+def reweighted(batch: Batch, negative: float, positive: float) -> Batch:
+    """The batch with a weight on each class. A label may be the share of positives in its row."""
+    if negative == positive == 1:
+        return batch
+    clicks = batch.labels * positive
+    total = clicks + (1 - batch.labels) * negative
+    labels = np.divide(clicks, total, out=batch.labels.copy(), where=total > 0)
+    return replace(batch, labels=labels, weights=total * batch.row_weights())
+
+
+class Feed:
+    """Reads the first rows at once, to see whether they are all there is and how they are ordered."""
+
+    def __init__(
+        self, rows: Iterable[Batch] | Batch, spill: Spill, shuffle: Any = False, seed: int = 0,
+        note: Callable[[str], None] = print,
+    ) -> None:  # fmt: skip
+        self.spill, self.seed, self.note = spill, seed, note
+        self.threads = spill.threads
+        self.class_weights = 1.0, 1.0
+        self.again = False  # whether there will be another epoch
+        self.reorders = False  # whether later epochs are shuffled, even if the first is not
+        self.queue = RowQueue([rows] if isinstance(rows, Batch) else rows)
+        head = list(self.queue.parts(256))
+        limit = min(SMALL_ROWS, SMALL_ENTRIES * 256 // sum(batch.entries for batch in head))
+        head += self.queue.parts(max(limit, 256) - 256)
+        self.small = self.queue.peek() is None
+        whole = rows if isinstance(rows, Batch) else concatenate(head) if self.small else None
+        self.held = Held(whole) if whole else None
+        self.trial_rows = min(TRIAL_ROWS, limit)
+        self.shuffled, self.runs = shuffle is True, None
+        if shuffle == "auto":
+            self.runs = Runs(whole.labels if whole else np.concatenate([b.labels for b in head]))
+            self.shuffled = self.runs.sorted or (self.runs.one_class and not whole)
+            if self.shuffled:
+                note(SORTED)
+        self.head = deque([] if whole else head)
+        self.filled = bool(whole)
+        if self.shuffled and not whole:
+            spill.fill_shuffled(self._streamed(), self._random(0, salt=1))
+            self.filled = True
+
+    @property
+    def rows(self) -> int:
+        """Known once the input has been read."""
+        return self.held.rows if self.held else self.spill.rows
+
+    def first_rows(self) -> Batch:
+        """Rows to make choices on: all of a small table, else the first that will be learned."""
+        if self.small and self.held:
+            return reweighted(self.held.batch, *self.class_weights)
+        batches = self.epoch(0) if self.filled else self._weighted(list(self.head))
+        return concatenate(list(RowQueue(batches).parts(self.trial_rows)))
+
+    def fill(self) -> None:
+        """Read all the input now, for the epochs to come."""
+        if not self.filled:
+            self.again = True
+            deque(self._first_epoch(), maxlen=0)
+
+    def epoch(self, number: int) -> Iterator[Batch]:
+        if not self.filled:
+            return self._weighted(self._first_epoch())
+        if self.held:
+            shuffled = self.shuffled or (self.reorders and number > 0)
+            return self._weighted(self.held.batches(self._random(number) if shuffled else None))
+        return self._weighted(self.spill.batches(self._random(number)))
+
+    def in_any_order(self) -> Iterator[Batch]:
+        self.fill()
+        return self._weighted([self.held.batch] if self.held else self.spill.batches())
+
+    def _random(self, epoch: int, salt: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.seed, epoch, salt])
+
+    def _weighted(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        return (reweighted(batch, *self.class_weights) for batch in batches)
+
+    def _streamed(self) -> Iterator[Batch]:
+        head = (self.head.popleft() for _ in range(len(self.head)))
+        return itertools.chain(head, self.queue)
+
+    def _first_epoch(self) -> Iterator[Batch]:
+        rows = RowQueue(self._streamed())
+        mixed = self.runs.while_mixed(rows) if self.runs else rows
+        yield from self.spill.passing(mixed) if self.again else mixed
+        if rows.peek():
+            self.note(SORTED)
+            self.spill.fill_shuffled(rows, self._random(0, salt=1))
+            yield from self.spill.shuffled(self._random(0))
+        self.filled = True

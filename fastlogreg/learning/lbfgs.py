@@ -1,0 +1,154 @@
+"""The converged optimum, by L-BFGS over passes through the rows.
+
+It minimises  sum of losses + l1 * |w| + l2 / 2 * w^2.  With L1 it is OWL-QN (Andrew and Gao,
+2007), which SciPy lacks. Each weight's curvature, known roughly from an online pass, scales it.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch, evenly
+from fastlogreg.learning.blocks import CENTER, PENALTY, SCALE
+from fastlogreg.learning.learner import Design, Knobs
+from fastlogreg.learning.losses import Loss
+from fastlogreg.learning.weights import Weights
+from fastlogreg.threads import in_order
+
+MEMORY = 10
+MOST_PASSES = 2000
+PIECE_ENTRIES = 1 << 19
+Gradient = Callable[[Weights, Weights], float]  # adds the gradient to the second; returns the loss
+
+
+def add_gradient(
+    loss: Loss,
+    batches: Iterable[Batch],
+    offset: float,
+    weights: Weights,
+    gradient: Weights,
+    threads: int,
+) -> float:
+    """Threads score the rows. One adds them up, in order, so that no sum depends on their number."""
+
+    def slopes(batch: Batch) -> tuple[Batch, np.ndarray, float, Weights]:
+        margins, scale = weights.margins(batch) + offset, batch.row_weights()
+        slopes = (loss.prediction(margins) - batch.labels) * scale
+        own = Weights(gradient.table, np.zeros_like(gradient.linear), 0.0)
+        if batch.width == 0:  # dense rows are added here, while they are still in the cache
+            own.add_scaled(batch, slopes)
+        return batch, slopes, float((loss.value(margins, batch.labels) * scale).sum()), own
+
+    total = 0.0
+    for batch, factors, value, own in in_order(slopes, evenly(batches, PIECE_ENTRIES), threads):
+        if batch.width != 0:
+            gradient.add_scaled(batch, factors)
+        gradient.linear += own.linear
+        gradient.intercept += own.intercept
+        total += value
+    return total
+
+
+@dataclass
+class Problem:
+    """The weights of some slots, the linear terms and the intercept, as one standardised vector."""
+
+    design: Design
+    knobs: Knobs
+    slots: np.ndarray
+    gradient: Gradient
+
+    def __post_init__(self) -> None:
+        design, ones = self.design, np.ones((2, len(self.slots)))
+        scale, penalty = ones if design.scales is None else design.scales[self.slots].T
+        self.scale = np.concatenate([scale, design.frame[SCALE]])
+        penalty = np.concatenate([penalty, design.frame[PENALTY]])
+        self.l1, self.l2 = self.knobs.l1 * penalty, self.knobs.l2 * penalty**2
+        self.center, self.split = design.frame[CENTER, :-1], len(self.slots)
+        self.tables = np.zeros((2, design.slots))
+
+    def vector(self, hashed: np.ndarray, linear: np.ndarray, intercept: float) -> np.ndarray:
+        raw = np.concatenate([hashed, linear, [intercept + linear @ self.center]])
+        return np.divide(raw, self.scale, out=np.zeros_like(raw), where=self.scale != 0)
+
+    def weights(self, vector: np.ndarray) -> Weights:
+        raw = vector * self.scale
+        self.tables[0, self.slots], linear = raw[: self.split], raw[self.split : -1]
+        return Weights(self.tables[0], linear, float(raw[-1] - linear @ self.center))
+
+    def smooth(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
+        """The objective, and the gradient of all of it but L1."""
+        self.tables[1, self.slots] = 0
+        sums = Weights(self.tables[1], np.zeros(len(self.center)), 0.0)
+        loss = self.gradient(self.weights(vector), sums)
+        linear = sums.linear - sums.intercept * self.center
+        slopes = np.concatenate([sums.table[self.slots], linear, [sums.intercept]]) * self.scale
+        ridge = self.l2 * vector
+        return loss + _dot(ridge, vector) / 2 + _dot(self.l1, abs(vector)), slopes + ridge
+
+
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    return float(np.einsum("i,i", left, right))  # BLAS would round by its number of threads
+
+
+def descend(
+    problem: Problem, vector: np.ndarray, curvature: np.ndarray, rows: int
+) -> Iterator[tuple[np.ndarray, float]]:
+    """After each pass, the best vector so far and its objective. Ends once converged."""
+    l1, has_l1 = problem.l1, problem.knobs.l1 > 0
+    inverse = 1 / (curvature + problem.l2)
+    tolerance = min(max(rows, 10) * 1e-13, 1e-7)  # a few rows are cheap to fit to many digits
+    history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=MEMORY)
+    value, gradient = problem.smooth(vector)
+    yield vector, value
+    while True:
+        slope = gradient
+        if has_l1:  # the steepest one-sided slope
+            at_zero = gradient - np.clip(gradient, -l1, l1)
+            slope = np.where(vector == 0, at_zero, gradient + l1 * np.sign(vector))
+        free = inverse * ((vector != 0) | (slope != 0)) if has_l1 else inverse
+        direction = _direction(slope, free, history)
+        if has_l1:
+            direction[(vector == 0) & (direction * slope >= 0)] = 0
+            orthant = np.where(vector == 0, -slope, vector) * l1
+        promised = -_dot(slope, direction)
+        if not promised > tolerance * value + 1e-20:
+            return
+        length = 1.0
+        while True:
+            trial = vector + length * direction
+            if has_l1:
+                trial[trial * orthant < 0] = 0
+            new_value, new_gradient = problem.smooth(trial)
+            if new_value <= value + 1e-4 * min(_dot(slope, trial - vector), 0):
+                break
+            yield vector, value
+            # To the least of the parabola through what is known, within safe bounds.
+            least = promised * length / (2 * (new_value - value + promised * length))
+            length *= min(least, 0.5) if least > 0.05 else 0.05
+            if length * promised < tolerance * value * 1e-3:
+                return
+        step, change = trial - vector, new_gradient - gradient
+        if (bend := _dot(step, change)) > 0:
+            history.append((step, change, bend))
+        vector, value, gradient = trial, new_value, new_gradient
+        yield vector, value
+
+
+def _direction(
+    slope: np.ndarray, inverse: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray, float]]
+) -> np.ndarray:
+    """The two-loop recursion, starting from the diagonal."""
+    direction, factors = -slope, []
+    for step, change, bend in reversed(history):
+        factors.append(_dot(step, direction) / bend)
+        direction -= factors[-1] * change
+    direction *= inverse
+    if history:
+        _, change, bend = history[-1]
+        direction *= bend / (_dot(change * inverse, change) or bend)
+    for (step, change, bend), factor in zip(history, reversed(factors), strict=True):
+        direction += (factor - _dot(change, direction) / bend) * step
+    return direction

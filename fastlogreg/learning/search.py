@@ -1,0 +1,129 @@
+"""Choosing the rate, the L2 penalty and the number of epochs from the training rows alone.
+
+Trials run the ordinary learner, several settings side by side, on slots renumbered to be few.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch
+from fastlogreg.jit import kernel
+from fastlogreg.learning.learner import Design, Knobs
+from fastlogreg.learning.panel import Panel, means
+from fastlogreg.learning.store import Held
+
+RATE_FACTORS = 2.0 ** np.arange(-3, 5)
+TABLE_RATE_FACTORS = (0.5, 3.0)
+TABLE_PENALTIES = (0.25, 0.7, 2.0, 6.0, 18.0, 50.0, 150.0, 500.0)
+FOLDS = 5
+ENOUGH_HELD_OUT = 2000  # rows of the rarer class
+MOST_EPOCHS = 30
+PATIENCE = 3
+WORTHWHILE = 1e-4  # the share of the loss that an epoch must save
+
+
+@dataclass
+class Trials:
+    design: Design
+    rows: Batch
+    offset: float
+    intercept: float  # to start from
+    rate_unit: float
+
+    def __post_init__(self) -> None:
+        if self.design.slots:
+            batch = self.rows.tight()
+            slots, distinct = batch.slots.astype(np.int32), np.empty(len(batch.slots), np.int32)
+            distinct = distinct[: renumber(slots, np.zeros(self.design.slots, np.int32), distinct)]
+            scales = None if self.design.scales is None else self.design.scales[distinct]
+            self.design = replace(self.design, slots=len(distinct), scales=scales)
+            self.rows = replace(batch, slots=slots)
+        self.usual_rate = self.design.rule.usual_rate * self.rate_unit
+        if not self.design.rule.bounded:  # a step on the mean gradient of many rows can be longer
+            self.usual_rate *= min(math.sqrt(min(self.design.batch_size, len(self.rows))), 16)
+
+    def _panel(self, settings: Sequence[Knobs]) -> Panel:
+        panel = Panel.of(self.design, settings)
+        panel.start_at(self.intercept)
+        return panel
+
+    def one_pass_rate(self, l1: float, l2: float) -> float:
+        """The rate with the least progressive loss, leaving out the start, when all do badly."""
+        rates = self.usual_rate * RATE_FACTORS
+        panel, start = self._panel([Knobs(rate, l1, l2) for rate in rates]), len(self.rows) // 2
+        panel.learn(self.rows[:start], self.offset)
+        panel.begin_epoch(None)
+        panel.learn(self.rows[start:], self.offset)
+        panel.end_epoch(self.rows)
+        # A rate far from the usual one must win by more than chance: a nat for each doubling.
+        noise = self.design.gradient_unit * self.rate_unit
+        losses = means(panel.sums()) * panel.sums()[-1] + noise * abs(np.log2(RATE_FACTORS))
+        return float(rates[losses.argmin()])
+
+    def candidates(self, rate: float | None, l1: float, l2: float | None) -> list[Knobs]:
+        rates = [self.usual_rate * factor for factor in TABLE_RATE_FACTORS]
+        if l2 is not None:
+            rates = list(self.usual_rate * RATE_FACTORS)
+        unit = self.design.gradient_unit / self.rate_unit
+        penalties = [penalty * unit for penalty in TABLE_PENALTIES] if l2 is None else [l2]
+        pairs = itertools.product([rate] if rate else rates, penalties)
+        return [Knobs(float(rate), l1, float(l2)) for rate, l2 in pairs]
+
+    def held_out(
+        self, settings: Sequence[Knobs], epochs: int | None, shuffled: bool, seed: int
+    ) -> np.ndarray:
+        """Held-out loss by epoch and setting. With no `epochs`, it goes on while that falls."""
+        random = np.random.default_rng([seed, len(self.rows)])
+        # Dealt in turn by label, so that every fold has its share of a rare class.
+        order = random.permutation(len(self.rows))
+        order = order[np.argsort(self.rows.labels[order], kind="stable")]
+        positives = np.count_nonzero(self.rows.labels > 0)
+        rarer = min(positives, len(order) - positives) or len(order)
+        folds = []
+        for fold in range(min(math.ceil(ENOUGH_HELD_OUT * FOLDS / rarer), FOLDS)):
+            held = np.sort(order[fold::FOLDS])
+            kept = Held(self.rows.take(np.delete(np.arange(len(order)), held)))
+            folds.append((self._panel(settings), kept, self.rows.take(held)))
+        # An epoch of few steps does little, so such epochs are judged several at a time.
+        steps = math.ceil(len(order) / min(self.design.batch_size, len(order)))
+        stride = 1 if epochs else math.ceil(16 / steps)
+        losses: list[np.ndarray] = []
+        for epoch in range(epochs or MOST_EPOCHS * stride):
+            sums = np.zeros(len(settings) + 1)
+            for panel, kept, held_rows in folds:
+                panel.begin_epoch(kept.rows if epoch or not self.design.upfront else None)
+                for batch in kept.batches(random if shuffled else None):
+                    panel.learn(batch, self.offset)
+                panel.end_epoch(held_rows)
+                sums += panel.test([held_rows], self.offset)
+            losses.append(means(sums))
+            if not epochs and epoch >= PATIENCE * stride:
+                earlier = np.min(losses[: -PATIENCE * stride])
+                if np.min(losses) > earlier * (1 - WORTHWHILE * PATIENCE):
+                    break
+        return np.array(losses)
+
+    @staticmethod
+    def best(losses: np.ndarray, last_only: bool) -> tuple[int, int]:
+        """The number of epochs, and the setting."""
+        first = len(losses) - 1 if last_only else 0
+        epoch, setting = np.unravel_index(losses[first:].argmin(), losses[first:].shape)
+        return first + int(epoch) + 1, int(setting)
+
+
+@kernel
+def renumber(slots: np.ndarray, numbers: np.ndarray, distinct: np.ndarray) -> int:
+    """Number the slots from 0, in place, as they first appear. Returns how many there are."""
+    count = 0
+    for entry in range(len(slots)):
+        slot = np.uint32(slots[entry])
+        is_new = numbers[slot] == 0
+        distinct[count] = slot
+        count += is_new
+        numbers[slot] += count * is_new
+        slots[entry] = numbers[slot] - 1
+    return count

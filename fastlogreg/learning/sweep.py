@@ -1,0 +1,177 @@
+"""The one row loop, generic over loss, update rule and the number of settings side by side."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlogreg.jit import Lanes, Memory, Total, kernel, steps, traced, when
+from fastlogreg.learning.blocks import Hashed, Linear, State
+from fastlogreg.learning.clock import Clock
+from fastlogreg.learning.losses import Loss
+from fastlogreg.learning.rules import Adam, Rule
+
+LEAST_GAIN = 1e-30
+
+
+class Rows(NamedTuple):
+    starts: Any
+    slots: Any
+    values: Any
+    dense: Any
+    labels: Any
+    weights: Any  # empty if all are 1
+    offset: Any
+
+
+class Task(NamedTuple):
+    learning: Any  # or only scoring
+    batch_size: Any
+    margins: Any  # filled in, unless empty
+    ends: Any  # one pass ends an epoch for each of these, and leaves its sum of losses there
+
+
+class Pending(NamedTuple):
+    """The gradient of a mini-batch so far."""
+
+    sums: Any  # by slot
+    listed: Any  # by slot, whether it is in `slots`
+    slots: Any
+    linear: Any
+
+
+class Sweep:
+    """Emits the loop. With `pending`, it takes mini-batches, and one setting at a time."""
+
+    def __init__(
+        self, rule: Rule, loss: Loss, lanes: int, state: State, rows: Rows, task: Task,
+        pending: Pending | None,
+    ) -> None:  # fmt: skip
+        self.rule, self.loss, self.lanes = rule, loss, lanes
+        self.state, self.clock, self.rows, self.task, self.pending = (
+            state,
+            state.clock,
+            rows,
+            task,
+            pending,
+        )
+
+    def run(self) -> None:
+        clock, task, count = self.clock, self.task, self.rows.labels.size
+        ending = task.ends.size > 0
+        for epoch in steps(0, np.maximum(task.ends.size, 1)):
+            with when(epoch > 0):
+                self.state.losses.store(0, self.state.losses.zeros(self.lanes + 1))
+            if self.pending is None:
+                for row in steps(0, count):
+                    self.visit(row)
+            else:
+                for row in steps(0, count + 1):
+                    with when(row < count):
+                        self.visit(row)
+                    full = np.where((row == count) & ending, 1.0, task.batch_size)
+                    with when(clock[Clock.WAITING] >= full):
+                        self.step_pending(self.pending)
+            with when(ending):
+                task.ends.store(epoch, self.state.losses[0])
+                clock.store(
+                    Clock.GAIN, np.maximum(clock[Clock.GAIN] * clock[Clock.DECAY], LEAST_GAIN)
+                )
+
+    def visit(self, row: Lanes) -> None:
+        """Score a row, add up its loss, and learn it."""
+        rows, task, losses = self.rows, self.task, self.state.losses
+        hashed, linear = self.parts(rows.slots, rows.starts[row], rows.starts[row + 1])
+        margin = hashed.margins(rows.values) + (linear.margins(rows.dense, row) + rows.offset)
+        hashed.prefetch()
+        label, weight = rows.labels[row], rows.weights.load_some(row, 1, rows.weights.size, 1)
+        prediction = self.loss.prediction(margin)
+        with when(task.learning):
+            self.count_row()
+            slope = self.slope(prediction, label, weight, hashed, linear)
+            if self.pending is None:
+                self.step(slope, hashed, linear)
+            else:
+                self.add_to(self.pending, slope, hashed, linear)
+        losses.store(0, losses.load(0, self.lanes) + self.loss.value(margin, label) * weight)
+        losses.store(self.lanes, losses[self.lanes] + weight)
+        with when(task.margins.size > 0):
+            task.margins.store(row * self.lanes, margin)
+
+    def parts(self, slots: Memory, start: Lanes, end: Lanes) -> tuple[Hashed, Linear]:
+        common = self.rule, self.lanes, self.state
+        return Hashed(*common, slots, start, end), Linear(*common, self.rows.dense.shape[1])
+
+    def count_row(self) -> None:
+        """Until the rows have been counted, the penalty is spread over those seen so far."""
+        clock = self.clock
+        clock.store(Clock.ROWS, clock[Clock.ROWS] + 1)
+        clock.store(Clock.SHARE, clock[Clock.SPREAD])
+        with when(clock[Clock.SPREAD] < 0):
+            clock.store(Clock.SHARE, 1 / clock[Clock.ROWS])
+
+    def slope(
+        self, prediction: Lanes, label: Lanes, weight: Lanes, hashed: Hashed, linear: Linear
+    ) -> Lanes:
+        slope = Total((prediction - label) * weight)
+        if not self.rule.bounded:
+            # A heavy row may move its margin about as far as its label, but no further.
+            with when(weight > self.task.batch_size):
+                rate = self.state.knobs.load(0, self.lanes) * self.clock[Clock.GAIN]
+                reach = rate * (hashed.squares() + linear.squares()) * self.loss.most_curvature
+                slope.set(slope.get() / (1 + reach * (weight / self.task.batch_size - 1)))
+        return slope.get()
+
+    def step(self, slope: Lanes, hashed: Hashed, linear: Linear) -> None:
+        clock = self.clock
+        if isinstance(self.rule, Adam):
+            for place, beta in (Clock.FIRST_BIAS, Adam.FIRST), (Clock.SECOND_BIAS, Adam.SECOND):
+                clock.store(place, clock[place] * beta + (1 - beta))
+        hashed.step(slope)
+        linear.step(slope)
+        clock.store(Clock.CLOCK, clock[Clock.CLOCK] + clock[Clock.GAIN] * clock[Clock.SHARE])
+
+    def add_to(self, pending: Pending, slope: Lanes, hashed: Hashed, linear: Linear) -> None:
+        clock = self.clock
+        clock.store(Clock.WAITING, clock[Clock.WAITING] + 1)
+        for index in steps(0, hashed.count):
+            slot, listed = hashed.slots[hashed.start + index], clock[Clock.LISTED].astype(np.int64)
+            pending.sums.store(
+                slot, pending.sums[slot] + slope * hashed.stash[hashed.input_at(index)]
+            )
+            pending.slots.store(listed, slot)
+            clock.store(Clock.LISTED, listed + 1 - pending.listed[slot])
+            pending.listed.store(slot, slot.constant([1]))
+        for index in steps(0, linear.count, linear.width):
+            gradient = linear.stash.load(linear.place(index, 0), linear.width) * slope
+            pending.linear.store(index, pending.linear.load(index, linear.width) + gradient)
+
+    def step_pending(self, pending: Pending) -> None:
+        """Step as for one row that has the batch's slots, with their gradients as its inputs."""
+        listed = self.clock[Clock.LISTED].astype(np.int64)
+        hashed, linear = self.parts(pending.slots, listed * 0, listed)
+        hashed.margins(None)
+        linear.margins(pending.linear, 0)
+        for index in steps(0, listed):
+            slot = pending.slots[index]
+            hashed.stash.store(hashed.input_at(index), pending.sums[slot])
+            pending.sums.store(slot, pending.sums.zeros(1))
+            pending.listed.store(slot, pending.listed.zeros(1))
+        for index in steps(0, linear.count, linear.width):
+            linear.stash.store(linear.place(index, 0), pending.linear.load(index, linear.width))
+            pending.linear.store(index, pending.linear.zeros(linear.width))
+        self.step(1 / self.clock[Clock.WAITING], hashed, linear)
+        self.clock.store(Clock.WAITING, self.clock.zeros(2))
+
+
+@functools.cache
+def sweep_kernel(rule: Rule, loss: Loss, lanes: int) -> Callable[..., None]:
+    @traced()
+    def emit(*arguments: Any) -> None:
+        Sweep(rule, loss, lanes, *arguments).run()
+
+    def sweep(state: State, rows: Rows, task: Task, pending: Pending | None) -> None:
+        emit(state, rows, task, pending)
+
+    return kernel(sweep, f"{rule.name}_{loss.name}_{lanes}")

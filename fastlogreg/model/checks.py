@@ -1,0 +1,85 @@
+"""What must hold of a model read from a file, since kernels trust every size they are given."""
+
+import dataclasses
+import typing
+from typing import Any
+
+import numpy as np
+
+from fastlogreg.features.census import Tally
+from fastlogreg.learning.clock import Clock
+from fastlogreg.learning.rules import RULES
+from fastlogreg.model.model import Model
+
+
+def _require(holds: Any, what: str) -> None:
+    if not holds:
+        raise ValueError(f"bad {what}")
+
+
+def _has_type(value: Any, kind: Any) -> bool:
+    origin, inner = typing.get_origin(kind), typing.get_args(kind)
+    if origin is list:
+        return isinstance(value, list) and all(_has_type(item, inner[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and all(_has_type(item, inner[1]) for item in value.values())
+    if inner:
+        return any(_has_type(value, choice) for choice in inner)
+    return kind is Any or isinstance(value, int | float if kind is float else kind)
+
+
+def _check_fields(record: Any) -> None:
+    for field in dataclasses.fields(record):
+        _require(_has_type(getattr(record, field.name), field.type), field.name)
+
+
+def check_model(model: Model) -> None:
+    schema, encoding, slots = model.schema, model.schema.encoding, model.slots
+    for record in schema, schema.classes, model.record, *(encoding.columns if encoding else ()):
+        _check_fields(record)
+    labels = schema.classes.negatives + [schema.classes.positive or ["", ""]]
+    _require(all(len(label) == 2 for label in labels), "classes")
+    _require(all(len(point) == 2 for point in model.record.curve + model.record.shifts), "curve")
+    size = encoding.size if encoding else schema.width
+    _require(slots.shape == model.hashed.shape and model.hashed.dtype.kind == "f", "weights")
+    _require(not len(slots) or (slots.min() >= 0 and slots.max() < size), "slots")
+    terms = [(len(encoding.terms),)] if encoding else [(0,), (size,)]
+    _require(model.linear.shape in terms and model.linear.dtype == np.float64, "linear weights")
+    parts = model.hashed, model.linear, model.intercept
+    _require(all(np.isfinite(part).all() for part in parts), "weights")
+    if encoding and model.tally:
+        _check_tally(model.tally, len(slots), len(encoding.features))
+    else:
+        _require(model.moments and model.moments.center.shape == (size,), "moments")
+    if model.state:
+        _check_state(model, model.state, size)
+
+
+def _check_tally(tally: Tally, slots: int, features: int) -> None:
+    names = tally.names
+    by_slot = tally.counts, tally.features, tally.shared
+    _require(all(part.shape == (slots,) and part.dtype.kind in "ub" for part in by_slot), "counts")
+    _require(tally.features.max(initial=0) < max(features, 1), "features")
+    by_name = names.owners, names.keys, names.sizes, tally.leads
+    _require(all(part.shape == (len(names.owners),) for part in by_name), "names")
+    _require([part.dtype.str[1:] for part in names] == ["u8", "u8", "u1", "u1"], "names")
+    _require(names.text.shape == (names.sizes.sum(),), "names")
+
+
+def _check_state(model: Model, state: dict[str, np.ndarray], size: int) -> None:
+    cells, terms = RULES[model.schema.settings.optimizer].cells, len(model.linear) + 1
+    shapes = {
+        "cells": (len(model.slots), cells),
+        "linear": (terms, cells),
+        "frame": (3, terms),
+        "clock": (len(Clock),),
+        "losses": (2,),
+        "knobs": (4,),
+    }
+    optional = {"scales": (size, 2), "census": (len(state.get("census", ())), 5)}
+    _require(shapes.keys() <= state.keys(), "training state")
+    for name, part in state.items():
+        _require(part.shape == (shapes | optional)[name], f"training state {name}")
+        _require(part.dtype.kind == ("u" if name == "census" else "f"), f"training state {name}")
+    _require(not state["clock"][Clock.WAITING :].any() and state["knobs"][0] > 0, "clock")
+    _require(state.get("census", np.zeros((1, 1)))[:, 0].max(initial=0) < size, "census")

@@ -1,0 +1,108 @@
+"""A trained model. It is never changed once made, so any number of threads may share it."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fastlogreg.features.census import Tally
+from fastlogreg.features.columns import RAW
+from fastlogreg.features.encoding import Encoding
+from fastlogreg.features.labels import Classes
+from fastlogreg.features.matrices import Moments
+from fastlogreg.learning.losses import LOGISTIC, Loss
+from fastlogreg.learning.weights import Weights
+from fastlogreg.options import Settings
+
+
+@dataclass
+class Schema:
+    """How rows become features and labels. A model of a matrix has `width`, and no `encoding`."""
+
+    loss: Loss
+    settings: Settings
+    classes: Classes
+    encoding: Encoding | None = None
+    width: int = 0
+    label: str | None = None
+    layout: list[str] | None = None  # the columns of a file that has no header
+    unused: dict[str, str] = field(default_factory=dict)  # columns that are no features, and why
+
+    @property
+    def is_logistic(self) -> bool:
+        return self.loss is LOGISTIC
+
+
+@dataclass
+class Record:
+    """What a model was trained on, and how that went. All of it is plain JSON."""
+
+    rows: int = 0
+    runs: int = 0
+    choices: dict[str, Any] = field(default_factory=dict)  # the settings as they were resolved
+    # Of the latest run.
+    history: list[float] = field(default_factory=list)
+    validation_history: list[float] = field(default_factory=list)
+    passed_over: dict[str, int] = field(default_factory=dict)
+    negative_rate: float | None = None
+    # Sums over the first pass of every run.
+    weight_sum: float = 0.0
+    label_sum: float = 0.0
+    loss_sum: float = 0.0
+    curve: list[list[float]] = field(default_factory=list)  # rows, and mean loss up to them
+    gains: dict[str, float] = field(default_factory=dict)  # by column, from exams
+    examined: float = 0.0
+    files: list[dict[str, Any]] = field(default_factory=list)
+    shifts: list[list[float]] = field(default_factory=list)  # see `selection.shift_curve`
+    unfinished: dict[str, Any] | None = None  # where a checkpoint stands in its run
+
+    @property
+    def mean_label(self) -> float:
+        return self.label_sum / (self.weight_sum or 1)
+
+
+@dataclass
+class Model:
+    schema: Schema
+    record: Record
+    slots: np.ndarray  # in rising order
+    hashed: np.ndarray  # the slots' weights
+    linear: np.ndarray
+    intercept: float
+    tally: Tally | None = None  # beside the slots, for a table
+    moments: Moments | None = None  # for a matrix
+    state: dict[str, np.ndarray] | None = None  # the learner's; None in a scoring-only model
+
+    @functools.cached_property
+    def weights(self) -> Weights:
+        if self.schema.encoding is None:  # either half serves, as the matrix is sparse or dense
+            return Weights(coefficients := self.coefficients(), coefficients, self.intercept)
+        table = np.zeros(self.schema.encoding.size, self.hashed.dtype)
+        table[self.slots] = self.hashed
+        return Weights(table, self.linear, self.intercept)
+
+    @property
+    def nonzero_weights(self) -> int:
+        return int(np.count_nonzero(self.hashed) + np.count_nonzero(self.linear))
+
+    def coefficients(self) -> np.ndarray:
+        """The linear terms' weights, then the slots', which start after them."""
+        encoding = self.schema.encoding
+        coefficients = np.zeros(encoding.size if encoding else self.schema.width)
+        coefficients[self.slots] = self.hashed
+        coefficients[: len(self.linear)] += self.linear
+        return coefficients
+
+    def spreads(self) -> tuple[Any, np.ndarray]:
+        """The units in which the slots' and the linear weights are compared."""
+        if encoding := self.schema.encoding:
+            own = [encoding.columns[i].spread if kind == RAW else 1 for i, kind in encoding.terms]
+            return 1.0, np.array(own, float)
+        assert self.moments is not None
+        return self.moments.spread[self.slots], self.moments.spread[: len(self.linear)]
+
+    def sized_weights(self) -> np.ndarray:
+        """The slots' and then the linear weights, each in units of its input's spread."""
+        hashed, linear = self.spreads()
+        return np.concatenate([self.hashed * hashed, self.linear * linear])

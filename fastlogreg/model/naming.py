@@ -1,0 +1,152 @@
+"""Reading a model: its weights by name, its columns by importance."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastlogreg.errors import OptionError
+from fastlogreg.features.bins import bin_names
+from fastlogreg.features.census import NAME_BYTES
+from fastlogreg.features.columns import GAP, VALUE
+from fastlogreg.features.encoding import Encoding, Part
+from fastlogreg.features.hashing import missing_key
+from fastlogreg.features.spelling import spell
+from fastlogreg.model.model import Model
+
+MISSING = "(missing)"
+SHARED = " (shared slot)"
+ORDERS = {
+    "largest": lambda weights: -abs(weights),
+    "smallest": abs,
+    "positive": lambda weights: np.where(weights > 0, -weights, np.nan),
+    "negative": lambda weights: np.where(weights < 0, weights, np.nan),
+}
+Row = dict[str, Any]
+
+
+class Namer:
+    """Names for the parts of features."""
+
+    def __init__(self, encoding: Encoding) -> None:
+        self.encoding = encoding
+        self.bins = functools.cache(self._bins)
+
+    def _bins(self, column: int, kind: int) -> dict[int, str]:
+        return bin_names(
+            self.encoding.columns[column], kind, self.encoding.seeds[column : column + 1]
+        )
+
+    def part(self, part: Part, key: int, text: bytes) -> str | None:
+        column, kind = part
+        if kind != VALUE:
+            return self.bins(column, kind).get(key)
+        seed = self.encoding.seeds[column : column + 1]
+        if key == missing_key(seed)[0]:
+            return MISSING
+        return spell(text, self.encoding.columns[column].role) + "..." * (len(text) == NAME_BYTES)
+
+    def term(self, term: int) -> tuple[str, str]:
+        index, kind = self.encoding.terms[term]
+        column = self.encoding.columns[index]
+        return column.name, MISSING if kind == GAP else f"(linear, per {column.spread:.3g})"
+
+
+def row_counts(model: Model) -> np.ndarray:
+    """Beside `Model.sized_weights`."""
+    if model.moments:
+        return np.append(model.moments.rows[model.slots], model.moments.rows[: len(model.linear)])
+    assert model.tally is not None
+    return np.append(model.tally.counts, np.full(len(model.linear), model.record.rows))
+
+
+def ranked(ranks: np.ndarray, top: int | None) -> np.ndarray:
+    """The places of the least ranks, in order, with ties by place. NaN never ranks."""
+    places = np.flatnonzero(~np.isnan(ranks))
+    if top is not None and 0 < top < len(places):
+        places = places[ranks[places] <= np.partition(ranks[places], top - 1)[top - 1]]
+    return places[np.argsort(ranks[places], kind="stable")][:top]
+
+
+def top_features(
+    model: Model, top: int | None = 20, order: str = "largest", min_count: int = 0
+) -> list[Row]:
+    if order not in ORDERS:
+        raise OptionError(f"order must be one of {', '.join(ORDERS)}, not {order!r}")
+    if top is not None and top < 0:
+        raise OptionError(f"the number of features cannot be negative, as {top} is")
+    weights, counts = model.sized_weights(), row_counts(model)
+    shown = (weights != 0) & (counts >= min_count)
+    places = ranked(np.where(shown, ORDERS[order](weights), np.nan), top)
+    return [
+        {
+            "column": column,
+            "value": value,
+            "weight": float(weights[place]),
+            "count": int(counts[place]),
+        }
+        for place, (column, value) in zip(places, _names(model, places.tolist()), strict=True)
+    ]
+
+
+def _names(model: Model, places: list[int]) -> Iterator[tuple[str | None, str | None]]:
+    encoding, tally, split = model.schema.encoding, model.tally, len(model.slots)
+    if encoding is None or tally is None:
+        for place in places:
+            column = model.slots[place] if place < split else place - split
+            yield f"x{column}", "(linear)"
+        return
+    namer, names = Namer(encoding), tally.names
+    ends = np.cumsum(names.sizes, dtype=np.int64)
+    named_slots = encoding.slots(names.owners)
+    order = np.argsort(named_slots, kind="stable")
+    firsts = np.searchsorted(named_slots[order], model.slots).tolist() if places else []
+    for place in places:
+        if place >= split:
+            yield namer.term(place - split)
+        elif not tally.counts[place]:  # seen only in rows that the census passed over
+            yield None, None
+        else:
+            feature = encoding.features[tally.features[place]]
+            entries = order[firsts[place] : firsts[place] + len(feature)]
+            parts = [
+                namer.part(
+                    part,
+                    int(names.keys[at]),
+                    names.text[ends[at] - names.sizes[at] : ends[at]].tobytes(),
+                )
+                for part, at in zip(feature, entries, strict=False)
+                if named_slots[at] == model.slots[place]
+            ]
+            is_named = len(parts) == len(feature) and None not in parts
+            value = ":".join(map(str, parts)) + SHARED * bool(tally.shared[place])
+            yield encoding.title(feature), value if is_named else None
+
+
+def phrase(row: Row) -> str:
+    """A feature as people say it: `site=news.example`, `age in [32, 48)`."""
+    column, value = row["column"] or "(unknown column)", row["value"] or "(unnamed)"
+    if value.startswith("(linear"):
+        return f"{column} {value}"
+    is_range = value[0] in "[(" and value.removesuffix(SHARED)[-1] in ")]" and ", " in value
+    return f"{column} in {value}" if is_range and ":" not in value else f"{column}={value}"
+
+
+def column_importance(model: Model) -> list[Row]:
+    """How much the mean loss would rise without each column, most important first."""
+    record, encoding = model.record, model.schema.encoding
+    if encoding:
+        titles = [
+            encoding.title(feature) for feature in encoding.features if encoding.is_kept(feature)
+        ]
+        titles = list(dict.fromkeys(encoding.names + titles))
+        gains = np.array([record.gains.get(title, 0.0) for title in titles]) / (
+            record.examined or 1
+        )
+    else:  # one weight cannot memorise noise, so a matrix's columns need no exam
+        assert model.moments is not None
+        titles = [f"x{column}" for column in range(model.schema.width)]
+        bend = model.schema.loss.curvature(record.mean_label)
+        gains = (model.coefficients() * model.moments.spread) ** 2 * bend / 2
+    return [{"column": titles[at], "importance": float(gains[at])} for at in ranked(-gains, None)]

@@ -1,0 +1,69 @@
+"""Smaller, scoring-only models: the largest weights, or the weights of some columns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fastlogreg.errors import OptionError
+from fastlogreg.features.census import Tally
+from fastlogreg.features.encoding import Encoding
+from fastlogreg.model.model import Model
+from fastlogreg.model.naming import ranked
+from fastlogreg.model.shifts import after_dropping
+from fastlogreg.sources.headers import Header
+
+CURVE_POINTS = 16  # of the learning curve that a small model keeps
+
+
+def select(
+    model: Model, top: int | None = None, min_weight: float | None = None,
+    columns: Sequence[str] | None = None,
+) -> Model:  # fmt: skip
+    """Each criterion that is given narrows the choice."""
+    if top is None and min_weight is None and columns is None:
+        raise OptionError("say what to keep: --top (k), --min-weight or --keep-columns (columns)")
+    if (top is not None and top < 1) or (min_weight is not None and not min_weight >= 0):
+        raise OptionError("--top (k) must be at least 1, and --min-weight at least 0")
+    sizes, schema = abs(model.sized_weights()), model.schema
+    kept = (np.append(model.hashed, model.linear) != 0) & (sizes >= (min_weight or 0))
+    if columns is not None:
+        encoding, in_columns = _with_columns(model, columns)
+        schema, kept = replace(schema, encoding=encoding), kept & in_columns
+    if top is not None:
+        best = ranked(np.where(kept, -sizes, np.nan), top)
+        kept = np.zeros_like(kept)
+        kept[best] = True
+    hashed, linear = np.split(kept, [len(model.slots)])
+    intercept, shifts = after_dropping(model, ~hashed, ~linear)
+    curve = model.record.curve
+    curve = curve[:: -(len(curve) // CURVE_POINTS + 1)][::-1]
+    record = replace(model.record, shifts=shifts, curve=curve, files=[], unfinished=None)
+    tally = model.tally and _narrowed(model.tally, model, hashed)
+    return Model(
+        schema, record, model.slots[hashed], model.hashed[hashed], model.linear * linear + 0.0,
+        intercept, tally, model.moments,
+    )  # fmt: skip
+
+
+def _with_columns(model: Model, names: Sequence[str]) -> tuple[Encoding, np.ndarray]:
+    """The encoding that reads only these columns, and which weights are theirs."""
+    old, tally = model.schema.encoding, model.tally
+    if old is None or tally is None:
+        raise OptionError("a model of a matrix has no named columns; select by k or min_weight")
+    wanted = set(map(Header("the model", old.names).spelling, names))
+    if not wanted:
+        raise OptionError("name at least one column to keep")
+    dropped = [column.name for column in old.columns if column.name not in wanted]
+    encoding = Encoding(old.columns, old.crosses, old.bits, dropped)
+    features = np.array([*map(encoding.is_kept, old.features), False])
+    terms = [old.columns[column].name in wanted for column, _ in old.terms]
+    # A slot that the census never met is some rare value's, of a column that is not known.
+    return encoding, np.append(features[tally.features] & (tally.counts > 0), terms).astype(bool)
+
+
+def _narrowed(tally: Tally, model: Model, kept: np.ndarray) -> Tally:
+    assert model.schema.encoding is not None
+    named = np.isin(model.schema.encoding.slots(tally.names.owners), model.slots[kept])
+    by_slot = (part[kept] for part in (tally.counts, tally.features, tally.shared))
+    return Tally(*by_slot, tally.names.select(named), tally.leads[named])  # type: ignore[call-arg]

@@ -1,0 +1,140 @@
+"""A model while it learns: whole tables that change in place, made from a model and back."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastlogreg.errors import DataError, TrainingError
+from fastlogreg.features.batch import Batch
+from fastlogreg.features.census import Census
+from fastlogreg.features.matrices import Moments
+from fastlogreg.learning.learner import Design, Knobs, Learner
+from fastlogreg.learning.rules import RULES
+from fastlogreg.model.model import Model, Record, Schema
+from fastlogreg.model.shifts import shift_curve
+
+DIVERGED = "training diverged; lower --learning-rate (learning_rate), or leave it at 'auto'"
+
+
+def design_for(
+    schema: Schema,
+    frame: np.ndarray,
+    scales: np.ndarray | None,
+    gradient_unit: float,
+    is_dense: bool,
+) -> Design:
+    settings = schema.settings
+    # Single precision halves the main job's memory traffic. Everything else is exact to the book.
+    is_main_job = schema.encoding and schema.is_logistic and settings.optimizer == "ftrl"
+    return Design(
+        RULES[settings.optimizer],
+        schema.loss,
+        schema.encoding.size if schema.encoding else (0 if is_dense else schema.width),
+        np.float32 if is_main_job else np.float64,
+        frame,
+        scales,
+        gradient_unit,
+        1
+        if settings.optimizer == "lbfgs"
+        else math.inf
+        if settings.batch_size == "all"
+        else settings.batch_size,
+        settings.decay,
+        settings.half_life,
+    )
+
+
+@dataclass
+class Session:
+    schema: Schema
+    record: Record
+    learner: Learner
+    census: Census | None
+    moments: Moments | None
+    probe: Batch | None = None  # a few of the rows learned, which are never saved
+
+    @classmethod
+    def resume(cls, model: Model) -> "Session":
+        state, schema, census = model.state, model.schema, None
+        if state is None:
+            raise DataError("a selected model only scores; resume the model that it came from")
+        *knobs, unit = state["knobs"].tolist()
+        scales = state["scales"].astype(np.float64) if "scales" in state else None
+        design = design_for(schema, state["frame"], scales, unit, is_dense=len(model.linear) > 0)
+        learner = Learner(design, [Knobs(*knobs)])
+        learner.table[model.slots, :, 0] = state["cells"]
+        learner.linear[: design.terms + 1, :, 0] = state["linear"]
+        learner.clock[:], learner.losses[:] = state["clock"], state["losses"]
+        record = copy.deepcopy(model.record)
+        if schema.encoding and model.tally:
+            census = new_census(schema)
+            census.restore(model.slots, model.tally, record.rows)
+            if record.unfinished:
+                census.restore_exactly(state["census"], *record.unfinished["census"])
+        schema = replace(schema, classes=copy.deepcopy(schema.classes))
+        return cls(schema, record, learner, census, model.moments)
+
+    def model(self) -> Model:
+        learner, design = self.learner, self.learner.design
+        slots = learner.touched()
+        cells = learner.table.take(slots, axis=0)[:, :, 0]
+        hashed = learner.slot_weights(slots, cells=cells)
+        linear, intercept = learner.linear_weights()
+        if not all(np.isfinite(part).all() for part in (cells, hashed, linear, intercept)):
+            raise TrainingError(DIVERGED)
+        state = {
+            "cells": cells,
+            "linear": learner.linear[: design.terms + 1, :, 0].copy(),
+            "frame": design.frame,
+            "clock": learner.clock.copy(),
+            "losses": learner.losses.copy(),
+            "knobs": np.array([*learner.settings[0], design.gradient_unit], np.float64),
+        }
+        if design.scales is not None:
+            state["scales"] = design.scales
+        record = copy.deepcopy(self.record)
+        if self.census and record.unfinished:
+            state["census"] = self.census.exactly()
+            record.unfinished["census"] = [self.census.rows, int(self.census.named[0])]
+        schema = replace(self.schema, classes=copy.deepcopy(self.schema.classes))
+        tally = self.census.tally(slots) if self.census else None
+        model = Model(schema, record, slots, hashed, linear, intercept, tally, self.moments, state)
+        if self.probe:
+            record.shifts = shift_curve(model, learner, self.probe)
+        return model
+
+    @contextlib.contextmanager
+    def undone_on_failure(self, slots: np.ndarray | None) -> Iterator[None]:
+        """Put everything back if the body fails. It may touch only `slots`, if they are given."""
+        learner, census = self.learner, self.census
+        tables = [learner.table, *([census.records] if census else [])]
+        saved = [table.copy() if slots is None else table.take(slots, axis=0) for table in tables]
+        small = [learner.linear, learner.clock, learner.losses]
+        small += [census.named] if census else []
+        copies = [array.copy() for array in small]
+        kept = dict(vars(self))
+        census_kept = vars(census) | {"pieces": list(census.pieces)} if census else {}
+        self.record = Record(**{name: copy.copy(part) for name, part in vars(self.record).items()})
+        try:
+            yield
+        except BaseException:
+            for table, rows in zip(tables, saved, strict=True):
+                table[slice(None) if slots is None else slots] = rows
+            for array, before in zip(small, copies, strict=True):
+                array[:] = before
+            for array in learner.pending or ():
+                array[:] = 0
+            vars(self).update(kept)
+            if census:
+                vars(census).update(census_kept)
+            raise
+
+
+def new_census(schema: Schema) -> Census:
+    assert schema.encoding is not None
+    settings = schema.settings
+    return Census(schema.encoding, settings.min_name_count if settings.names else None)

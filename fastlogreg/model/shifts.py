@@ -1,0 +1,68 @@
+"""What it takes to keep a model calibrated when some of its weights are dropped.
+
+The mean of the dropped weights' share of a score follows from their counts. But dropping them also
+narrows the scores, which moves the mean probability. That second part is measured when a model is
+made, on a few rows, and stored as a curve against the dropped weights' mean square.
+"""
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch
+from fastlogreg.features.columns import RAW
+from fastlogreg.learning.learner import Learner
+from fastlogreg.learning.losses import matching_shift
+from fastlogreg.model.model import Model
+
+STEPS = 24  # of the curve; each drops weights 1.41 times as large
+
+
+def linear_centers(model: Model) -> np.ndarray:
+    if encoding := model.schema.encoding:
+        return np.array([encoding.columns[i].center * (kind == RAW) for i, kind in encoding.terms])
+    assert model.moments is not None
+    return model.moments.center[: len(model.linear)]
+
+
+def shift_curve(model: Model, learner: Learner, probe: Batch) -> list[list[float]]:
+    if not model.schema.is_logistic:
+        return []
+    probe, rows = probe.tight(), np.arange(len(probe))
+    hashed = learner.slot_weights(probe.slots).astype(np.float64)
+    spread = 1.0 if model.moments is None else model.moments.spread[probe.slots]
+    linear = (probe.dense - linear_centers(model)) * model.linear
+    shares = np.append(hashed if probe.values is None else hashed * probe.values, linear)
+    sizes = abs(np.append(hashed * spread, np.tile(model.linear * model.spreads()[1], len(probe))))
+    owners = np.append(rows.repeat(np.diff(probe.starts)), rows.repeat(len(model.linear)))
+    if not sizes.any():
+        return []
+    below_top = np.log2(np.maximum(sizes / sizes.max(), 1e-9).astype(np.float32)) * 2
+    steps = np.maximum(STEPS - 1 + below_top.astype(np.int64), 0)
+    dropped = np.bincount(steps * len(rows) + owners, shares, STEPS * len(rows))
+    dropped = dropped.reshape(STEPS, -1).cumsum(axis=0)
+    squares = np.bincount(steps, shares**2, STEPS).cumsum() / len(rows)
+    loss, margins = model.schema.loss, learner.margins(probe)[:, 0]
+    mean = float(loss.prediction(margins).mean())
+    curve = [[0.0, 0.0]]
+    for square, share in zip(squares.tolist(), dropped, strict=True):
+        if square > curve[-1][0] + 1e-3:
+            curve.append([square, matching_shift(loss, margins - share + share.mean(), mean)])
+    return curve
+
+
+def after_dropping(
+    model: Model, hashed: np.ndarray, linear: np.ndarray
+) -> tuple[float, list[list[float]]]:
+    """The intercept and the curve once the weights under these two masks are gone."""
+    weights = model.hashed[hashed].astype(np.float64)
+    if model.moments:
+        means = model.moments.center[model.slots[hashed]]
+        squares = means**2 + model.moments.spread[model.slots[hashed]] ** 2
+    else:
+        assert model.tally is not None
+        means = squares = model.tally.counts[hashed] / max(model.record.rows, 1)
+    mean = (weights * means).sum() + (model.linear * linear_centers(model))[linear].sum()
+    square = (weights**2 * squares).sum() + ((model.linear * model.spreads()[1])[linear] ** 2).sum()
+    points = np.array(model.record.shifts or [[0.0, 0.0]])
+    shift = float(np.interp(square, *points.T))
+    rest = [[0.0, 0.0], *(points[points[:, 0] > square] - [square, shift]).tolist()]
+    return model.intercept + float(mean) + shift, rest

@@ -1,0 +1,1 @@
+"""From paths, frames and streams to chunks: columns as byte spans or Arrow arrays."""

@@ -1,0 +1,143 @@
+"""Between Arrow and NumPy through buffers, because pyarrow's own conversions import pandas."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+OFFSETS = {
+    pa.string(): np.int32,
+    pa.binary(): np.int32,
+    pa.large_string(): np.int64,
+    pa.large_binary(): np.int64,
+}
+NO_BYTES = np.frombuffer(b"", np.uint8)
+
+
+def view(buffer: pa.Buffer | None, dtype: type | np.dtype, start: int, count: int) -> np.ndarray:
+    """Always read-only, so that one compiled kernel serves every source."""
+    if not count:
+        return np.frombuffer(b"", dtype)
+    return frozen(np.frombuffer(buffer, dtype, count, start * np.dtype(dtype).itemsize))
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+def values(array: pa.Array) -> np.ndarray:
+    """A boolean or fixed-width array's values. Those under nulls are arbitrary."""
+    if types.is_boolean(array.type):
+        return _bits(array.buffers()[1], array)
+    kind = "f" if types.is_floating(array.type) else "iu"[types.is_unsigned_integer(array.type)]
+    dtype = np.dtype(f"{kind}{array.type.byte_width}")
+    return view(array.buffers()[1], dtype, array.offset, len(array))
+
+
+def nulls(array: pa.Array) -> np.ndarray:
+    return ~_bits(array.buffers()[0], array) if array.null_count else np.zeros(len(array), bool)
+
+
+def validity(array: pa.Array) -> np.ndarray:
+    """One bit for each value, from the first; empty if none is null."""
+    if not array.null_count:
+        return NO_BYTES
+    if array.offset % 8:
+        return frozen(np.packbits(~nulls(array), bitorder="little"))
+    return view(array.buffers()[0], np.uint8, array.offset // 8, (len(array) + 7) // 8)
+
+
+def _bits(buffer: pa.Buffer, array: pa.Array) -> np.ndarray:
+    first, skip = divmod(array.offset, 8)
+    packed = view(buffer, np.uint8, first, (skip + len(array) + 7) // 8)
+    return np.unpackbits(packed, bitorder="little")[skip : skip + len(array)].view(bool)
+
+
+def text_buffers(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of a string or binary array, and 32-bit offsets into them."""
+    if not len(array):
+        return NO_BYTES, frozen(np.zeros(1, np.int32))
+    _, offset_buffer, data = array.buffers()
+    offsets = view(offset_buffer, OFFSETS[array.type], array.offset, len(array) + 1)
+    if offsets.dtype == np.int32:
+        return view(data, np.uint8, 0, data.size if data else 0), offsets
+    first, size = int(offsets[0]), int(offsets[-1] - offsets[0])
+    if size >= 2**31:
+        raise pa.ArrowCapacityError("over 2 GB of text in one batch of rows")
+    return view(data, np.uint8, first, size), frozen((offsets - first).astype(np.int32))
+
+
+def _valid(missing: np.ndarray | None) -> pa.Buffer | None:
+    return None if missing is None else pa.py_buffer(np.packbits(~missing, bitorder="little"))
+
+
+def from_text_buffers(
+    data: np.ndarray | bytes, offsets: np.ndarray, missing: np.ndarray | None = None
+) -> pa.Array:
+    buffers = [_valid(missing), pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def without_nulls(text: pa.Array) -> pa.Array:
+    """Text in which nulls have no bytes, which Arrow does not promise."""
+    if text.null_count and np.diff(text_buffers(text)[1])[nulls(text)].any():
+        return from_bytes(to_bytes(text))
+    return text
+
+
+def from_bytes(cells: Sequence[bytes]) -> pa.Array:
+    offsets = np.zeros(len(cells) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, cells), np.int32, len(cells)), out=offsets[1:])
+    return from_text_buffers(b"".join(cells), offsets)
+
+
+def to_bytes(array: pa.Array) -> list[bytes]:
+    data, offsets = text_buffers(array)
+    cells = zip(offsets[:-1].tolist(), offsets[1:].tolist(), nulls(array), strict=True)
+    return [b"" if null else data[start:end].tobytes() for start, end, null in cells]
+
+
+def from_numpy(array: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
+    buffers = [_valid(missing), pa.py_buffer(np.ascontiguousarray(array))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), buffers)
+
+
+def decoded(array: pa.Array) -> pa.Array:
+    """The same values without a dictionary or an extension type around them."""
+    if types.is_dictionary(array.type):
+        dictionary = array.dictionary
+        return decoded(as_text(dictionary) if is_text(dictionary.type) else dictionary).take(
+            array.indices
+        )
+    return decoded(array.storage) if isinstance(array, pa.ExtensionArray) else array
+
+
+def is_text(kind: pa.DataType) -> bool:
+    views = types.is_string_view(kind) or types.is_binary_view(kind)
+    return kind in OFFSETS or views or types.is_fixed_size_binary(kind)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    plain = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    return plain or types.is_list_view(kind) or types.is_large_list_view(kind)
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """Any flat array as a CSV file would hold it: NaN is null, and whole floats have no point."""
+    array = decoded(array)
+    if array.type in OFFSETS:
+        return array
+    if is_text(array.type):
+        return array.cast(pa.large_binary())
+    if not types.is_floating(array.type):
+        return array.cast(pa.string())
+    import pyarrow.compute as pc
+
+    numbers = values(array).astype(np.float32 if array.type.byte_width < 8 else np.float64)
+    missing = nulls(array) | np.isnan(numbers)
+    whole = (numbers == np.floor(numbers)) & (abs(numbers) < 2**53) & ~missing
+    wholes = from_numpy(np.where(whole, numbers, 0).astype(np.int64), ~whole)
+    others = from_numpy(numbers, missing | whole)
+    return pc.coalesce(wholes.cast(pa.string()), others.cast(pa.string()))

@@ -1,0 +1,74 @@
+"""Reading a delimited file in blocks of whole rows."""
+
+import io
+from collections.abc import Iterator
+
+from fastlogreg import limits
+from fastlogreg.sources.blocks import UNCLOSED, Block, Layout
+from fastlogreg.sources.chunk import Piece
+from fastlogreg.sources.dialect import infer_dialect
+from fastlogreg.sources.paths import File
+from fastlogreg.sources.quotes import end_of_rows
+from fastlogreg.sources.request import Request
+from fastlogreg.sources.streams import open_text
+
+BLOCK_BYTES = 1 << 21
+SNIFFED_BYTES = 1 << 15
+SNIFFED_LINES = 30
+TOO_LONG = f"the row is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB"
+
+
+class DelimitedReader:
+    def __init__(self, file: File, raw: io.BufferedReader, request: Request) -> None:
+        self.name, self.size, self.raw, self.request = file.name, file.size, raw, request
+        self.stream = open_text(raw, request.run.encoding)
+        start = self.stream.read(SNIFFED_BYTES)
+        self.ends_in_returns = b"\n" not in start and b"\r" in start[:-1]  # as on old Macs
+        start = start.replace(b"\r", b"\n") if self.ends_in_returns else start
+        more = start
+        while more and start.count(b"\n") < SNIFFED_LINES and len(start) < limits.MAX_ROW_BYTES:
+            start += (more := self._read(len(start)))
+        self.dialect = request.last_dialect
+        if not (self.dialect and self.dialect.header and self.dialect.preamble) or not (
+            start.startswith(self.dialect.preamble) and self.dialect.preamble.endswith(b"\n")
+        ):
+            whole_lines = (more and start[: start.rfind(b"\n") + 1]) or start
+            self.dialect = infer_dialect(whole_lines, request.run, request.expected, request.label)
+            request.last_dialect = self.dialect if self.dialect.names else None
+        self.names = self.dialect.names
+        self.rest = start[len(self.dialect.preamble) :]
+        self.request.passed_over["title or blank line"] += self.dialect.titles
+
+    def pieces(self, positions: list[int]) -> Iterator[Piece]:
+        assert self.dialect is not None
+        skip = self.request.run.on_bad_rows == "skip"
+        lines = [self.dialect.preamble.count(b"\n")]
+        layout = Layout(self.name, self.dialect, positions, skip, lines)
+        rest, wanted = self.rest, BLOCK_BYTES
+        # A plain file is read again from where its last whole row ended, which spares a copy.
+        rewinds = self.stream is self.raw and self.size and not self.ends_in_returns
+        while more := self._read(wanted):
+            text = rest + more
+            size = end_of_rows(text, self.dialect)
+            if size:
+                yield Block(layout, text, size, self._share())
+            elif len(text) > limits.MAX_ROW_BYTES:
+                problem = f"{TOO_LONG}, or {UNCLOSED}" if b'"' in text else TOO_LONG
+                raise Block(layout, text, 0, None).error(0, problem)
+            rest, wanted = text[size:], BLOCK_BYTES if size else len(text)
+            if rewinds and size:
+                self.raw.seek(-len(rest), io.SEEK_CUR)
+                rest = b""
+        if rest:
+            rest = rest if rest.endswith(b"\n") else rest + b"\n"
+            yield Block(layout, rest, len(rest), self._share())
+
+    def close(self) -> None:
+        self.raw.close()
+
+    def _read(self, size: int) -> bytes:
+        text = self.stream.read(size)
+        return text.replace(b"\r", b"\n") if self.ends_in_returns else text
+
+    def _share(self) -> float | None:
+        return self.raw.tell() / self.size if self.size else None

@@ -1,0 +1,72 @@
+"""Reading Parquet in bounded memory, however its row groups are sized."""
+
+import functools
+import io
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from fastlogreg.errors import DataError
+from fastlogreg.sources.chunk import Chunk, Piece, numbered, rows_per_chunk
+from fastlogreg.sources.paths import File
+from fastlogreg.sources.request import Request
+
+MAGIC = b"PAR1"
+BUFFER_BYTES = 1 << 16
+LARGE_DICTIONARY_BYTES = 1 << 16
+
+
+class ParquetReader:
+    def __init__(self, file: File, raw: io.BufferedReader, request: Request) -> None:
+        import pyarrow.parquet as pq
+
+        raw.close()
+        if file.size is None:
+            raise DataError("Parquet cannot be read from a pipe; name the file instead")
+        self.name, self.use_threads = file.name, request.run.n_jobs != 1
+        self.source = pa.OSFile(file.path)
+        # Without these two settings, pyarrow holds the whole file or a whole row group.
+        self.open = functools.partial(
+            pq.ParquetFile, self.source, pre_buffer=False, buffer_size=BUFFER_BYTES
+        )
+        opened = self.open()
+        self.metadata, self.schema = opened.metadata, opened.schema_arrow
+        self.names = self.schema.names if self.metadata.num_rows or self.schema.names else []
+
+    def pieces(self, positions: list[int]) -> Iterator[Piece]:
+        names = [self.names[position] for position in positions]
+        opened = self.open(
+            metadata=self.metadata,
+            read_dictionary=self._with_small_dictionaries(set(names)),
+            page_checksum_verification=True,
+        )
+        batches = opened.iter_batches(
+            rows_per_chunk(len(names)),
+            columns=list(dict.fromkeys(names or self.names[:1])),
+            use_threads=self.use_threads,
+        )
+        start = 0
+        for batch in batches:
+            share = (start + len(batch)) / self.metadata.num_rows
+            cells = [batch.column(name) for name in names]
+            yield functools.partial(
+                Chunk, len(batch), cells, numbered(self.name, start), share=share
+            )
+            start += len(batch)
+
+    def close(self) -> None:
+        self.source.close()
+
+    def _with_small_dictionaries(self, names: set[str]) -> list[str]:
+        """Text columns to read as codes. pyarrow rebuilds a large dictionary at a net loss."""
+        if not self.metadata.num_row_groups:
+            return []
+        group = self.metadata.row_group(0)
+        return [
+            column.path_in_schema
+            for column in map(group.column, range(group.num_columns))
+            if column.path_in_schema in names
+            and column.physical_type == "BYTE_ARRAY"
+            and column.has_dictionary_page
+            and column.data_page_offset - column.dictionary_page_offset < LARGE_DICTIONARY_BYTES
+        ]

@@ -1,0 +1,17 @@
+"""What a job tells the readers of one table, and what they tally for it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fastlogreg.options import Run
+from fastlogreg.sources.dialect import Dialect
+
+
+@dataclass
+class Request:
+    run: Run
+    expected: Sequence[str] = ()  # names that help to tell a header from a title
+    label: str | None = None  # the column that a file without a header may lack
+    last_dialect: Dialect | None = None  # serves again for a file that starts alike
+    passed_over: Counter[str] = field(default_factory=Counter)

@@ -1,0 +1,160 @@
+"""One table over any source: its columns, and its rows in pieces."""
+
+import contextlib
+import functools
+import io
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastlogreg.errors import DataError, FastlogregError
+from fastlogreg.sources import arrays, frames, parquet
+from fastlogreg.sources.chunk import Chunk, Piece, Reader, RowError
+from fastlogreg.sources.delimited import DelimitedReader
+from fastlogreg.sources.headers import Header
+from fastlogreg.sources.paths import File, find_files, is_paths
+from fastlogreg.sources.request import Request
+
+# A file goes to the first reader whose mark it starts with.
+FILE_FORMATS: dict[bytes, Callable[[File, io.BufferedReader, Request], Reader]] = {
+    parquet.MAGIC: parquet.ParquetReader,
+    b"": DelimitedReader,
+}
+MEMORY_FORMATS: dict[Callable[[Any], bool], Callable[[Any], Reader]] = {
+    frames.is_frame: frames.frame_reader,
+    frames.is_records: frames.records_reader,
+    lambda source: hasattr(source, "__arrow_c_stream__") and not hasattr(source, "dtype"): (
+        frames.StreamReader
+    ),
+}
+
+
+def is_table(source: Any) -> bool:
+    return is_paths(source) or any(accepts(source) for accepts in MEMORY_FORMATS)
+
+
+class Table:
+    """Read once. `header` has the first part's columns, then its partition keys."""
+
+    def __init__(self, source: Any, request: Request) -> None:
+        self.request = request
+        self.files = find_files(source) if is_paths(source) else []
+        self.parts = self._open_files() if self.files else self._open_memory(source)
+        self.first = next(self.parts, None)
+        if self.first is None:
+            raise DataError(f"{self.files[0].name}: the input is empty, with no rows")
+        reader, partitions, _ = self.first
+        self.header = _header(reader, partitions)
+        self.partitions = self.header.names[len(reader.names) :]
+        more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
+        self.name = reader.name + more
+        dialect = request.last_dialect
+        self.has_header = not (dialect and (request.run.header is False or request.run.columns))
+
+    def __enter__(self) -> "Table":
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        # After an error a thread may still be reading; its file closes when it lets go.
+        if error_type is None:
+            self.parts.close()
+
+    def pieces(self, wanted: Sequence[str]) -> Iterator[Piece]:
+        """The wanted columns, in that order. Every part must have them."""
+        part, skips = self.first, self.request.run.on_bad_rows == "skip"
+        while part is not None:
+            reader, partitions, span = part
+            header = self.header if part is self.first else _header(reader, partitions)
+            if not self.has_header and len(header.names) != len(self.header.names):
+                raise DataError(f"{reader.name} has another number of columns than {self.name}")
+            positions = [header.position(name) for name in wanted]
+            stored = [position for position in positions if position < len(reader.names)]
+            constants = {
+                index: partitions[header.names[position]]
+                for index, position in enumerate(positions)
+                if position >= len(reader.names)
+            }
+            with _reading(reader.name):
+                for piece in reader.pieces(stored):
+                    yield functools.partial(_complete, piece, constants, span, skips)
+            part = next(self.parts, None)
+
+    def types(self, names: Sequence[str]) -> list[pa.DataType | None]:
+        """For each column, a type that holds it in every file; None if the first chunk's will."""
+        if len(self.files) < 2 or not names or any(file.size is None for file in self.files):
+            return [None] * len(names)
+        found: list[set[pa.DataType]] = [set() for _ in names]
+        for reader, partitions, _ in Table(self.files, Request(self.request.run))._open_files():
+            header, schema = _header(reader, partitions), getattr(reader, "schema", ())
+            for kinds, position in zip(found, map(header.position, names), strict=True):
+                kinds.add(schema[position].type if position < len(schema) else pa.string())
+        return [_common_type(kinds) for kinds in found]
+
+    def _open_memory(self, source: Any) -> Any:
+        make = next(make for accepts, make in MEMORY_FORMATS.items() if accepts(source))
+        with contextlib.closing(make(source)) as reader:
+            yield reader, {}, (0.0, 1.0)
+
+    def _open_files(self) -> Any:
+        """Each file that is not empty: its reader, partition keys and span of the whole input."""
+        total, done = sum(file.size or 0 for file in self.files) or 1, 0
+        for file in self.files:
+            with _reading(file.name, placed=False):
+                raw = file.open()
+                start = raw.peek(4)
+                make = next(make for mark, make in FILE_FORMATS.items() if start.startswith(mark))
+                reader = make(file, raw, self.request)
+            with contextlib.closing(reader):
+                if reader.names:
+                    yield reader, file.partitions, (done / total, (file.size or 0) / total)
+            done += file.size or 0
+
+
+def _header(reader: Reader, partitions: dict[str, str]) -> Header:
+    stored = Header(reader.name, reader.names)
+    keys = [key for key in partitions if key not in stored]
+    return Header(reader.name, [*reader.names, *keys]) if keys else stored
+
+
+def _complete(
+    piece: Piece, constants: dict[int, str], span: tuple[float, float], skips: bool
+) -> Chunk:
+    chunk = piece()
+    chunk.skips = skips
+    for index, value in constants.items():
+        text = value.encode(errors="surrogateescape")
+        offsets = np.arange(chunk.rows + 1, dtype=np.int32) * len(text)
+        chunk.cells.insert(index, arrays.from_text_buffers(text * chunk.rows, offsets))
+    if chunk.share is not None:
+        chunk.share = span[0] + span[1] * chunk.share
+    return chunk
+
+
+def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
+    schemas = [pa.schema([("column", kind)]) for kind in kinds]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.string()
+
+
+@contextlib.contextmanager
+def _reading(name: str, placed: bool = True) -> Iterator[None]:
+    """Name the input in whatever its reader raises. Each codec has error classes of its own."""
+    try:
+        yield
+    except (RowError, MemoryError):
+        raise
+    except FastlogregError as error:
+        if placed:
+            raise
+        raise DataError(f"{name}: {error}") from None
+    except UnicodeError as error:
+        raise DataError(f"{name}: the text does not match --encoding ({error})") from error
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise DataError(f"cannot read {name}: {error.strerror}") from error
+        cause = " ".join(str(error).split())
+        raise DataError(f"{name} is cut off or damaged ({cause}); fetch it again") from error

@@ -1,0 +1,77 @@
+"""What a run tells its user: notes, warnings and progress, all on standard error."""
+
+import sys
+import time
+import warnings
+from typing import Any
+
+FIRST_LINE_SECONDS = 5.0
+LONGEST_SILENCE_SECONDS = 60.0
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that data cannot drive a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+class Voice:
+    """Speaks only if `verbose`, but always warns: as Python does, or in a line if `command`."""
+
+    def __init__(self, verbose: bool | None = False, command: bool = False) -> None:
+        self.verbose = command if verbose is None else verbose
+        self.command = command
+        self.bar: Any = None
+        self.restart()
+
+    def note(self, text: str) -> None:
+        if self.verbose:
+            self.say(text)
+
+    def warn(self, text: str) -> None:
+        if self.command:
+            self.say(f"warning: {text}")
+        else:
+            warnings.warn(text, stacklevel=2)
+
+    def say(self, text: str) -> None:
+        self.clear()
+        print(printable(text), file=sys.stderr, flush=True)
+
+    def restart(self) -> None:
+        self.clear()
+        self.started = time.monotonic()
+        self.due = FIRST_LINE_SECONDS
+
+    def clear(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+            self.bar = None
+
+    def progress(self, rows: int, share: float | None, loss: float | None = None) -> None:
+        """A bar on a terminal; in a log, plain lines that grow further apart."""
+        if not self.verbose:
+            return
+        seconds = max(time.monotonic() - self.started, 1e-3)
+        on_terminal = sys.stderr.isatty()
+        if not on_terminal and seconds < self.due:
+            return
+        facts = [f"{rows:,} rows", f"{rows / seconds:,.0f} rows/s"]
+        if loss is not None:
+            facts.append(f"loss {loss:.4f}")
+        if share:
+            minutes, rest = divmod(round(seconds * max(1 - share, 0) / share), 60)
+            facts.append(f"{minutes}:{rest:02} left")
+        if on_terminal:
+            self._draw(", ".join(facts), share)
+        else:
+            self.say(", ".join(facts))
+            self.due = seconds + min(seconds, LONGEST_SILENCE_SECONDS)
+
+    def _draw(self, facts: str, share: float | None) -> None:
+        if self.bar is None:
+            from tqdm import tqdm
+
+            shape = "{percentage:3.0f}%|{bar}| {desc}" if share else "{desc}"
+            self.bar = tqdm(desc=facts, total=1, bar_format=shape, leave=False, miniters=0)
+        self.bar.set_description_str(facts, refresh=False)
+        self.bar.update(min(share or 0, 1) - self.bar.n)
