@@ -1,6 +1,6 @@
 """Reading cells: each gets a key, and in a column of numbers also a value.
 
-Row i of `keys` and `numbers` belongs to column i. Text that is short and plain is read eight cells
+Row i of `keys` and `numbers` belongs to column i. Text that is short and plain is read many cells
 at a time; the rest, and so every special case, goes through `read_cell`.
 """
 
@@ -25,6 +25,7 @@ from fastlogreg.sources import arrays
 from fastlogreg.sources.chunk import Chunk, Spans
 
 GROUP = 8
+TEXT_GROUP = 16  # two vectors' worth, so that one's multiplications overlap the other's
 TILE = 64  # rows whose text stays in the nearest cache while each column passes over them
 SPACE = ord(" ")
 FIELD, COLUMN, MODE = range(3)  # the parts of a plan's row
@@ -124,8 +125,8 @@ def read_cell(
 def _short_cells(
     data: Memory, bounds: Memory, cell: Lanes, stride: Lanes, gap: Lanes
 ) -> tuple[Lanes, Lanes]:
-    """The first eight bytes of eight cells in a column, zero past each cell's end; and the sizes."""
-    places = [cell + stride * index for index in range(GROUP)]
+    """The first eight bytes of some cells in a column, zero past each cell's end; and the sizes."""
+    places = [cell + stride * index for index in range(TEXT_GROUP)]
     pairs = bounds.gather(places, 2).view(U64)
     size = (pairs >> 32) - (pairs & 0xFFFFFFFF) - gap
     word = data.gather([bounds[place] for place in places], 8).view(U64)
@@ -137,9 +138,9 @@ def _read_texts(
     data: Memory, bounds: Memory, cell: Lanes, stride: Lanes, gap: Lanes, seed: Lanes,
     keys: Memory, out: Lanes,
 ) -> Lanes:  # fmt: skip
-    """Read eight cells of text. Returns the mask of those that need `read_cell`."""
+    """Read a group of cells of text. Returns the mask of those that need `read_cell`."""
     word, size = _short_cells(data, bounds, cell, stride, gap)
-    keys.store(out, hash_short(word, size, seed.tile(GROUP)))
+    keys.store(out, hash_short(word, size, seed.tile(TEXT_GROUP)))
     ending = word << (64 - 8 * size & 63) >> 48
     spaced = ((word & 255) <= SPACE) | (ending >> 8 <= SPACE)
     point_zero = (ending | 2) == POINT | ZERO << 8  # a comma is a point less 2
@@ -151,7 +152,7 @@ def _read_wholes(
     data: Memory, bounds: Memory, cell: Lanes, stride: Lanes, gap: Lanes, seed: Lanes,
     keys: Memory, numbers: Memory, out: Lanes,
 ) -> Lanes:  # fmt: skip
-    """Read eight cells of whole numbers. Returns the mask of those that need `read_cell`."""
+    """Read a group of cells of whole numbers. Returns the mask of those that need `read_cell`."""
     word, size = _short_cells(data, bounds, cell, stride, gap)
     value, is_short_whole = read_short_wholes(word, size)
     _store_numbers(value.astype(np.int32), size > 0, seed, keys, numbers, out)
@@ -163,7 +164,7 @@ def _store_numbers(
 ) -> None:
     if values.dtype.kind == "f":
         values = canonical(values)
-        key = float_key(values, seed.tile(GROUP))
+        key = float_key(values, seed.tile(len(values)))
     else:
         key = hash_word(values.astype(np.int64).view(U64), seed, hashing.WHOLE)
     keys.store(out, np.where(present, key, missing_key(seed)))
@@ -179,10 +180,10 @@ def read_spans(
         for step in range(len(plan)):
             field, column, mode = plan[step, FIELD], plan[step, COLUMN], plan[step, MODE]
             seed = seeds[column]
-            for row in range(tile, min(tile + TILE, rows), GROUP):
+            for row in range(tile, min(tile + TILE, rows), TEXT_GROUP):
                 cell, out = row * stride + field, column * keys.shape[1] + row
-                if row + GROUP > rows or bounds[cell + (GROUP - 1) * stride] + 8 > len(data):
-                    left = (1 << min(rows - row, GROUP)) - 1
+                if row + TEXT_GROUP > rows or bounds[cell + (TEXT_GROUP - 1) * stride] + 8 > len(data):
+                    left = (1 << min(rows - row, TEXT_GROUP)) - 1
                 elif mode == TEXT:
                     left = _read_texts(data, bounds, cell, stride, gap, seed, keys, out)
                 else:

@@ -12,6 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from fastlogreg.jit import elementary
+
 Value = Any  # `Lanes` in a kernel; an array or a number outside
 INDEX = ir.IntType(32)
 
@@ -85,6 +87,8 @@ class Lanes:
             # One instruction on any processor. Unlike NumPy's, it passes on only a NaN in `left`.
             left, right = (self.align(side)[1] for side in inputs)
             return np.where(left < right if name == "maximum" else left > right, right, left)
+        if name in ("exp", "log"):
+            return getattr(elementary, name)(self)
         return self.call({"bitwise_count": "ctpop"}.get(name, name))
 
     def __array_function__(self, function: Callable, _: Any, inputs: Any, named: Any) -> "Lanes":

@@ -4,8 +4,7 @@ A block holds several features of one setting, or one feature of several setting
 gathers its cells and stashes them; stepping updates the stash and scatters it.
 """
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,10 @@ from fastlogreg.learning.rules import Rule, Step
 
 BLOCK_BYTES = 64
 LINEAR_BLOCK = BLOCK_BYTES // 8
-AHEAD = 192  # entries between a slot's prefetch and its use
+SHORT_BLOCK = 4  # features; what is left of a row goes in these
+AHEAD = 512  # entries between a slot's prefetch and its use
 CENTER, SCALE, PENALTY = range(3)  # the rows of `frame`
+INPUTS, WEIGHTS, CELLS = range(3)  # the rows of a stash; the cells take several
 
 
 class State(NamedTuple):
@@ -33,80 +34,76 @@ class State(NamedTuple):
 
 
 class Part:
-    """The hashed or the linear features of one row, block by block."""
+    """The hashed or the linear features of a row."""
 
     count: Lanes
 
     def __init__(self, rule: Rule, lanes: int, state: State, memory: Memory, stash: Memory) -> None:
         self.rule, self.lanes, self.state = rule, lanes, state
-        self.memory, self.stash = memory, stash
-        self.width = max(BLOCK_BYTES // memory.dtype.itemsize, lanes)
+        self.memory, self.stash, self.dtype = memory, stash, memory.dtype
+        self.width = max(BLOCK_BYTES // self.dtype.itemsize, lanes)
         self.features = self.width // lanes
         self.record = rule.cells * lanes
+        self.knobs = [state.knobs.load(row * lanes, lanes).astype(self.dtype) for row in Knob]
 
-    def timing(self) -> Callable[[Value], Step]:
-        """The step as it stands now, given the factor of each weight's penalty."""
-        knobs = [self.widened(self.state.knobs.load(row * self.lanes, self.lanes)) for row in Knob]
-        clock = [self.widened(self.state.clock[place]) for place in Clock]
-        return functools.partial(step_of, knobs, clock)
+    def read_clock(self) -> None:
+        self.clock = [self.state.clock[place].astype(self.dtype) for place in Clock]
 
-    def widened(self, lanes: Lanes) -> Lanes:
-        return lanes.astype(self.memory.dtype).tile(self.width)
+    def timing(self, penalty: Value) -> Step:
+        return step_of(self.knobs, self.clock, penalty)
 
     def each(self, lanes: Lanes) -> Lanes:
         """From a value for each feature to one for each lane."""
-        return lanes.astype(self.memory.dtype).repeat(self.lanes)
+        return lanes.astype(self.dtype).repeat(self.lanes)
 
-    def split(self, records: Lanes) -> tuple[Lanes, ...]:
-        places = np.arange(len(records)).reshape(self.features, self.rule.cells, self.lanes)
-        return tuple(records[places[:, cell].ravel().tolist()] for cell in range(self.rule.cells))
-
-    def join(self, cells: tuple[Lanes, ...]) -> Lanes:
-        places = np.arange(self.rule.cells * self.width).reshape(-1, self.features, self.lanes)
-        return np.concatenate(cells)[places.swapaxes(0, 1).ravel().tolist()]
-
-    def place(self, index: Lanes, item: int) -> Lanes:
-        """In the stash: a block's inputs, then its weights, then its cells."""
-        return index * (self.lanes * (self.rule.cells + 2)) + item * self.width
+    def stashed(self, row: int, index: Lanes) -> Lanes:
+        return self.stash.shape[1] * row + index * self.lanes
 
     def score(self, index: Lanes, records: Lanes, inputs: Lanes, step: Step) -> Lanes:
-        cells = self.split(records)
+        places = np.arange(len(records)).reshape(-1, self.rule.cells, self.lanes)
+        cells = tuple(records[places[:, cell].ravel().tolist()] for cell in range(self.rule.cells))
         weights = self.rule.weight(cells, step)
-        for item, lanes in enumerate((inputs, weights, *cells)):
-            self.stash.store(self.place(index, item), lanes)
+        for row, lanes in enumerate((inputs, weights, *cells)):
+            self.stash.store(self.stashed(row, index), lanes)
         return weights * inputs
 
-    def descend(self, index: Lanes, slope: Lanes, step: Step) -> Lanes:
-        items = range(self.rule.cells + 2)
-        inputs, weights, *cells = (self.stash.load(self.place(index, i), self.width) for i in items)
-        return self.join(self.rule.update(tuple(cells), weights, inputs * slope, step))
+    def descend(self, index: Lanes, features: int, slope: Lanes, step: Step) -> Lanes:
+        """The new records of a block."""
+        width, rows = features * self.lanes, range(CELLS + self.rule.cells)
+        inputs, weights, *cells = (self.stash.load(self.stashed(row, index), width) for row in rows)
+        updated = self.rule.update(tuple(cells), weights, inputs * slope, step)
+        places = np.arange(self.rule.cells * width).reshape(-1, features, self.lanes)
+        joined = np.concatenate([cell.tile(width) for cell in updated])
+        return joined[places.swapaxes(0, 1).ravel().tolist()]
 
     def squares(self) -> Lanes:
         """The squared length of the stashed inputs."""
-        total = Total(self.memory.zeros(self.width))
-        for index in steps(0, self.count, self.features):
-            inputs = self.stash.load(self.place(index, 0), self.width)
+        total = Total(self.memory.zeros(self.lanes))
+        for index in steps(0, self.count):
+            inputs = self.stash.load(self.stashed(INPUTS, index), self.lanes)
             total.add(inputs * inputs)
-        return total.get().fold(self.lanes).astype(np.float64)
+        return total.get().astype(np.float64)
 
 
 class Hashed(Part):
-    def __init__(
-        self, rule: Rule, lanes: int, state: State, slots: Memory, start: Lanes, end: Lanes
-    ):
+    def __init__(self, rule: Rule, lanes: int, state: State) -> None:
         super().__init__(rule, lanes, state, state.table, state.stash)
+        self.short = min(SHORT_BLOCK, self.features)
+
+    def of(self, slots: Memory, start: Lanes, end: Lanes) -> "Hashed":
         self.slots, self.start, self.end, self.count = slots, start, end, end - start
+        return self
 
     def blocks(self) -> Iterator[tuple[Lanes, list[Lanes], Lanes | None]]:
-        """Each block's index and slots; for the last, short one also how many are its own.
+        """Each block's index and slots; for a short one, also how many features are left.
 
-        The rest repeat its last slot, and are stored first, so that its own update stands.
+        Its spare lanes repeat the last slot, and are stored first, so that the real update stands.
         """
         whole = self.count & -self.features
         for index in steps(0, whole, self.features):
             yield index, [self._slot(self.start + index + i) for i in range(self.features)], None
-        for index in steps(whole, self.count, self.features) if self.features > 1 else ():
-            own = [np.minimum(self.start + index + i, self.end - 1) for i in range(self.features)]
+        for index in steps(whole, self.count, self.short) if self.features > 1 else ():
+            own = [np.minimum(self.start + index + i, self.end - 1) for i in range(self.short)]
             yield index, list(map(self._slot, own)), self.count - index
 
     def _slot(self, entry: Lanes) -> Lanes:
@@ -118,35 +115,31 @@ class Hashed(Part):
         pairs = self.state.scales.gather([slot * 2 for slot in slots], 2)
         return self.each(pairs[::2]), self.each(pairs[1::2])
 
-    def input_at(self, index: Lanes) -> Lanes:
-        return self.place(index & -self.width, 0) + (index & self.width - 1)
-
     def margins(self, values: Memory | None) -> Lanes:
-        total, step = Total(self.memory.zeros(self.width)), self.timing()
-        for index, slots, own in self.blocks():
-            at = self.start + index
+        self.read_clock()
+        wide, short = Total(self.memory.zeros(self.width)), Total(self.memory.zeros(self.short * self.lanes))
+        for index, slots, left in self.blocks():
+            at, count = self.start + index, len(slots)
             if values is None:
-                inputs = self.memory.zeros(self.features) + 1
-                inputs = inputs if own is None else Memory.first(own, self.features)
-            elif own is None:
-                inputs = values.load(at, self.features)
+                inputs = self.memory.zeros(count) + 1 if left is None else Memory.first(left, count)
             else:
-                inputs = values.load_some(at, self.features, own)
+                inputs = values.load(at, count) if left is None else values.load_some(at, count, left)
             records = self.memory.gather([slot * self.record for slot in slots], self.record)
             scale, penalty = self._scales(slots)
-            total.add(self.score(index, records, self.each(inputs) * scale, step(penalty)))
-        return total.get().fold(self.lanes).astype(np.float64)
+            shares = self.score(index, records, self.each(inputs) * scale, self.timing(penalty))
+            (wide if left is None else short).add(shares)
+        return (wide.get().fold(self.short * self.lanes) + short.get()).fold(self.lanes)
 
     def step(self, slope: Lanes) -> None:
-        slope, step = self.widened(slope), self.timing()
+        self.read_clock()
         for index, slots, _ in self.blocks():
-            records = self.descend(index, slope, step(self._scales(slots)[1]))
+            step = self.timing(self._scales(slots)[1])
+            records = self.descend(index, len(slots), slope.astype(self.dtype), step)
             self.memory.scatter([slot * self.record for slot in slots], records)
 
     def prefetch(self) -> None:
-        for entry in steps(
-            self.start + AHEAD, np.minimum(self.end + AHEAD, self.slots.size - 3), 4
-        ):
+        end = np.minimum(self.end + AHEAD, self.slots.size - 3)
+        for entry in steps(self.start + AHEAD, end, 4):
             for index in range(4):
                 self.memory.prefetch(self._slot(entry + index) * self.record)
 
@@ -161,17 +154,19 @@ class Linear(Part):
         return self.each(frame.load(frame.shape[1] * row + index, self.features))
 
     def margins(self, dense: Memory, row: Value) -> Lanes:
-        total, terms, step = Total(self.memory.zeros(self.width)), self.count - 1, self.timing()
+        self.read_clock()
+        total, terms = Total(self.memory.zeros(self.width)), self.count - 1
         for index in steps(0, self.count, self.features):
             # Past the row's terms come ones: the intercept's, then padding with a scale of zero.
             raw = self.each(dense.load_some(terms * row + index, self.features, terms - index, 1))
             inputs = (raw - self._frame(CENTER, index)) * self._frame(SCALE, index)
             records = self.memory.load(index * self.record, self.features * self.record)
-            total.add(self.score(index, records, inputs, step(self._frame(PENALTY, index))))
+            total.add(self.score(index, records, inputs, self.timing(self._frame(PENALTY, index))))
         return total.get().fold(self.lanes)
 
     def step(self, slope: Lanes) -> None:
-        slope, step = self.widened(slope), self.timing()
+        self.read_clock()
         for index in steps(0, self.count, self.features):
-            records = self.descend(index, slope, step(self._frame(PENALTY, index)))
+            step = self.timing(self._frame(PENALTY, index))
+            records = self.descend(index, self.features, slope.astype(self.dtype), step)
             self.memory.store(index * self.record, records)

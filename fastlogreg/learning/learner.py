@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlogreg.features.batch import Batch
 from fastlogreg.learning import sweep
-from fastlogreg.learning.blocks import BLOCK_BYTES, CENTER, LINEAR_BLOCK, PENALTY, SCALE, State
+from fastlogreg.learning.blocks import CELLS, CENTER, LINEAR_BLOCK, PENALTY, SCALE, SHORT_BLOCK, State
 from fastlogreg.learning.clock import Clock, step_of
 from fastlogreg.learning.losses import Loss
 from fastlogreg.learning.rules import Cells, Rule, Step
@@ -75,8 +75,8 @@ class Learner:
         self.clock[[Clock.CLOCK, Clock.GAIN, Clock.DECAY]] = design.upfront, 1, design.decay
         self.clock[Clock.FORGET] = 1 - 0.5 ** (1 / design.half_life) if design.half_life else 0
         self.losses = np.zeros(self.lanes + 1)
-        self.stash = np.empty(0, design.dtype)
-        self.linear_stash = aligned_zeros((padded * self.lanes * (record[0] + 2),), np.float64)
+        self.stash = self._stash(0, design.dtype)
+        self.linear_stash = self._stash(padded, np.float64)
         self.pending = None
         if design.batch_size > 1:
             by_slot = (
@@ -84,6 +84,10 @@ class Learner:
             )
             self.pending = sweep.Pending(*by_slot, np.zeros(padded))
         self.spread_penalty(None)
+
+    def _stash(self, features: int, dtype: Any) -> np.ndarray:
+        room = (features // 16 + 2) * 16 * self.lanes  # whole cache lines, and a block to spare
+        return aligned_zeros((CELLS + self.design.rule.cells, room), dtype)
 
     def spread_penalty(self, rows: float | None) -> None:
         """Charge the penalties once over so many rows; with None, as on a first pass."""
@@ -118,9 +122,8 @@ class Learner:
         if self.pending:
             added = int(batch.starts[-1] - batch.starts[0])
             longest = min(design.slots, int(self.clock[Clock.LISTED]) + added) + longest
-        room = (longest + BLOCK_BYTES) * self.lanes * (design.rule.cells + 2)
-        if len(self.stash) < room:
-            self.stash = aligned_zeros((2 * room,), design.dtype)
+        if self.stash.shape[1] < (longest + SHORT_BLOCK) * self.lanes:
+            self.stash = self._stash(2 * longest, design.dtype)
         state = State(
             self.table, self.linear, self.frame, design.scales, self.knobs, self.clock, losses,
             self.stash, self.linear_stash,

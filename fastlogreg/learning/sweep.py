@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlogreg.jit import Lanes, Memory, Total, kernel, steps, traced, when
+from fastlogreg.jit import Lanes, Total, kernel, steps, traced, when
 from fastlogreg.learning.blocks import Hashed, Linear, State
 from fastlogreg.learning.clock import Clock
 from fastlogreg.learning.losses import Loss
@@ -49,13 +49,10 @@ class Sweep:
         pending: Pending | None,
     ) -> None:  # fmt: skip
         self.rule, self.loss, self.lanes = rule, loss, lanes
-        self.state, self.clock, self.rows, self.task, self.pending = (
-            state,
-            state.clock,
-            rows,
-            task,
-            pending,
-        )
+        self.state, self.clock, self.rows = state, state.clock, rows
+        self.task, self.pending = task, pending
+        self.hashed = Hashed(rule, lanes, state)
+        self.linear = Linear(rule, lanes, state, rows.dense.shape[1])
 
     def run(self) -> None:
         clock, task, count = self.clock, self.task, self.rows.labels.size
@@ -75,33 +72,30 @@ class Sweep:
                         self.step_pending(self.pending)
             with when(ending):
                 task.ends.store(epoch, self.state.losses[0])
-                clock.store(
-                    Clock.GAIN, np.maximum(clock[Clock.GAIN] * clock[Clock.DECAY], LEAST_GAIN)
-                )
+                gain = clock[Clock.GAIN] * clock[Clock.DECAY]
+                clock.store(Clock.GAIN, np.maximum(gain, LEAST_GAIN))
 
     def visit(self, row: Lanes) -> None:
-        """Score a row, add up its loss, and learn it."""
+        """Score a row, learn it, and add up its loss."""
         rows, task, losses = self.rows, self.task, self.state.losses
-        hashed, linear = self.parts(rows.slots, rows.starts[row], rows.starts[row + 1])
-        margin = hashed.margins(rows.values) + (linear.margins(rows.dense, row) + rows.offset)
-        hashed.prefetch()
+        hashed = self.hashed.of(rows.slots, rows.starts[row], rows.starts[row + 1])
+        linear_part = self.linear.margins(rows.dense, row) + rows.offset
+        margin = hashed.margins(rows.values) + linear_part
         label, weight = rows.labels[row], rows.weights.load_some(row, 1, rows.weights.size, 1)
         prediction = self.loss.prediction(margin)
+        hashed.prefetch()
         with when(task.learning):
             self.count_row()
-            slope = self.slope(prediction, label, weight, hashed, linear)
+            slope = self.slope(prediction - label, weight)
             if self.pending is None:
-                self.step(slope, hashed, linear)
+                self.step(slope)
             else:
-                self.add_to(self.pending, slope, hashed, linear)
-        losses.store(0, losses.load(0, self.lanes) + self.loss.value(margin, label) * weight)
+                self.add_to(self.pending, slope)
+        loss = self.loss.value(margin, label).astype(np.float64)
+        losses.store(0, losses.load(0, self.lanes) + loss * weight)
         losses.store(self.lanes, losses[self.lanes] + weight)
         with when(task.margins.size > 0):
             task.margins.store(row * self.lanes, margin)
-
-    def parts(self, slots: Memory, start: Lanes, end: Lanes) -> tuple[Hashed, Linear]:
-        common = self.rule, self.lanes, self.state
-        return Hashed(*common, slots, start, end), Linear(*common, self.rows.dense.shape[1])
 
     def count_row(self) -> None:
         """Until the rows have been counted, the penalty is spread over those seen so far."""
@@ -111,57 +105,56 @@ class Sweep:
         with when(clock[Clock.SPREAD] < 0):
             clock.store(Clock.SHARE, 1 / clock[Clock.ROWS])
 
-    def slope(
-        self, prediction: Lanes, label: Lanes, weight: Lanes, hashed: Hashed, linear: Linear
-    ) -> Lanes:
-        slope = Total((prediction - label) * weight)
+    def slope(self, error: Lanes, weight: Lanes) -> Lanes:
+        slope = Total(error * weight)
         if not self.rule.bounded:
             # A heavy row may move its margin about as far as its label, but no further.
             with when(weight > self.task.batch_size):
                 rate = self.state.knobs.load(0, self.lanes) * self.clock[Clock.GAIN]
-                reach = rate * (hashed.squares() + linear.squares()) * self.loss.most_curvature
+                length = self.hashed.squares() + self.linear.squares()
+                reach = rate * length * self.loss.most_curvature
                 slope.set(slope.get() / (1 + reach * (weight / self.task.batch_size - 1)))
         return slope.get()
 
-    def step(self, slope: Lanes, hashed: Hashed, linear: Linear) -> None:
+    def step(self, slope: Lanes) -> None:
         clock = self.clock
         if isinstance(self.rule, Adam):
             for place, beta in (Clock.FIRST_BIAS, Adam.FIRST), (Clock.SECOND_BIAS, Adam.SECOND):
                 clock.store(place, clock[place] * beta + (1 - beta))
-        hashed.step(slope)
-        linear.step(slope)
+        self.linear.step(slope)
+        self.hashed.step(slope)
         clock.store(Clock.CLOCK, clock[Clock.CLOCK] + clock[Clock.GAIN] * clock[Clock.SHARE])
 
-    def add_to(self, pending: Pending, slope: Lanes, hashed: Hashed, linear: Linear) -> None:
-        clock = self.clock
+    def add_to(self, pending: Pending, slope: Lanes) -> None:
+        clock, hashed, linear = self.clock, self.hashed, self.linear
         clock.store(Clock.WAITING, clock[Clock.WAITING] + 1)
+        listed = Total(clock[Clock.LISTED].astype(np.int64))
         for index in steps(0, hashed.count):
-            slot, listed = hashed.slots[hashed.start + index], clock[Clock.LISTED].astype(np.int64)
-            pending.sums.store(
-                slot, pending.sums[slot] + slope * hashed.stash[hashed.input_at(index)]
-            )
-            pending.slots.store(listed, slot)
-            clock.store(Clock.LISTED, listed + 1 - pending.listed[slot])
+            slot = hashed.slots[hashed.start + index]
+            pending.sums.store(slot, pending.sums[slot] + slope * hashed.stash[index])
+            pending.slots.store(listed.get(), slot)
+            listed.add(1 - pending.listed[slot])
             pending.listed.store(slot, slot.constant([1]))
+        clock.store(Clock.LISTED, listed.get())
         for index in steps(0, linear.count, linear.width):
-            gradient = linear.stash.load(linear.place(index, 0), linear.width) * slope
+            gradient = linear.stash.load(index, linear.width) * slope
             pending.linear.store(index, pending.linear.load(index, linear.width) + gradient)
 
     def step_pending(self, pending: Pending) -> None:
         """Step as for one row that has the batch's slots, with their gradients as its inputs."""
-        listed = self.clock[Clock.LISTED].astype(np.int64)
-        hashed, linear = self.parts(pending.slots, listed * 0, listed)
+        listed, linear = self.clock[Clock.LISTED].astype(np.int64), self.linear
+        hashed = self.hashed.of(pending.slots, listed * 0, listed)
         hashed.margins(None)
         linear.margins(pending.linear, 0)
         for index in steps(0, listed):
             slot = pending.slots[index]
-            hashed.stash.store(hashed.input_at(index), pending.sums[slot])
+            hashed.stash.store(index, pending.sums[slot])
             pending.sums.store(slot, pending.sums.zeros(1))
             pending.listed.store(slot, pending.listed.zeros(1))
         for index in steps(0, linear.count, linear.width):
-            linear.stash.store(linear.place(index, 0), pending.linear.load(index, linear.width))
+            linear.stash.store(index, pending.linear.load(index, linear.width))
             pending.linear.store(index, pending.linear.zeros(linear.width))
-        self.step(1 / self.clock[Clock.WAITING], hashed, linear)
+        self.step(1 / self.clock[Clock.WAITING])
         self.clock.store(Clock.WAITING, self.clock.zeros(2))
 
 
