@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastlogreg import arguments
 from fastlogreg.errors import OptionError
-from fastlogreg.jobs import evaluating, one_row, scoring, selecting, summary
+from fastlogreg.jobs import evaluating, explaining, one_row, scoring, selecting, summary
 from fastlogreg.jobs.training import Training
 from fastlogreg.learning.losses import LOGISTIC, LOSSES, SQUARED, Loss
 from fastlogreg.model import export, file, naming, selection
@@ -26,8 +26,16 @@ RUN_OPTIONS = [field.name for field in dataclasses.fields(Run)]
 SETTINGS = [field.name for field in dataclasses.fields(Settings)]
 
 
+class Fitted(BaseEstimator):
+    """What an estimator has once it is fitted."""
+
+    _model: Model | None  # None until it is needed, after `partial_fit`
+    _session: Any  # kept between calls of `partial_fit`
+    _scorer: one_row.RowScorer | None
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
-class Estimator(Run, Settings, BaseEstimator):
+class Estimator(Run, Settings, Fitted):
     """Its parameters are the options. Every method that reads data takes those of `Run` too."""
 
     loss: ClassVar[Loss]
@@ -50,7 +58,7 @@ class Estimator(Run, Settings, BaseEstimator):
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *,
         validation: Any = None, **options: Any,
     ) -> Self:  # fmt: skip
-        """Learn more rows, going on from where the model stopped. If that fails, nothing changes."""
+        """Learn more rows, from where the model stopped. If that fails, nothing changes."""
         session = vars(self).get("_session")
         if session is None and self.__sklearn_is_fitted__():
             session = Session.resume(self.model_)
@@ -97,7 +105,7 @@ class Estimator(Run, Settings, BaseEstimator):
 
     def explain(self, row: Mapping[Any, Any]) -> pd.DataFrame:
         """Each feature's contribution to one row's score. With the intercept's, they sum to it."""
-        return pd.DataFrame(one_row.explain(self.model_, row))
+        return pd.DataFrame(explaining.explain(self.model_, row))
 
     def select_features(
         self, k: int | None = None, *, min_weight: float | None = None,
@@ -169,9 +177,7 @@ class Estimator(Run, Settings, BaseEstimator):
         return self._model or self._session
 
     def _adopt(self, model: Model | None, session: Any = None) -> Self:
-        vars(self).update(_model=model, _session=session, _scorer=None)
-        self._model: Model | None
-        self._session: Session
+        self._model, self._session, self._scorer = model, session, None
         return self
 
     def _run(self, options: Mapping[str, Any], is_training: bool = False) -> tuple[Run, Voice]:
@@ -236,7 +242,8 @@ class Estimator(Run, Settings, BaseEstimator):
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: field.default for name, field in FIELDS.items()} | state)
+        for name, field in FIELDS.items():
+            setattr(self, name, state.get(name, field.default))
         if "_model" in state:
             self._adopt(file.from_bytes(state["_model"]))
 
@@ -263,7 +270,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
         probabilities = LOGISTIC.prediction(self._margins(X, options))
         labels = self.classes_[(probabilities > self.model_.schema.settings.threshold).astype(int)]
         skipped = np.isnan(probabilities)
-        return np.where(skipped, None, labels) if skipped.any() else labels  # type: ignore[call-overload]
+        return np.where(skipped, np.array(None), labels) if skipped.any() else labels
 
     def predict_proba_one(self, row: Mapping[Any, Any]) -> float:
         """The probability of the positive class for one row, in a few microseconds."""

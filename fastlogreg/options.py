@@ -238,7 +238,8 @@ class Run(Options):
         60.0, number(0), "time between checkpoints", metavar="SECONDS", training=True)
     verbose: bool | None = option(
         None, SWITCH, "print no summary or progress", flag="--quiet", action="off")
-    scheduler: Any = option(None, lambda value: value, "run on this Dask cluster", metavar="ADDRESS")
+    scheduler: Any = option(
+        None, lambda value: value, "run on this Dask cluster", metavar="ADDRESS")
 # fmt: on
 
 

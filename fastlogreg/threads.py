@@ -6,12 +6,12 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 MAX_THREADS = 16  # one learner cannot take batches faster than this many threads make them
-AHEAD = 2  # results that each thread may hold ready
+SPARE = 2  # results that may wait ready, beyond one for each thread
 
 
 def usable_threads(requested: int | None) -> int:
@@ -23,47 +23,72 @@ def in_order(work: Callable[[T], R], items: Iterable[T], threads: int) -> Genera
     """`map`, in bounded memory. Errors surface in their turn, and closing it stops the threads.
 
     The threads also draw the items, one at a time, so reading overlaps with the caller's own work.
+    The caller counts as one of them: rather than wait for a result, it works on a later item.
     """
     items = iter(items)
     yield from map(work, itertools.islice(items, 1 if threads > 1 else None))
     second = list(itertools.islice(items, 1))
     if second:  # a job of one item starts no thread
-        yield from _on_threads(work, itertools.chain(second, items), threads)
+        yield from Crew(work, itertools.chain(second, items), threads).results()
 
 
-def _on_threads(work: Callable[[T], R], items: Iterator[T], threads: int) -> Iterator[R]:
-    turns: queue.SimpleQueue[queue.SimpleQueue[tuple[Any, Any]]] = queue.SimpleQueue()
-    room = threading.Semaphore(AHEAD * threads)
-    drawing, stopped = threading.Lock(), threading.Event()
+class Crew(Generic[T, R]):
+    def __init__(self, work: Callable[[T], R], items: Iterator[T], threads: int) -> None:
+        self.work, self.items = work, items
+        self.turns: queue.SimpleQueue[queue.SimpleQueue[tuple[Any, Any]]] = queue.SimpleQueue()
+        self.room = threading.Semaphore(threads + SPARE)
+        self.drawing, self.stopped = threading.Lock(), False
+        # Daemons, because a thread that waits on a silent pipe cannot be stopped.
+        self.helpers = [
+            threading.Thread(target=self._help, daemon=True) for _ in range(threads - 1)
+        ]
 
-    def serve() -> None:
-        while room.acquire() and not stopped.is_set():
-            turn: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
+    def results(self) -> Iterator[R]:
+        try:
+            for helper in self.helpers:
+                helper.start()
+            while True:
+                turn = self.turns.get()
+                while turn.empty() and self._lend_a_hand():
+                    pass
+                result, error = turn.get()
+                if isinstance(error, StopIteration):
+                    return
+                if error is not None:
+                    raise error
+                self.room.release()
+                yield result
+        finally:
+            self.stopped = True
+            self.room.release(len(self.helpers))
+            with contextlib.suppress(RuntimeError):  # the collector may close this from a helper
+                for helper in self.helpers:
+                    helper.join(0.4 / len(self.helpers))
+
+    def _help(self) -> None:
+        while self.room.acquire() and not self.stopped:
+            self.drawing.acquire()
+            self._take_one(BaseException)
+
+    def _lend_a_hand(self) -> bool:
+        if self.stopped or not self.room.acquire(blocking=False):
+            return False
+        if not self.drawing.acquire(blocking=False):
+            self.room.release()
+            return False
+        self._take_one(Exception)  # Ctrl-C must not wait its turn
+        return True
+
+    def _take_one(self, caught: type[BaseException]) -> None:
+        """Draw an item, let go of `drawing`, and do the work."""
+        turn: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
+        try:
             try:
-                with drawing:
-                    turns.put(turn)
-                    item = next(items)
-                turn.put((work(item), None))
-                del item
-            except BaseException as error:
-                return turn.put((None, error))
-
-    # Daemons, because a thread that waits on a silent pipe cannot be stopped.
-    workers = [threading.Thread(target=serve, daemon=True) for _ in range(threads)]
-    try:
-        for worker in workers:
-            worker.start()
-        while True:
-            result, error = turns.get().get()
-            if isinstance(error, StopIteration):
-                return
-            if error is not None:
-                raise error
-            room.release()
-            yield result
-    finally:
-        stopped.set()
-        room.release(threads)
-        with contextlib.suppress(RuntimeError):  # the collector may close this from a worker
-            for worker in workers:
-                worker.join(0.4 / threads)
+                self.turns.put(turn)
+                item = next(self.items)
+            finally:
+                self.drawing.release()
+            turn.put((self.work(item), None))
+        except caught as error:
+            self.stopped = True
+            turn.put((None, error))

@@ -46,9 +46,8 @@ def _training(arguments: Arguments, voice: Voice) -> Training:
 def _save_trained(model: Model, training: Training, arguments: Arguments, started: float) -> None:
     summary.report_training(model, training.voice)
     file.save(model, arguments["output"])
-    training.voice.note(
-        f"learned {training.rows:,} rows in {time.monotonic() - started:.2f} s; saved {arguments['output']}"
-    )
+    done = f"learned {training.rows:,} rows in {time.monotonic() - started:.2f} s"
+    training.voice.note(f"{done}; saved {arguments['output']}")
 
 
 def train(arguments: Arguments, voice: Voice) -> None:
@@ -177,9 +176,8 @@ def select(arguments: Arguments, voice: Voice) -> None:
     small = selecting.refit(small, refit, run, voice) if refit else small
     curve = selecting.size_curve(model, validation, run, voice, small) if validation else []
     file.save(small, arguments["output"])
-    voice.note(
-        f"kept {small.nonzero_weights:,} of {model.nonzero_weights:,} weights; saved {arguments['output']}"
-    )
+    done = f"kept {small.nonzero_weights:,} of {model.nonzero_weights:,} weights"
+    voice.note(f"{done}; saved {arguments['output']}")
     (print_json if arguments["json"] else print_table)(curve)
 
 

@@ -33,6 +33,10 @@ def checked(check: Callable[[Any], Any]) -> Callable[[str], Any]:
     return convert
 
 
+def each(check: Callable[[Any], Any]) -> Callable[[str], list[Any]]:
+    return lambda text: [check(item) for item in names(text)]
+
+
 def add_options(
     parser: Parser, title: str, options: Iterable[str], lists: Sequence[str] = ()
 ) -> None:
@@ -53,10 +57,7 @@ def add_options(
                 "store_false" if action == "off" else argparse.BooleanOptionalAction
             )
         elif name in lists:
-            keywords |= {
-                "type": checked(lambda text, a=about: [*map(a["check"], names(text))]),
-                "metavar": "A,B",
-            }  # type: ignore[misc]
+            keywords |= {"type": checked(each(about["check"])), "metavar": "A,B"}
         else:
             keywords |= {"type": checked(about["check"]), "metavar": about.get("metavar")}
             keywords |= {"action": Add} if action == "add" else {}

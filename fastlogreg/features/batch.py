@@ -48,7 +48,7 @@ class Batch:
     def step_rows(self) -> int:
         return max(STEP_ENTRIES * len(self) // max(self.entries, 1), 1)
 
-    def parts(self, names: Sequence[str]) -> dict[str, np.ndarray]:
+    def parts(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: part for name in names if (part := getattr(self, name)) is not None}
 
     def steps(self) -> Iterator["Batch"]:
@@ -104,7 +104,9 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         return batches[0]
     batches = [batch.tight() for batch in batches]
     names = batches[0].parts(BY_ENTRY + BY_ROW)
-    joined = {name: np.concatenate([getattr(batch, name) for batch in batches]) for name in names}
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(batch, name) for batch in batches]) for name in names
+    }
     starts = np.cumsum(np.concatenate([[0], *(np.diff(batch.starts) for batch in batches)]))
     return replace(batches[0], starts=starts, **joined)
 

@@ -1,21 +1,48 @@
 """Features derived from others: bins of numbers, crosses, linear terms; then slots, row by row."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.cells import GROUP
+from fastlogreg.features.cells import GROUP, TILE
 from fastlogreg.features.columns import HOUR, MAGNITUDE, QUANTILE, WEEKDAY, Column
 from fastlogreg.features.hashing import U64, hash_word, slot_of
-from fastlogreg.jit import Lanes, Memory, Total, Value, kernel, steps, traced
+from fastlogreg.jit import Lanes, Memory, Total, Value, steps, traced
 
 NO_NUMBER = 2**64 - 1  # the bin of a cell that is missing, or text
 MAGNITUDE_SHIFT = 51  # leaves the sign, the exponent and the first bit of the mantissa
 DAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
-BIN_PLAN = ("column", "kind", "out", "first_edge", "end_edge")
-CROSS_PLAN = ("left", "right", "out")
-LINEAR_PLAN = ("column", "center", "scale", "limit", "fallback")
+BIN_STEP = ("column", "kind", "out", "first_edge", "end_edge")
+CROSS_STEP = ("left", "right", "out")
+LINEAR_STEP = ("column", "center", "scale", "limit", "fallback")
+
+
+class Recipe(NamedTuple):
+    """How to get from cells to a batch. Its tables have a row for each step."""
+
+    bins: Any
+    edges: Any
+    crosses: Any
+    features: Any  # the row of keys behind each slot of a row
+    terms: Any
+    size: Any
+
+    @classmethod
+    def of(
+        cls, bins: list, edges: list, crosses: list, features: list, terms: list, size: int
+    ) -> "Recipe":
+        return cls(
+            np.array(bins, np.int64).reshape(-1, len(BIN_STEP)),
+            np.array(edges, np.float64),
+            np.array(crosses, np.int64).reshape(-1, len(CROSS_STEP)),
+            np.array(features, np.int64),
+            np.array(terms, np.float64).reshape(-1, len(LINEAR_STEP)),
+            size,
+        )
+
+
+NO_FEATURES = Recipe.of([], [], [], [], [], 0)
 
 
 def _cycle(seconds: Value, unit: int, start: int, length: int) -> Value:
@@ -47,7 +74,7 @@ def bin_names(column: Column, kind: int, seed: np.ndarray) -> dict[int, str]:
         names |= dict(enumerate(DAYS))
     elif kind == QUANTILE:
         edges = [-np.inf, *column.edges, np.inf]
-        names |= {code: _range(*edges[code : code + 2]) for code in range(len(edges) - 1)}
+        names |= {code: _range(edges[code], edges[code + 1], 7) for code in range(len(edges) - 1)}
     else:
         sizes = (np.arange(4095, dtype=U64) << MAGNITUDE_SHIFT).view(np.float64).tolist()
         for code, (low, high) in enumerate(zip(sizes, [*sizes[1:], np.inf], strict=True)):
@@ -57,72 +84,61 @@ def bin_names(column: Column, kind: int, seed: np.ndarray) -> dict[int, str]:
     return dict(zip(keys.tolist(), names.values(), strict=True))
 
 
-def _range(low: float, high: float) -> str:
-    return f"[{low:.9g}, {high:.9g})"
-
-
-def _derive(
-    bins: Memory, edges: Memory, crosses: Memory, seeds: Memory, keys: Memory, numbers: Memory
-) -> None:
-    rows = keys.shape[1]
-    for step in steps(0, bins.size, len(BIN_PLAN)):
-        column, kind, out, first, end = (bins[step + part] for part in range(len(BIN_PLAN)))
-        seed = seeds[column] + kind
-        for this_kind, code_of in CODES.items():
-            for row in steps(0, np.where(kind == this_kind, rows, 0), GROUP):
-                number = numbers.load(column * rows + row, GROUP)
-                code = np.where(number != number, NO_NUMBER, code_of(number, edges, first, end))
-                keys.store(out * rows + row, hash_word(code, seed))
-    for step in steps(0, crosses.size, len(CROSS_PLAN)):
-        left, right, out = (crosses[step + part] * rows for part in range(len(CROSS_PLAN)))
-        for row in steps(0, rows, GROUP):
-            keys.store(
-                out + row, hash_word(keys.load(right + row, GROUP), keys.load(left + row, GROUP))
-            )
-
-
-def _pack(keys: Memory, features: Memory, first: Lanes, size: Lanes, slots: Memory) -> None:
-    """Transpose eight features of eight rows at a time, into slots.
-
-    A row's last group may be short, so it goes first: what it spills is then overwritten.
-    """
-    rows, width = keys.shape[1], features.size
-    for row in steps(0, rows, GROUP):
-        for back in steps(0, width, GROUP):
-            feature = (width - 1 & -GROUP) - back
-            sources = [features[np.minimum(feature + i, width - 1)] for i in range(GROUP)]
-            groups = [keys.load(source * rows + row, GROUP) for source in sources]
-            span = first.astype(np.uint32), size.astype(np.uint32)
-            square = np.concatenate([slot_of(key, *span).astype(np.int32) for key in groups])
-            for index in range(GROUP):
-                slots.store((row + index) * width + feature, square[index::GROUP])
-
-
-def _fill_linear(numbers: Memory, terms: Memory, dense: Memory) -> None:
-    rows, width = dense.shape
-    for row in steps(0, rows):
-        for term in steps(0, width):
-            at = term * len(LINEAR_PLAN)
-            column, center, scale, limit, fallback = (
-                terms[at + i] for i in range(len(LINEAR_PLAN))
-            )
-            number = numbers[numbers.shape[1] * column + row]
-            value = np.maximum(np.minimum((number - center) * scale, limit), -limit)
-            value = np.where(scale == 0, 0.0, value)
-            dense.store(row * width + term, np.where(number != number, fallback, value))
+def _range(low: float, high: float, digits: int = 10) -> str:
+    return f"[{low:.{digits}g}, {high:.{digits}g})"
 
 
 @traced()
 def derive_features(
-    bins: Memory, edges: Memory, crosses: Memory, features: Memory, terms: Memory, size: Lanes,
-    seeds: Memory, keys: Memory, numbers: Memory, slots: Memory, dense: Memory,
+    recipe: Recipe, seeds: Memory, keys: Memory, numbers: Memory, at: Lanes, rows: Lanes,
+    slots: Memory, dense: Memory, out: Lanes,
 ) -> None:  # fmt: skip
-    """From read cells to a batch. `slots` needs room for the padded rows and one more group."""
-    _derive(bins, edges, crosses, seeds, keys, numbers)
-    _pack(keys, features, terms.shape[0], size, slots)
-    _fill_linear(numbers, terms, dense)
+    """From the cells of `rows` rows at `at`, to a batch's rows at `out`, in whole groups."""
+
+    def place(key_row: Lanes) -> Lanes:
+        return key_row * keys.shape[1] + at
+
+    for column, kind, key_row, first, end in _each(recipe.bins, BIN_STEP):
+        for this_kind, code_of in CODES.items():
+            for row in steps(0, np.where(kind == this_kind, rows, 0), GROUP):
+                number = numbers.load(place(column) + row, GROUP)
+                code = np.where(
+                    number != number, NO_NUMBER, code_of(number, recipe.edges, first, end)
+                )
+                keys.store(place(key_row) + row, hash_word(code, seeds[column], kind))
+
+    for step in _each(recipe.crosses, CROSS_STEP):
+        left, right, crossed = map(place, step)
+        for row in steps(0, rows, GROUP):
+            keys.store(
+                crossed + row,
+                hash_word(keys.load(right + row, GROUP), keys.load(left + row, GROUP)),
+            )
+
+    # Eight features of eight rows are transposed at a time. A row's last eight may be short, so
+    # they go first: what they spill into the next row is then overwritten.
+    width, span = recipe.features.size, [n.astype(np.uint32) for n in (dense.shape[1], recipe.size)]
+    for back in steps(0, width, GROUP):
+        feature = (width - 1 & -GROUP) - back
+        sources = [place(recipe.features[np.minimum(feature + i, width - 1)]) for i in range(GROUP)]
+        for row in steps(0, rows, GROUP):
+            groups = [slot_of(keys.load(source + row, GROUP), *span) for source in sources]
+            square = np.concatenate([group.astype(np.int32) for group in groups])
+            for line in range(0, GROUP * GROUP, 16):  # this step's share of the next tile
+                slots.prefetch((out + TILE) * width + back * TILE + row * GROUP + line)
+            for index in range(GROUP):
+                slots.store((out + row + index) * width + feature, square[index::GROUP])
+
+    term = Total(out * 0)
+    for column, center, scale, limit, fallback in _each(recipe.terms, LINEAR_STEP):
+        for row in steps(0, rows):
+            number = numbers[place(column.astype(np.int64)) + row]
+            value = np.maximum(np.minimum((number - center) * scale, limit), -limit)
+            value = np.where(number != number, fallback, np.where(scale == 0, 0.0, value))
+            dense.store((out + row) * dense.shape[1] + term.get(), value)
+        term.add(1)
 
 
-@kernel
-def make_features(*arguments: Any) -> None:
-    derive_features(*arguments)
+def _each(table: Memory, fields: tuple[str, ...]) -> Iterator[list[Lanes]]:
+    for start in steps(0, table.size, len(fields)):
+        yield [table[start + field] for field in range(len(fields))]

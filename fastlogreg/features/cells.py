@@ -1,12 +1,14 @@
-"""Reading cells: each gets a key, and in a column of numbers also a value.
+"""Reading cells in kernels: each gets a key, and in a column of numbers also a value.
 
-Row i of `keys` and `numbers` belongs to column i. Text that is short and plain is read many cells
-at a time; the rest, and so every special case, goes through `read_cell`.
+Short, plain cells are read many at a time. The rest, and so every special case, go through
+`read_cell`. A column is described by the addresses of its buffers, so that one kernel call can
+read all the columns of a chunk, whatever carried them.
 """
 
+from enum import IntEnum
+from typing import Any
+
 import numpy as np
-import pyarrow as pa
-from pyarrow import types
 
 from fastlogreg.features import hashing
 from fastlogreg.features.hashing import U64, hash_short, hash_span, hash_word, missing_key
@@ -20,100 +22,47 @@ from fastlogreg.features.numbers import (
     read_number,
     read_short_wholes,
 )
-from fastlogreg.jit import Lanes, Memory, helper, kernel, traced
-from fastlogreg.sources import arrays
-from fastlogreg.sources.chunk import Chunk, Spans
+from fastlogreg.jit import Lanes, Memory, Total, helper, steps, traced, when
 
+TILE = 64  # rows that are read together
 GROUP = 8
 TEXT_GROUP = 16  # two vectors' worth, so that one's multiplications overlap the other's
-TILE = 64  # rows whose text stays in the nearest cache while each column passes over them
 SPACE = ord(" ")
-FIELD, COLUMN, MODE = range(3)  # the parts of a plan's row
+SPANS, CODES, INT32, INT64, FLOAT64 = range(5)
+TYPED = {INT32: np.int32, INT64: np.int64, FLOAT64: np.float64}
 
 
-class Cells:
-    """Keys and values of some columns, with spare rows for features derived from them."""
+class Source(IntEnum):
+    """The fields that describe a column. Each buffer is an address and then a length."""
 
-    def __init__(self, rows: int, seeds: np.ndarray, spare: int = 0) -> None:
-        self.rows, self.seeds = rows, seeds
-        padded = (rows + GROUP - 1) // GROUP * GROUP
-        self.keys = np.empty((len(seeds) + spare, padded), U64)
-        self.numbers = np.empty((len(seeds), padded))
-
-    def read(self, chunk: Chunk, modes: dict[int, int]) -> None:
-        """Read the chunk's columns that have a mode."""
-        plan = []
-        for column, mode in modes.items():
-            if isinstance(cells := chunk.cells[column], int):
-                plan.append((cells, column, mode))
-            else:
-                self.read_array(cells, column, mode, chunk.point)
-        if plan and chunk.spans:
-            self._read_spans(chunk.spans, plan)
-
-    def read_array(self, array: pa.Array, column: int, mode: int, point: int = POINT) -> None:
-        kind, seed = array.type, self.seeds[column : column + 1]
-        outputs = arrays.validity(array) if kind != pa.null() else None, seed, column
-        if kind == pa.null():
-            self.keys[column], self.numbers[column] = missing_key(seed), np.nan
-        elif types.is_dictionary(kind) and 0 < len(array.dictionary) <= 2 * len(array):
-            entries = cells_of(array.dictionary, seed, mode)
-            codes = arrays.frozen(arrays.values(array.indices).astype(np.int32, copy=False))
-            numbers = entries.numbers[0, : 0 if mode == TEXT else None]
-            look_up(codes, entries.keys[0], numbers, *outputs, self.keys, self.numbers)
-        elif types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType):
-            self.read_array(arrays.decoded(array), column, mode, point)
-        elif mode != TEXT and (values := _plain_numbers(array)) is not None:
-            read_typed(values, *outputs, self.keys, self.numbers)
-        else:
-            text = arrays.as_text(array)
-            self._read_spans(Spans.of(text, point), [(0, column, mode)])
-            if text.null_count:
-                clear_nulls(arrays.validity(text), seed, column, self.keys, self.numbers)
-
-    def is_missing(self, column: int) -> np.ndarray:
-        return self.keys[column, : self.rows] == missing_key(self.seeds[column : column + 1])
-
-    def is_text(self, column: int) -> np.ndarray:
-        return np.isnan(self.numbers[column, : self.rows]) & ~self.is_missing(column)
-
-    def _read_spans(self, spans: Spans, plan: list[tuple[int, int, int]]) -> None:
-        read_spans(*spans, self.rows, np.array(plan), self.seeds, self.keys, self.numbers)
+    KIND = 0
+    COLUMN = 1  # its row in `keys` and `numbers`
+    MODE = 2
+    VALID = 3  # a bit for each row; none if no row is null
+    VALUES = 5  # typed values, dictionary codes, or the bounds of spans
+    FIRST = 7  # the bytes of spans, or the keys of a dictionary
+    SECOND = 9  # the numbers of a dictionary
+    FIELD = 11  # the rest are as in `Spans`
+    STRIDE = 12
+    GAP = 13
+    POINT = 14
 
 
-def cells_of(array: pa.Array, seed: np.ndarray, mode: int, point: int = POINT) -> Cells:
-    cells = Cells(len(array), seed)
-    cells.read_array(array, 0, mode, point)
-    return cells
-
-
-def _plain_numbers(array: pa.Array) -> np.ndarray | None:
-    """The values as int64, int32 or float64, if one of those holds them."""
-    kind = array.type
-    if not (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
-        return None
-    values = arrays.values(array)
-    if values.dtype == U64 and values.max(initial=0) >= 2**63:
-        return None
-    wide = np.float64 if values.dtype.kind == "f" else np.int64
-    return arrays.frozen(values.astype(np.int32 if values.dtype == np.int32 else wide, copy=False))
+SOURCE_FIELDS = Source.POINT + 1
 
 
 @helper
 def read_cell(
     data: np.ndarray, start: int, end: int, point: int, mode: int, seed: int
 ) -> tuple[int, float]:
-    while start < end and data[start] <= SPACE:
+    while start < end and data[U64(start)] <= SPACE:
         start += 1
-    while start < end and data[end - 1] <= SPACE:
+    while start < end and data[U64(end - 1)] <= SPACE:
         end -= 1
     if mode != TEXT and start < end:
         return read_number(data, start, end, point, mode, seed)
-    if (
-        end - start > 2
-        and data[end - 1] == ZERO
-        and (data[end - 2] == POINT or data[end - 2] == point)
-    ):
+    mark = data[U64(end - 2)] if end - start > 2 else 0
+    if ((mark == POINT) | (mark == point)) and data[end - 1] == ZERO:
         at = start + (data[start] == MINUS)
         while ZERO <= data[at] <= ZERO + 9:
             at += 1
@@ -122,135 +71,109 @@ def read_cell(
     return hash_span(data, start, end, seed), np.nan
 
 
-def _short_cells(
-    data: Memory, bounds: Memory, cell: Lanes, stride: Lanes, gap: Lanes
-) -> tuple[Lanes, Lanes]:
-    """The first eight bytes of some cells in a column, zero past each cell's end; and the sizes."""
-    places = [cell + stride * index for index in range(TEXT_GROUP)]
-    pairs = bounds.gather(places, 2).view(U64)
-    size = (pairs >> 32) - (pairs & 0xFFFFFFFF) - gap
-    word = data.gather([bounds[place] for place in places], 8).view(U64)
-    return np.where(size < 8, word & (1 << (8 * size & 63)) - 1, word), size
+class Reader:
+    """Emits the reading of `count` rows of one column, from `row` on, to the place `out`."""
+
+    def __init__(
+        self, sources: Memory, at: Lanes, seeds: Memory, keys: Memory, numbers: Memory, row: Lanes,
+        count: Lanes, out: Lanes,
+    ) -> None:  # fmt: skip
+        self.fields = [sources[at * SOURCE_FIELDS + field] for field in range(SOURCE_FIELDS)]
+        self.keys, self.numbers, self.row, self.count = keys, numbers, row, count
+        self.seed = seeds[self.fields[Source.COLUMN]]
+        self.out = self.fields[Source.COLUMN] * keys.shape[1] + out
+
+    def buffer(self, field: Source, dtype: type) -> Memory:
+        return self.keys.elsewhere(self.fields[field], self.fields[field + 1], dtype)
+
+    def read_spans(self) -> Lanes:
+        """Returns a mask of the rows, at most 64, that are left for `read_cell`."""
+        data, bounds = self.buffer(Source.FIRST, np.uint8), self.buffer(Source.VALUES, np.uint32)
+        field, stride, gap = self.fields[Source.FIELD : Source.POINT]
+        # Each field fetches its share of the tiles to come, which no processor would foresee.
+        ahead = (self.row + TILE) * stride + field * TILE
+        for index in range(0, TILE, 16):
+            bounds.prefetch(ahead + TILE * stride + index)
+        first, end = (bounds[np.minimum(ahead + i, bounds.size - 1)] for i in (0, TILE))
+        for at in steps(first, end, 64):
+            data.prefetch(at)
+        # Whole groups only, and none whose last load of eight bytes would pass the end.
+        whole = self.count & -TEXT_GROUP
+        last = bounds[np.maximum(self.row + whole - 1, 0) * stride + field]
+        whole = np.where(data.size - last >= 8, whole, 0)
+        left = Total(np.where(whole < self.count, (2 << self.count - 1) - (1 << whole), 0))
+        is_text = self.fields[Source.MODE] == TEXT
+        for wanted, read in (is_text, self._texts), (~is_text, self._wholes):
+            for index in steps(0, np.where(wanted, whole, 0), TEXT_GROUP):
+                places = [(self.row + index + i) * stride + field for i in range(TEXT_GROUP)]
+                pairs = bounds.gather(places, 2).view(U64)
+                size = (pairs >> 32) - (pairs & 0xFFFFFFFF) - gap
+                word = data.gather([bounds[place] for place in places], 8).view(U64)
+                word = np.where(size < 8, word & (1 << (8 * size & 63)) - 1, word)
+                is_plain = read(word, size, index)
+                left.add(((size > 8) | (size > 0) & ~is_plain).bits() << index)
+        return left.get()
+
+    def _texts(self, word: Lanes, size: Lanes, index: Lanes) -> Lanes:
+        self.keys.store(self.out + index, hash_short(word, size, self.seed))
+        ending = word << (64 - 8 * size & 63) >> 48
+        point_zero = (ending | 2) == POINT | ZERO << 8  # a comma is a point less 2
+        return ((word & 255) > SPACE) & (ending >> 8 > SPACE) & ~point_zero
+
+    def _wholes(self, word: Lanes, size: Lanes, index: Lanes) -> Lanes:
+        value, is_short_whole = read_short_wholes(word, size)
+        self._store(index, size > 0, *self._of_numbers(value.astype(np.int32)))
+        return is_short_whole
+
+    def read_others(self) -> None:
+        """Read a column that is not text; and of any column, make the nulls missing."""
+        kind = self.fields[Source.KIND]
+        for own, dtype in TYPED.items():
+            values = self.buffer(Source.VALUES, dtype)
+            for index in steps(0, np.where(kind == own, self.count, 0), GROUP):
+                group = values.load_some(self.row + index, GROUP, self.count - index)
+                self._store(index, self._present(index), *self._of_numbers(group))
+        codes, keys = self.buffer(Source.VALUES, np.uint32), self.buffer(Source.FIRST, U64)
+        numbers = self.buffer(Source.SECOND, np.float64)
+        for out, entries in (self.keys, keys), (self.numbers, numbers):
+            for index in steps(0, np.where((kind == CODES) & (entries.size > 0), self.count, 0)):
+                # The code under a null is arbitrary.
+                out.store(
+                    self.out + index, entries[np.minimum(entries.size - 1, codes[self.row + index])]
+                )
+        with when((kind <= CODES) & (self.fields[Source.VALID + 1] > 0)):
+            for index in steps(0, self.count, GROUP):
+                read = (each.load(self.out + index, GROUP) for each in (self.keys, self.numbers))
+                self._store(index, self._present(index), *read)
+
+    def _of_numbers(self, values: Lanes) -> tuple[Lanes, Lanes]:
+        if values.dtype.kind == "f":
+            values = canonical(values)
+            return float_key(values, self.seed), values
+        key = hash_word(values.astype(np.int64).view(U64), self.seed, hashing.WHOLE)
+        return key, values.astype(np.float64)
+
+    def _present(self, index: Lanes) -> Lanes:
+        valid, row = self.buffer(Source.VALID, np.uint8), self.row + index
+        with_nulls = Total(valid.zeros(1).astype(np.uint32) + 255)
+        with when(valid.size > 0):
+            low, high = (
+                valid[np.minimum((row >> 3) + i, valid.size - 1)].astype(np.uint32) for i in (0, 1)
+            )
+            with_nulls.set((low | high << 8) >> (row & 7))
+        bits = with_nulls.get()
+        return (bits.constant([1 << bit for bit in range(GROUP)]) & bits) != 0
+
+    def _store(self, index: Lanes, present: Lanes, keys: Lanes, numbers: Lanes) -> None:
+        self.keys.store(self.out + index, np.where(present, keys, missing_key(self.seed)))
+        self.numbers.store(self.out + index, np.where(present, numbers, np.nan))
 
 
-@traced(np.int64)
-def _read_texts(
-    data: Memory, bounds: Memory, cell: Lanes, stride: Lanes, gap: Lanes, seed: Lanes,
-    keys: Memory, out: Lanes,
-) -> Lanes:  # fmt: skip
-    """Read a group of cells of text. Returns the mask of those that need `read_cell`."""
-    word, size = _short_cells(data, bounds, cell, stride, gap)
-    keys.store(out, hash_short(word, size, seed.tile(TEXT_GROUP)))
-    ending = word << (64 - 8 * size & 63) >> 48
-    spaced = ((word & 255) <= SPACE) | (ending >> 8 <= SPACE)
-    point_zero = (ending | 2) == POINT | ZERO << 8  # a comma is a point less 2
-    return ((size > 8) | (size > 0) & (spaced | point_zero)).bits()
-
-
-@traced(np.int64)
-def _read_wholes(
-    data: Memory, bounds: Memory, cell: Lanes, stride: Lanes, gap: Lanes, seed: Lanes,
-    keys: Memory, numbers: Memory, out: Lanes,
-) -> Lanes:  # fmt: skip
-    """Read a group of cells of whole numbers. Returns the mask of those that need `read_cell`."""
-    word, size = _short_cells(data, bounds, cell, stride, gap)
-    value, is_short_whole = read_short_wholes(word, size)
-    _store_numbers(value.astype(np.int32), size > 0, seed, keys, numbers, out)
-    return ((size > 8) | (size > 0) & ~is_short_whole).bits()
-
-
-def _store_numbers(
-    values: Lanes, present: Lanes, seed: Lanes, keys: Memory, numbers: Memory, out: Lanes
-) -> None:
-    if values.dtype.kind == "f":
-        values = canonical(values)
-        key = float_key(values, seed.tile(len(values)))
-    else:
-        key = hash_word(values.astype(np.int64).view(U64), seed, hashing.WHOLE)
-    keys.store(out, np.where(present, key, missing_key(seed)))
-    numbers.store(out, np.where(present, values.astype(np.float64), np.nan))
-
-
-@kernel
-def read_spans(
-    data: np.ndarray, bounds: np.ndarray, stride: int, gap: int, point: int, rows: int,
-    plan: np.ndarray, seeds: np.ndarray, keys: np.ndarray, numbers: np.ndarray,
-) -> None:  # fmt: skip
-    for tile in range(0, rows, TILE):
-        for step in range(len(plan)):
-            field, column, mode = plan[step, FIELD], plan[step, COLUMN], plan[step, MODE]
-            seed = seeds[column]
-            for row in range(tile, min(tile + TILE, rows), TEXT_GROUP):
-                cell, out = row * stride + field, column * keys.shape[1] + row
-                if row + TEXT_GROUP > rows or bounds[cell + (TEXT_GROUP - 1) * stride] + 8 > len(data):
-                    left = (1 << min(rows - row, TEXT_GROUP)) - 1
-                elif mode == TEXT:
-                    left = _read_texts(data, bounds, cell, stride, gap, seed, keys, out)
-                else:
-                    left = _read_wholes(data, bounds, cell, stride, gap, seed, keys, numbers, out)
-                while left:
-                    if left & 1:
-                        start, end = np.int64(bounds[cell]), bounds[cell + 1] - gap
-                        key, number = read_cell(data, start, end, point, mode, seed)
-                        keys[column, row], numbers[column, row] = key, number
-                    left, row, cell = left >> 1, row + 1, cell + stride
-
-
-def _present(valid: Memory, row: Lanes) -> Lanes:
-    byte = valid.load_some(row >> 3, 1, valid.size, 255)
-    return (byte.constant([1 << bit for bit in range(GROUP)]) & byte) != 0
+@traced(U64)
+def read_plain_spans(*arguments: Any) -> Lanes:
+    return Reader(*arguments).read_spans()
 
 
 @traced()
-def _read_typed_group(
-    values: Memory,
-    valid: Memory,
-    seed: Lanes,
-    row: Lanes,
-    keys: Memory,
-    numbers: Memory,
-    out: Lanes,
-) -> None:
-    group = values.load_some(row, GROUP, values.size - row)
-    _store_numbers(group, _present(valid, row), seed, keys, numbers, out)
-
-
-@kernel
-def read_typed(
-    values: np.ndarray, valid: np.ndarray, seed: np.ndarray, column: int,
-    keys: np.ndarray, numbers: np.ndarray,
-) -> None:  # fmt: skip
-    for row in range(0, len(values), GROUP):
-        _read_typed_group(values, valid, seed[0], row, keys, numbers, column * keys.shape[1] + row)
-
-
-@traced()
-def _clear_group(
-    valid: Memory, seed: Lanes, row: Lanes, keys: Memory, numbers: Memory, out: Lanes
-) -> None:
-    present = _present(valid, row)
-    keys.store(out, np.where(present, keys.load(out, GROUP), missing_key(seed)))
-    numbers.store(out, np.where(present, numbers.load(out, GROUP), np.nan))
-
-
-@kernel
-def clear_nulls(
-    valid: np.ndarray, seed: np.ndarray, column: int, keys: np.ndarray, numbers: np.ndarray
-) -> None:
-    for row in range(0, keys.shape[1], GROUP):
-        _clear_group(valid, seed[0], row, keys, numbers, column * keys.shape[1] + row)
-
-
-@kernel
-def look_up(
-    codes: np.ndarray, entry_keys: np.ndarray, entry_numbers: np.ndarray, valid: np.ndarray,
-    seed: np.ndarray, column: int, keys: np.ndarray, numbers: np.ndarray,
-) -> None:  # fmt: skip
-    """Give each row its dictionary entry. The code under a null is arbitrary, hence the clamp."""
-    last = U64(len(entry_keys) - 1)
-    for row in range(len(codes)):
-        keys[column, row] = entry_keys[min(U64(codes[row]), last)]
-    for row in range(len(codes) if len(entry_numbers) else 0):
-        numbers[column, row] = entry_numbers[min(U64(codes[row]), last)]
-    for row in range(0, len(codes) if len(valid) else 0, GROUP):
-        _clear_group(valid, seed[0], row, keys, numbers, column * keys.shape[1] + row)
+def read_others(*arguments: Any) -> None:
+    Reader(*arguments).read_others()

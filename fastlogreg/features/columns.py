@@ -42,7 +42,7 @@ class Column:
     role: str
     repeats: bool = True  # most values come more than once
     filled: bool = True  # most cells hold a value
-    largest: float = 0.0
+    largest: float = 0.0  # magnitude, rounded down to a power of two
     trend: bool = False  # gets a standardised linear term beside its bins
     center: float = 0.0
     spread: float = 1.0

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import numbers
-from fastlogreg.features.cells import Cells, cells_of
 from fastlogreg.features.hashing import U64
+from fastlogreg.features.reading import Cells, cells_of
 from fastlogreg.sources import arrays
 from fastlogreg.sources.chunk import Chunk
 from fastlogreg.sources.frames import cell_text

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fastlogreg.features.cells import cells_of
 from fastlogreg.features.hashing import missing_key
 from fastlogreg.features.numbers import TEXT
+from fastlogreg.features.reading import cells_of
 from fastlogreg.sources import arrays
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastlogreg.features import hashing
 from fastlogreg.features.hashing import U64, hash_span, hash_word, load_word, missing_key
-from fastlogreg.jit import Lanes, Value, helper, traced
+from fastlogreg.jit import Value, helper, traced
 
 # How a column's cells are read. Each mode after TEXT reads more of them as numbers.
 TEXT, NUMBER, PADDED_NUMBER, FLAG = range(4)
@@ -33,7 +33,8 @@ def is_whole(number: Value) -> Value:
 @traced(np.float64)
 def canonical(number: Value) -> Value:
     """A float as it counts: exact if whole, else rounded. Adding zero makes -0 plain."""
-    return np.where(is_whole(number) | (number != number), number, rounded(number)) + 0.0
+    number = np.where(is_whole(number) | (number != number), number, rounded(number))
+    return number + 0.0
 
 
 @traced(U64)
@@ -62,7 +63,7 @@ def _join_digits(word: Value) -> Value:
 ZEROS = 0x3030303030303030
 
 
-def read_short_wholes(word: Lanes, size: Lanes) -> tuple[Lanes, Lanes]:
+def read_short_wholes(word: Value, size: Value) -> tuple[Value, Value]:
     """Cells of up to eight bytes such as `-12` and `5.0`: their values, and which are such."""
     ending = word >> (8 * size - 16 & 63)
     size = np.where((size > 2) & (ending == POINT | ZERO << 8), size - 2, size)
@@ -75,7 +76,9 @@ def read_short_wholes(word: Lanes, size: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @helper
-def _digits(data: np.ndarray, at: int, end: int, value: int, size: float) -> tuple[int, int, float]:
+def _digits(
+    data: np.ndarray, at: int, end: int, value: Value, size: float
+) -> tuple[int, int, float]:
     """Append a run of digits to `value`, which wraps at 2^64, and to `size`, which rounds."""
     while at + 8 <= end and not _not_digits(load_word(data, at) ^ U64(ZEROS)):
         eight = _join_digits(load_word(data, at) ^ U64(ZEROS))

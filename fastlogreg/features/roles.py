@@ -12,10 +12,10 @@ from pyarrow import types
 from fastlogreg import limits
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import numbers, times
-from fastlogreg.features.cells import Cells
 from fastlogreg.features.columns import Column
-from fastlogreg.features.encoding import check_type, is_inexact, value_type
+from fastlogreg.features.encoder import check_type, is_inexact, value_type
 from fastlogreg.features.hashing import U64, missing_key
+from fastlogreg.features.reading import Cells, Reading
 from fastlogreg.options import Settings, spelled
 from fastlogreg.sources import arrays
 from fastlogreg.sources.chunk import Chunk
@@ -115,25 +115,32 @@ def take_samples(chunks: list[Chunk], names: Sequence[str], modes: dict[int, int
     seeds = np.ones(len(names), U64)
     parts = []
     for chunk in chunks:
-        cells = Cells(chunk.rows, seeds)
-        flat = {}
+        flat, nested = {}, []
         for index, name in enumerate(names):
             array = chunk.cells[index]
             if isinstance(array, int) or not types.is_nested(value_type(array.type)):
                 flat[index] = modes.get(index, numbers.NUMBER)
             else:
                 check_type(chunk, index, name, is_list=True)
-                cells.keys[index], cells.numbers[index] = 0, np.nan
-        cells.read(chunk, flat)
+                nested.append(index)
+        cells = Reading.of(chunk, flat, seeds).read()
+        cells.keys[nested], cells.numbers[nested] = 0, np.nan
         parts.append(cells)
     joined = Cells(0, seeds)
     joined.rows = sum(cells.rows for cells in parts)
     joined.keys = np.hstack([cells.keys[:, : cells.rows] for cells in parts])
     joined.numbers = np.hstack([cells.numbers[:, : cells.rows] for cells in parts])
     present = joined.keys != missing_key(seeds[:1])
-    large = (abs(joined.numbers) >= numbers.EXACT_LIMIT).any(axis=1)
+    large = abs(joined.numbers) >= numbers.EXACT_LIMIT
     return [
-        Sample(chunks, i, keys, values, present[i], bool(large[i] and is_inexact(joined, i).any()))
+        Sample(
+            chunks,
+            i,
+            keys,
+            values,
+            present[i],
+            bool(large[i].any() and is_inexact(joined, i).any()),
+        )
         for i, (keys, values) in enumerate(zip(joined.keys, joined.numbers, strict=True))
     ]
 
@@ -141,7 +148,7 @@ def take_samples(chunks: list[Chunk], names: Sequence[str], modes: dict[int, int
 def infer_column(column: Column, sample: Sample, all_trends: bool, voice: Voice) -> Column:
     """Fill in what the sample shows, and the role if it is still empty."""
     keys = np.sort(sample.keys[sample.present])
-    distinct = np.count_nonzero(keys[1:] != keys[:-1]) + bool(len(keys))
+    distinct = int(np.count_nonzero(keys[1:] != keys[:-1])) + bool(len(keys))
     column.repeats = bool(distinct <= len(keys) / 2)
     column.filled = bool(len(keys) >= len(sample.keys) / 2)
     if column.role == "text" and distinct <= 2 and _is_boolean(sample, words_only=True):
@@ -216,7 +223,7 @@ def _is_grouped(first: str, sample: Sample) -> bool:
 
 
 def _measure(column: Column, values: np.ndarray, all_trends: bool) -> None:
-    column.largest = float(abs(values).max())
+    column.largest = _power_below(float(abs(values).max()))
     # The first few values serve unless the rest disagree, so that a short first day and a long
     # one give the same encoding.
     first = values[:SCALE_ROWS]
@@ -233,8 +240,22 @@ def _measure(column: Column, values: np.ndarray, all_trends: bool) -> None:
     column.spread = max(float(core.std()) * unit, 1e-300) if varies else unit
     if column.role != "whole":
         places = np.arange(1, QUANTILES) * len(values) // QUANTILES
-        column.edges = sorted(set(values[places].tolist()) - {values[0]})
+        column.edges = _round_edges(values, places)
     # Logarithmic bins resolve a long-tailed count well, but not an age or a year.
     narrow = abs(values[len(values) // 2]) > column.spread * 0.75 or values[len(values) // 4] < -1
     wanted = column.role == "real" or (column.role == "whole" and (narrow or all_trends))
     column.trend = bool(wanted and varies)
+
+
+def _power_below(size: float) -> float:
+    return 2.0 ** math.floor(math.log2(size)) if size else 0.0
+
+
+def _round_edges(values: np.ndarray, places: np.ndarray) -> list[float]:
+    """Round numbers near the quantiles, which read well and give away no row's own value."""
+    quantiles = sorted({values[0], *values[places]})
+    edges = []
+    for below, quantile in itertools.pairwise(map(float, quantiles)):
+        digits = -math.floor(math.log10((quantile / 2 - below / 2) or abs(quantile)) - 0.3)
+        edges.append(float(numbers.canonical(np.array([round(quantile, digits)]))[0]))
+    return sorted(set(edges))

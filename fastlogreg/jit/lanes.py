@@ -15,6 +15,7 @@ from numba.core import cgutils
 from fastlogreg.jit import elementary
 
 Value = Any  # `Lanes` in a kernel; an array or a number outside
+Untyped: Any = object  # NumPy takes lanes wherever it takes arrays, which its stubs cannot say
 INDEX = ir.IntType(32)
 
 
@@ -43,7 +44,7 @@ def _comparison(symbol: str) -> Callable:
     return method
 
 
-class Lanes:
+class Lanes(Untyped):
     """A short vector. The narrower side of an operation is tiled, and takes the wider's dtype."""
 
     def __init__(self, builder: ir.IRBuilder, value: ir.Value, dtype: Any) -> None:
@@ -72,7 +73,7 @@ class Lanes:
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     __eq__, __ne__ = map(_comparison, ("==", "!="))
 
-    def __neg__(self) -> "Lanes":
+    def __neg__(self) -> Value:
         return self.like(self.builder.fneg(self.value)) if self.dtype.kind == "f" else 0 - self
 
     def __invert__(self) -> "Lanes":
@@ -81,7 +82,7 @@ class Lanes:
     def __abs__(self) -> "Lanes":
         return self.call("fabs")
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Value) -> "Lanes":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Value) -> Value:
         name = ufunc.__name__
         if name in ("maximum", "minimum"):
             # One instruction on any processor. Unlike NumPy's, it passes on only a NaN in `left`.
@@ -122,7 +123,7 @@ class Lanes:
     def repeat(self, times: int) -> "Lanes":
         return self if times == 1 else self[(i // times for i in range(len(self) * times))]
 
-    def astype(self, dtype: Any) -> "Lanes":
+    def astype(self, dtype: Any) -> Value:
         old, new = self.dtype, np.dtype(dtype)
         if old == new:
             return self

@@ -4,6 +4,7 @@ A `traced` function runs once, while its caller compiles. It sees numbers as `La
 `Memory`, so its own `if` and `for` cost nothing at run time; `steps` and `when` stay.
 """
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -13,14 +14,15 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils, config
 from numba.core.typing import templates
-from numba.extending import lower_builtin
+from numba.extending import intrinsic, lower_builtin
+from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
 
 from fastlogreg.jit.lanes import INDEX, Lanes, Value, call_llvm, element_type, mangled
 
 
 def traced(returns: Any = None) -> Callable[[Callable[..., Any]], Any]:
-    """Let kernels call a function written in lanes. It returns one number of a dtype, or nothing."""
+    """Let kernels call a function written in lanes. It returns a number of a dtype, or nothing."""
     result_type = types.none if returns is None else from_dtype(np.dtype(returns))
 
     def register(function: Callable[..., Any]) -> Any:
@@ -52,7 +54,7 @@ def _wrap_all(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> I
             yield None if kind == types.none else Lanes(builder, value, as_dtype(kind))
 
 
-def steps(start: Value, stop: Lanes, step: int = 1) -> Iterator[Lanes]:
+def steps(start: Value, stop: Value, step: int = 1) -> Iterator[Lanes]:
     """`range` at run time. Only `Total` and `Memory` carry values from one step to the next."""
     stop, start = stop.astype(np.int64).align(start)
     bounds = start.scalar(), stop.scalar(), ir.IntType(64)(step)
@@ -60,7 +62,7 @@ def steps(start: Value, stop: Lanes, step: int = 1) -> Iterator[Lanes]:
         yield stop.like(index)
 
 
-def when(condition: Lanes) -> AbstractContextManager[Any]:
+def when(condition: Value) -> AbstractContextManager[Any]:
     """`if` at run time."""
     return condition.builder.if_then(condition.scalar())
 
@@ -68,14 +70,14 @@ def when(condition: Lanes) -> AbstractContextManager[Any]:
 class Total:
     """A variable that outlives `steps`; most often a sum."""
 
-    def __init__(self, start: Lanes) -> None:
+    def __init__(self, start: Value) -> None:
         self.start = start
         self.cell = cgutils.alloca_once_value(start.builder, start.value)
 
-    def add(self, lanes: Lanes) -> None:
+    def add(self, lanes: Value) -> None:
         self.set(self.get() + lanes)
 
-    def set(self, lanes: Lanes) -> None:
+    def set(self, lanes: Value) -> None:
         self.start.builder.store(lanes.value, self.cell)
 
     def get(self) -> Lanes:
@@ -95,14 +97,21 @@ class Memory:
         sizes = cgutils.unpack_tuple(builder, array.shape)
         self.shape = [Lanes(builder, size, np.int64) for size in sizes]
 
-    def __getitem__(self, at: Value) -> Lanes:
+    def elsewhere(self, address: Lanes, size: Lanes, dtype: type) -> "Memory":
+        """Memory known only by its address, which the kernel's caller keeps alive."""
+        other = copy.copy(self)
+        other.dtype, other.size, other.shape = np.dtype(dtype), size, [size]
+        other.data = self.builder.inttoptr(address.scalar(), element_type(other.dtype).as_pointer())
+        return other
+
+    def __getitem__(self, at: Value) -> Value:
         return self.load(at, 1)
 
     def load(self, at: Value, width: int) -> Lanes:
         pointer = self._pointer(at, width, width)
         return self.size.like(self.builder.load(pointer, align=self.dtype.itemsize), self.dtype)
 
-    def load_some(self, at: Value, width: int, count: Lanes, fill: Value = 0) -> Lanes:
+    def load_some(self, at: Value, width: int, count: Value, fill: Value = 0) -> Lanes:
         """Load up to `count` elements; the other lanes hold `fill` and touch no memory."""
         zeros = self.zeros(width)
         pointer = self._pointer(at, width, np.minimum(count, width))
@@ -110,15 +119,15 @@ class Memory:
         arguments = pointer, INDEX(1), self.first(count, width).value, zeros.align(fill)[1].value
         return zeros.like(call_llvm(self.builder, name, zeros.value.type, *arguments))
 
-    def store(self, at: Value, lanes: Lanes) -> None:
+    def store(self, at: Value, lanes: Value) -> None:
         pointer = self._pointer(at, len(lanes), len(lanes))
         self.builder.store(lanes.astype(self.dtype).value, pointer, align=self.dtype.itemsize)
 
-    def gather(self, places: Sequence[Value], width: int = 1) -> Lanes:
-        """`width` elements from each place. Plain loads beat the processors' gather instructions."""
+    def gather(self, places: Sequence[Value], width: int = 1) -> Value:
+        """`width` elements from each place. Plain loads beat the gather instructions."""
         return np.concatenate([self._whole(self.load(at, width)) for at in places]).view(self.dtype)
 
-    def scatter(self, places: Sequence[Value], lanes: Lanes) -> None:
+    def scatter(self, places: Sequence[Value], lanes: Value) -> None:
         """Store to each place in turn, last first."""
         width = len(lanes) // len(places)
         whole = width * self.dtype.itemsize == 8 and lanes.dtype == self.dtype
@@ -129,11 +138,11 @@ class Memory:
                 self.store(at, lanes[index * width : (index + 1) * width])
 
     def prefetch(self, at: Value) -> None:
-        """Start to fetch an element that will soon be written. Any position is safe."""
+        """Start to fetch an element that will soon be used. Any position is safe."""
         pointer = self.builder.gep(self.data, [self.size.align(at)[1].scalar()])
         pointer = self.builder.bitcast(pointer, cgutils.voidptr_t)
-        write, keep, data = INDEX(1), INDEX(3), INDEX(1)
-        call_llvm(self.builder, "llvm.prefetch.p0", ir.VoidType(), pointer, write, keep, data)
+        read, keep, data = INDEX(0), INDEX(3), INDEX(1)
+        call_llvm(self.builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep, data)
 
     def zeros(self, width: int) -> Lanes:
         return self.size.like(ir.VectorType(element_type(self.dtype), width)(None), self.dtype)
@@ -158,3 +167,22 @@ class Memory:
                 self.context.call_conv.return_user_exc(self.builder, IndexError, ("out of bounds",))
         vector = ir.VectorType(element_type(self.dtype), width)
         return self.builder.bitcast(self.builder.gep(self.data, [at.scalar()]), vector.as_pointer())
+
+
+@intrinsic
+def array_at(typing_context: Any, address: Any, size: Any, like: Any) -> Any:
+    """`Memory.elsewhere` for plain kernels: `size` elements of the type of `like`."""
+    kind = types.Array(like, 1, "C", readonly=True)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        step = context.get_constant(types.intp, like.bitwidth // 8)
+        data = builder.inttoptr(values[0], array.data.type)
+        return populate_array(array, data, [values[1]], [step], step, None)._getvalue()
+
+    return kind(types.int64, types.int64, like), generate
+
+
+@traced(np.int64)
+def lowest_bit(mask: Lanes) -> Lanes:
+    return mask.trailing_zeros()

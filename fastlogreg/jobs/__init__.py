@@ -1,1 +1,1 @@
-"""The whole jobs, from a source to a result. The estimators and the command line only call these."""
+"""The whole jobs, from a source to a result. The two faces only call these."""

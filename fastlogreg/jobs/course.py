@@ -92,9 +92,11 @@ class Course:
         if not done:
             is_counted = feed.held and self.epochs > 1 and not self.panel.design.upfront
             self.panel.begin_epoch(record.rows + feed.rows if is_counted else None)
-        exam = encoding and Exam(encoding)
+        exam = Exam(encoding) if encoding else None
+        start = end = -1
         while True:
-            start, end = next_exam(record.rows + done)
+            if start < record.rows + done:
+                start, end = next_exam(record.rows + done)
             reading = (len(place["levels"]) + 1) * self.interval if self.interval else math.inf
             is_due = start == record.rows + done
             if is_due and exam:

@@ -10,9 +10,9 @@ from fastlogreg import limits
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import matrices, numbers
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.cells import cells_of
-from fastlogreg.features.encoding import check_type
+from fastlogreg.features.encoder import check_type
 from fastlogreg.features.labels import SEED, Classes
+from fastlogreg.features.reading import cells_of
 from fastlogreg.features.spelling import spell
 from fastlogreg.jobs.examples import Data, Examples, Labelled, labelled_matrix, targets_of
 from fastlogreg.jobs.reading import open_table
@@ -46,7 +46,7 @@ class Evaluation:
         return self.metrics.result() | {"by": self.by, "slices": slices}
 
 
-def overridden(schema: Schema, positive: Any = None, **columns: str | None) -> Schema:
+def overridden(schema: Schema, positive: Any = None, **columns: Any) -> Schema:
     """The schema for a file with its own labels, weights or impressions. Its classes are a copy."""
     classes = replace(schema.classes, negatives=list(schema.classes.negatives))
     classes = classes if positive is None else Classes.starting_with(positive)
@@ -123,8 +123,7 @@ def _slices(labelled: Labelled, by: str, names: dict[int, str]) -> tuple[list[st
     """The values of the last column, and each row's place among them. `names` knows them by key."""
     chunk = labelled.chunk
     index = len(chunk.cells) - 1
-    if not isinstance(chunk.cells[index], int):
-        check_type(chunk, index, by, is_list=False)
+    check_type(chunk, index, by, is_list=False)
     rows = np.arange(chunk.rows) if labelled.used is None else np.flatnonzero(labelled.used)
     keys = cells_of(chunk.column(index), SEED, numbers.TEXT).keys[0, rows]
     distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)

@@ -11,11 +11,11 @@ import numpy as np
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import numbers
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.cells import Cells
-from fastlogreg.features.encoding import Encoded, check_type
+from fastlogreg.features.encoder import Encoded, check_type
 from fastlogreg.features.hashing import U64
 from fastlogreg.features.labels import LabelColumn
 from fastlogreg.features.matrices import matrix_batch
+from fastlogreg.features.reading import Cells, Reading
 from fastlogreg.jobs.reading import Walk, open_table
 from fastlogreg.model.model import Schema
 from fastlogreg.options import Run
@@ -105,7 +105,7 @@ class Examples:
         self, table: Table, schema: Schema, data: Data, targets: Targets, voice: Voice,
         extra: Sequence[str] = (), started: tuple[list[str], Iterator[Piece]] | None = None,
     ) -> None:  # fmt: skip
-        """`extra` columns come last in each chunk. `started` is a reading that has already begun."""
+        """`extra` columns come last in each chunk. `started` is a reading already begun."""
         assert schema.encoding is not None
         self.schema, self.encoding, self.data, self.targets = schema, schema.encoding, data, targets
         self.walk = Walk(table, voice)
@@ -144,11 +144,10 @@ class Examples:
         count = len(self.targets.names)
         own = chunk.rearranged({index: self.first_target + index for index in range(count)})
         for index, name in enumerate(self.targets.names):
-            if not isinstance(own.cells[index], int):
-                check_type(own, index, name, is_list=False)
-        cells = Cells(chunk.rows, np.ones(count, U64))
-        cells.read(own, dict.fromkeys(range(count), numbers.NUMBER))
-        return self.encoding.encode(chunk, self.places), own, cells
+            check_type(own, index, name, is_list=False)
+        modes = dict.fromkeys(range(count), numbers.NUMBER)
+        cells = Reading.of(own, modes, np.ones(count, U64)).read()
+        return Encoded(self.encoding, chunk, self.places), own, cells
 
     def _label(self, source: Chunk, encoded: Encoded, chunk: Chunk, cells: Cells) -> Labelled:
         batch, targets = encoded.batch, self.targets

@@ -110,7 +110,7 @@ def _peek(pieces: Iterator[Piece], rows: int) -> tuple[list[Chunk], Iterator[Pie
         chunks.append(chunk := piece())
         sampled += [chunk.head(rows)] if chunk.rows else []
         rows -= chunk.rows
-    again = (lambda chunk=chunks.pop(0): chunk for _ in range(len(chunks)))
+    again = ([chunks.pop(0)].pop for _ in range(len(chunks)))  # pieces that hold nothing once used
     return sampled, itertools.chain(again, pieces)
 
 

@@ -32,11 +32,7 @@ def open_table(source: Any, schema: Schema, run: Run, voice: Voice) -> Table:
     if schema.layout and not run.header and not run.columns:
         run = replace(run, header=False, columns=schema.layout)
     table = Table(source, Request(run, schema.encoding.names, schema.label))
-    if (
-        not table.has_header
-        and schema.label in (run.columns or ())
-        and schema.label not in table.header
-    ):
+    if schema.label and schema.label in (run.columns or ()) and schema.label not in table.header:
         voice.note(f"{table.name} is one column short, so it is read as lacking the label")
     return table
 

@@ -2,13 +2,14 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fastlogreg.errors import OptionError, quoted
 from fastlogreg.features import matrices
+from fastlogreg.features.encoder import Encoded
 from fastlogreg.jobs.reading import Walk, open_table
 from fastlogreg.jobs.watch import Watch
 from fastlogreg.jobs.writers import writer_for
@@ -28,8 +29,8 @@ def scored(
     extra: Sequence[str],
     finish: Callable[[Chunk, np.ndarray], T],
     voice: Voice,
-) -> Iterator[T]:
-    """`finish` gets each chunk, whose last columns are `extra`, and its margins: NaN for a bad row."""
+) -> Generator[T, None, None]:
+    """`finish` gets each chunk, which ends in `extra`, and its margins: NaN for a bad row."""
     encoding, weights, watch, walk = (
         model.schema.encoding,
         model.weights,
@@ -39,7 +40,7 @@ def scored(
     assert encoding is not None
 
     def score(chunk: Chunk) -> T:
-        encoded = encoding.encode(chunk)
+        encoded = Encoded(encoding, chunk)
         watch.look(encoded)
         margins = weights.margins(encoded.batch)
         margins[chunk.rejected] = np.nan

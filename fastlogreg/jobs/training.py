@@ -104,8 +104,8 @@ class Training:
             if len(plan.panel.learners[0].settings) == 1 == len(plan.panel.learners):
                 record.choices = plan.panel.learners[0].settings[0]._asdict()
             record.choices |= {"epochs": plan.epochs, "reorders": feed.reorders}
-            if line := choice_summary(settings, record.choices, bool(held_out)):
-                self.voice.note(line)
+            if chosen := choice_summary(settings, record.choices, bool(held_out)):
+                self.voice.note(chosen)
             session = Session(schema, record, plan.panel.learners[0], census, moments)
             self._train(session, plan, feed, held_out, steadies=intercept_init is None)
             self._check_classes(schema)
@@ -168,7 +168,7 @@ class Training:
             session.schema,
             session.record,
             self.run,
-            self.examples and self.examples.walk,
+            self.examples.walk if self.examples else None,
         )
         settings, offset = schema.settings, negative_offset(schema, run.negative_rate)
         files = resuming.identities(walk.table.files) if walk else []
@@ -177,7 +177,7 @@ class Training:
             raise DataError(
                 "this checkpoint is of an unfinished run on other data; give it the same files"
             )
-        record.negative_rate = run.negative_rate
+        record.negative_rate, session.threads = run.negative_rate, feed.threads
         record.choices |= {
             "shuffle": bool(feed.shuffled),
             "class_weights": list(feed.class_weights),
@@ -190,7 +190,13 @@ class Training:
         feed.again = converges
 
         course = Course(
-            session, plan.panel, feed, plan.epochs, offset, self.voice, lambda: walk and walk.share
+            session,
+            plan.panel,
+            feed,
+            plan.epochs,
+            offset,
+            self.voice,
+            lambda: walk.share if walk else None,
         )
         course.place = {"files": prints, "start": record.rows} | course.place
         is_ours = settings.learning_rate == AUTO and settings.fit_intercept and not converges

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastlogreg.errors import quoted
 from fastlogreg.features.columns import VALUE
-from fastlogreg.features.encoding import Encoded
+from fastlogreg.features.encoder import Encoded
 from fastlogreg.features.hashing import missing_key
 from fastlogreg.model.model import Model
 from fastlogreg.voice import Voice
@@ -34,21 +34,23 @@ class Watch:
 
     def look(self, encoded: Encoded) -> None:
         """Safe on any thread: suspects are only ever removed."""
-        cells = encoded.cells
-        self.rows += cells.rows
-        for index in list(self.empty):
-            if self.encoding.columns[index].role == "time":
-                gaps = np.isnan(cells.numbers[index, : cells.rows])
-            else:
-                gaps = cells.is_missing(index)
-            if not gaps.all():
+        rows = encoded.chunk.rows
+        self.rows += rows
+        if not self.empty and not self.unseen:
+            return
+        cells = encoded.detail(np.arange(0, rows, rows // SAMPLED_ROWS + 1)).cells
+        for index in self.empty.copy():
+            if (
+                not cells.is_missing(index).all()
+                or not encoded.reading.read_column(index).is_missing(0).all()
+            ):
                 self.empty.discard(index)
         suspects = self.unseen.copy()
         if not suspects or not len(self.model.slots):
             return
         tally, indices = self.model.tally, list(suspects)
         assert tally is not None
-        keys = cells.keys[indices, : cells.rows : cells.rows // SAMPLED_ROWS + 1]
+        keys = cells.keys[indices, : cells.rows]
         present = keys != missing_key(cells.seeds[indices, None])
         slots = self.encoding.slots(keys)
         places = np.minimum(

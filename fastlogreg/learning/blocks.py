@@ -67,7 +67,7 @@ class Part:
             self.stash.store(self.stashed(row, index), lanes)
         return weights * inputs
 
-    def descend(self, index: Lanes, features: int, slope: Lanes, step: Step) -> Lanes:
+    def descend(self, index: Lanes, features: int, slope: Lanes, step: Step) -> Value:
         """The new records of a block."""
         width, rows = features * self.lanes, range(CELLS + self.rule.cells)
         inputs, weights, *cells = (self.stash.load(self.stashed(row, index), width) for row in rows)
@@ -117,13 +117,18 @@ class Hashed(Part):
 
     def margins(self, values: Memory | None) -> Lanes:
         self.read_clock()
-        wide, short = Total(self.memory.zeros(self.width)), Total(self.memory.zeros(self.short * self.lanes))
+        wide, short = (
+            Total(self.memory.zeros(self.width)),
+            Total(self.memory.zeros(self.short * self.lanes)),
+        )
         for index, slots, left in self.blocks():
             at, count = self.start + index, len(slots)
             if values is None:
                 inputs = self.memory.zeros(count) + 1 if left is None else Memory.first(left, count)
             else:
-                inputs = values.load(at, count) if left is None else values.load_some(at, count, left)
+                inputs = (
+                    values.load(at, count) if left is None else values.load_some(at, count, left)
+                )
             records = self.memory.gather([slot * self.record for slot in slots], self.record)
             scale, penalty = self._scales(slots)
             shares = self.score(index, records, self.each(inputs) * scale, self.timing(penalty))

@@ -29,7 +29,7 @@ def reweighted(batch: Batch, negative: float, positive: float) -> Batch:
 
 
 class Feed:
-    """Reads the first rows at once, to see whether they are all there is and how they are ordered."""
+    """Reads the first rows at once, to see if they are all there is and how they are ordered."""
 
     def __init__(
         self, rows: Iterable[Batch] | Batch, spill: Spill, shuffle: Any = False, seed: int = 0,

@@ -31,7 +31,7 @@ def add_gradient(
     gradient: Weights,
     threads: int,
 ) -> float:
-    """Threads score the rows. One adds them up, in order, so that no sum depends on their number."""
+    """Threads score the rows. One adds them up in order, so no sum depends on their number."""
 
     def slopes(batch: Batch) -> tuple[Batch, np.ndarray, float, Weights]:
         margins, scale = weights.margins(batch) + offset, batch.row_weights()

@@ -9,7 +9,15 @@ import numpy as np
 
 from fastlogreg.features.batch import Batch
 from fastlogreg.learning import sweep
-from fastlogreg.learning.blocks import CELLS, CENTER, LINEAR_BLOCK, PENALTY, SCALE, SHORT_BLOCK, State
+from fastlogreg.learning.blocks import (
+    CELLS,
+    CENTER,
+    LINEAR_BLOCK,
+    PENALTY,
+    SCALE,
+    SHORT_BLOCK,
+    State,
+)
 from fastlogreg.learning.clock import Clock, step_of
 from fastlogreg.learning.losses import Loss
 from fastlogreg.learning.rules import Cells, Rule, Step
@@ -33,7 +41,7 @@ class Design:
     rule: Rule
     loss: Loss
     slots: int
-    dtype: type
+    dtype: Any
     frame: np.ndarray  # rows CENTER, SCALE and PENALTY; a column for each term and the intercept
     scales: np.ndarray | None = None
     gradient_unit: float = 1.0
@@ -79,10 +87,8 @@ class Learner:
         self.linear_stash = self._stash(padded, np.float64)
         self.pending = None
         if design.batch_size > 1:
-            by_slot = (
-                np.zeros(design.slots + 1, dtype) for dtype in (np.float64, np.uint8, np.int32)
-            )
-            self.pending = sweep.Pending(*by_slot, np.zeros(padded))
+            sums, listed, slots = (np.zeros(design.slots + 1, kind) for kind in ("f8", "u1", "i4"))
+            self.pending = sweep.Pending(sums, listed, slots, np.zeros(padded))
         self.spread_penalty(None)
 
     def _stash(self, features: int, dtype: Any) -> np.ndarray:
@@ -133,10 +139,14 @@ class Learner:
         task = sweep.Task(learning, float(design.batch_size), margins, ends)
         sweep.sweep_kernel(design.rule, design.loss, self.lanes)(state, rows, task, self.pending)
 
-    def touched(self) -> np.ndarray:
+    def touched(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The slots that have any state."""
-        words = self.table.reshape(-1, self.design.rule.cells * self.lanes).view(np.int64)
-        return np.flatnonzero(words[:, 0] != 0 if words.shape[1] == 1 else words.any(axis=1))
+        words = (
+            self.table[start:stop].reshape(-1, self.design.rule.cells * self.lanes).view(np.int64)
+        )
+        return start + np.flatnonzero(
+            words[:, 0] != 0 if words.shape[1] == 1 else words.any(axis=1)
+        )
 
     def step(self, lane: int, penalty: Any = 1.0) -> Step:
         return step_of(self.knobs[:, lane].tolist(), self.clock.tolist(), penalty)
@@ -192,7 +202,7 @@ class Learner:
         return bool(self.design.upfront and self.clock[Clock.CLOCK] != 1)
 
     def start_run(self) -> None:
-        """Get ready for new rows: undo the decay, and count the old rows once, not once an epoch."""
+        """Get ready for new rows: undo the decay, and count old rows once, not once an epoch."""
         if self.needs_recount:
             slots, once = self.touched(), self.design.rule.counted_once
             self._put(self.table, slots, 0, once(*self._hashed(slots, 0)[:2]))

@@ -1,5 +1,6 @@
 """Losses of a margin and a label. Each formula serves arrays and kernels alike."""
 
+from collections.abc import Hashable
 from typing import Protocol
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from fastlogreg.jit import Value
 
 
-class Loss(Protocol):
+class Loss(Hashable, Protocol):
     name: str
     most_curvature: float
 

@@ -21,12 +21,14 @@ class Runs:
         self.cut = 0.5 if is_binary else float(np.median(labels))  # amounts are high or low
         positive = labels > self.cut
         rate = (np.count_nonzero(positive) + 0.5) / (len(labels) + 1)
-        self.limits = np.ceil([SURPRISE / -math.log(chance) for chance in (1 - rate, rate)])
+        self.limits = [math.ceil(SURPRISE / -math.log(chance)) for chance in (1 - rate, rate)]
         self.label, self.length = False, 0
         changes = np.count_nonzero(positive[1:] != positive[:-1])
         expected = 2 * len(labels) * rate * (1 - rate)
         self.one_class = not changes
-        self.sorted = 0 < changes < expected * FEWEST_CHANGES or self.too_long(labels) is not None
+        self.sorted = (
+            bool(0 < changes < expected * FEWEST_CHANGES) or self.too_long(labels) is not None
+        )
         self.label, self.length = False, 0
 
     def too_long(self, labels: np.ndarray) -> int | None:
@@ -34,11 +36,12 @@ class Runs:
         positive = labels > self.cut
         changes = np.flatnonzero(np.diff(positive, prepend=self.label))
         starts = np.concatenate([[-self.length], changes])
-        kinds = (np.arange(len(starts)) + self.label) % 2
-        ends, cuts = np.append(changes, len(labels)), starts + self.limits[kinds]
-        self.label, self.length = bool(kinds[-1]), int(ends[-1] - starts[-1])
-        passed = cuts[cuts < ends]
-        return int(passed[0]) if len(passed) else None
+        lengths, first_label = np.diff(starts, append=len(labels)), self.label
+        self.label, self.length = bool(positive[-1]), int(lengths[-1])
+        for run in np.flatnonzero(lengths > min(self.limits)).tolist():
+            if lengths[run] > (limit := self.limits[(run + first_label) % 2]):
+                return int(starts[run] + limit)
+        return None
 
     def while_mixed(self, rows: RowQueue) -> Iterator[Batch]:
         """The rows up to the first run that is too long. The rest stay in the queue."""

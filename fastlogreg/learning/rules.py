@@ -5,6 +5,7 @@ works the weight out from them when a row needs it. Penalties run on one clock, 
 one for each pass over the rows, so a weight that no row touches costs nothing and misses nothing.
 """
 
+from collections.abc import Hashable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -30,7 +31,7 @@ class Step(NamedTuple):
     second_bias: Value
 
 
-class Rule(Protocol):
+class Rule(Hashable, Protocol):
     name: str
     cells: int
     usual_rate: float  # the middle of the rates that `auto` tries

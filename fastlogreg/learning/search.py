@@ -5,7 +5,7 @@ Trials run the ordinary learner, several settings side by side, on slots renumbe
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,7 +53,7 @@ class Trials:
 
     def one_pass_rate(self, l1: float, l2: float) -> float:
         """The rate with the least progressive loss, leaving out the start, when all do badly."""
-        rates = self.usual_rate * RATE_FACTORS
+        rates = _scaled(self.usual_rate, RATE_FACTORS)
         panel, start = self._panel([Knobs(rate, l1, l2) for rate in rates]), len(self.rows) // 2
         panel.learn(self.rows[:start], self.offset)
         panel.begin_epoch(None)
@@ -62,16 +62,14 @@ class Trials:
         # A rate far from the usual one must win by more than chance: a nat for each doubling.
         noise = self.design.gradient_unit * self.rate_unit
         losses = means(panel.sums()) * panel.sums()[-1] + noise * abs(np.log2(RATE_FACTORS))
-        return float(rates[losses.argmin()])
+        return rates[losses.argmin()]
 
     def candidates(self, rate: float | None, l1: float, l2: float | None) -> list[Knobs]:
-        rates = [self.usual_rate * factor for factor in TABLE_RATE_FACTORS]
-        if l2 is not None:
-            rates = list(self.usual_rate * RATE_FACTORS)
+        rates = _scaled(self.usual_rate, TABLE_RATE_FACTORS if l2 is None else RATE_FACTORS)
         unit = self.design.gradient_unit / self.rate_unit
-        penalties = [penalty * unit for penalty in TABLE_PENALTIES] if l2 is None else [l2]
+        penalties = _scaled(unit, TABLE_PENALTIES) if l2 is None else [l2]
         pairs = itertools.product([rate] if rate else rates, penalties)
-        return [Knobs(float(rate), l1, float(l2)) for rate, l2 in pairs]
+        return [Knobs(rate, l1, l2) for rate, l2 in pairs]
 
     def held_out(
         self, settings: Sequence[Knobs], epochs: int | None, shuffled: bool, seed: int
@@ -113,6 +111,11 @@ class Trials:
         first = len(losses) - 1 if last_only else 0
         epoch, setting = np.unravel_index(losses[first:].argmin(), losses[first:].shape)
         return first + int(epoch) + 1, int(setting)
+
+
+def _scaled(unit: float, factors: Iterable[float]) -> list[float]:
+    """To three digits, so that what is printed is what was used."""
+    return [float(f"{unit * factor:.3g}") for factor in factors]
 
 
 @kernel

@@ -101,7 +101,7 @@ class Spill:
         self.rows += len(batch)
 
     def _read(self, run: tuple[int, dict[str, int]], start: int, stop: int) -> Batch:
-        def read(name: str, first: int, end: int) -> np.ndarray:
+        def read(name: str, first: int, end: int) -> Any:
             assert self.file is not None
             like = getattr(self.like, name)
             part = np.empty((end - first, *like.shape[1:]), like.dtype)

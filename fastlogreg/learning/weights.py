@@ -1,11 +1,14 @@
 """Weights in the form that scores fastest, and scoring with them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fastlogreg.features.batch import Batch
 from fastlogreg.jit import Lanes, Memory, Total, kernel, steps, traced
+
+AHEAD = 512  # entries between a slot's prefetch and its use
 
 
 @dataclass
@@ -18,7 +21,7 @@ class Weights:
         margins, start = np.empty(len(batch)), 0
         for part in batch.steps():
             out = margins[start : start + len(part)]
-            score(*part.for_kernels(), self.table, self.linear, self.intercept, out)
+            score(part.for_kernels(), self.table, self.linear, self.intercept, out)
             start += len(part)
         return margins
 
@@ -42,6 +45,10 @@ def row_margin(
     split = start + (end - start & -4)
     fours, rest = Total(linear.zeros(4)), Total(linear.zeros(1))
     for entry in steps(start, split, 4):
+        for index in range(4):
+            table.prefetch(
+                slots[np.minimum(entry + AHEAD, slots.size - 4) + index].astype(np.uint32)
+            )
         fours.add(product(entry, 4))
     for entry in steps(split, end):
         rest.add(product(entry, 1))
@@ -54,21 +61,30 @@ def row_margin(
 
 @kernel
 def score(
-    starts: np.ndarray, slots: np.ndarray, values: np.ndarray | None, dense: np.ndarray,
-    table: np.ndarray, linear: np.ndarray, intercept: float, margins: np.ndarray,
-) -> None:  # fmt: skip
+    rows: tuple, table: np.ndarray, linear: np.ndarray, intercept: float, margins: np.ndarray
+) -> None:
     for row in range(len(margins)):
-        margins[row] = intercept + row_margin(starts, slots, values, dense, table, linear, row)
+        margins[row] = intercept + row_margin(*rows, table, linear, row)
+
+
+@traced()
+def _add_rows(
+    starts: Memory, slots: Memory, values: Memory | None, dense: Memory, factors: Memory,
+    table: Memory, linear: Memory,
+) -> None:  # fmt: skip
+    terms = dense.shape[1]
+    for row in steps(0, factors.size):
+        factor = factors[row]
+        for entry in steps(starts[row], starts[row + 1]):
+            slot = slots[entry].astype(np.uint32)
+            table.store(slot, table[slot] + (factor if values is None else factor * values[entry]))
+        whole = terms & -8
+        for first, end, width in (0, whole, 8), (whole, terms, 1):
+            for term in steps(first, end, width):
+                inputs = dense.load(terms * row + term, width).astype(np.float64)
+                linear.store(term, linear.load(term, width) + inputs * factor)
 
 
 @kernel
-def add_rows(
-    starts: np.ndarray, slots: np.ndarray, values: np.ndarray | None, dense: np.ndarray,
-    factors: np.ndarray, table: np.ndarray, linear: np.ndarray,
-) -> None:  # fmt: skip
-    for row in range(len(factors)):
-        factor = factors[row]
-        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            table[np.uint32(slots[entry])] += factor if values is None else factor * values[entry]
-        for term in range(len(linear)):
-            linear[term] += factor * dense[row, term]
+def add_rows(*arguments: Any) -> None:
+    _add_rows(*arguments)

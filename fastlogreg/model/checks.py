@@ -38,7 +38,7 @@ def check_model(model: Model) -> None:
     schema, encoding, slots = model.schema, model.schema.encoding, model.slots
     for record in schema, schema.classes, model.record, *(encoding.columns if encoding else ()):
         _check_fields(record)
-    labels = schema.classes.negatives + [schema.classes.positive or ["", ""]]
+    labels = [*schema.classes.negatives, schema.classes.positive or ["", ""]]
     _require(all(len(label) == 2 for label in labels), "classes")
     _require(all(len(point) == 2 for point in model.record.curve + model.record.shifts), "curve")
     size = encoding.size if encoding else schema.width

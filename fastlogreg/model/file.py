@@ -13,11 +13,12 @@ from isal.isal_zlib import crc32
 
 from fastlogreg import __version__, limits
 from fastlogreg.errors import DataError
-from fastlogreg.features.census import Names, Tally
+from fastlogreg.features.census import Tally
 from fastlogreg.features.columns import Column
 from fastlogreg.features.encoding import Encoding
 from fastlogreg.features.labels import Classes
 from fastlogreg.features.matrices import Moments
+from fastlogreg.features.names import Names
 from fastlogreg.learning.losses import LOSSES
 from fastlogreg.model.checks import check_model
 from fastlogreg.model.model import Model, Record, Schema
@@ -137,7 +138,7 @@ def _smallest(counts: np.ndarray) -> np.ndarray:
 
 
 def _arrays(model: Model) -> Iterator[tuple[str, np.ndarray]]:
-    yield "slot_gaps", _smallest(np.diff(model.slots, prepend=0))
+    yield "slot_gaps", _smallest(np.diff(model.slots, prepend=model.slots.dtype.type(0)))
     yield "hashed", model.hashed
     yield "linear", model.linear
     if tally := model.tally:

@@ -70,7 +70,7 @@ class Metrics:
         self.waiting, self.waiting_rows = [], 0
 
     def distribution(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The distinct predictions, rising, and the weight of the negatives and positives at each."""
+        """The distinct predictions, rising, and the weight of each class at each."""
         if self.bins is None:
             margins, *weights = np.hstack(self.waiting)
             margins, places = np.unique(margins, return_inverse=True)

@@ -1,17 +1,17 @@
 """Reading a model: its weights by name, its columns by importance."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from fastlogreg.errors import OptionError
 from fastlogreg.features.bins import bin_names
-from fastlogreg.features.census import NAME_BYTES
 from fastlogreg.features.columns import GAP, VALUE
-from fastlogreg.features.encoding import Encoding, Part
+from fastlogreg.features.encoding import Encoding, Feature, Part
 from fastlogreg.features.hashing import missing_key
+from fastlogreg.features.names import NAME_BYTES, Names
 from fastlogreg.features.spelling import spell
 from fastlogreg.model.model import Model
 
@@ -29,8 +29,9 @@ Row = dict[str, Any]
 class Namer:
     """Names for the parts of features."""
 
-    def __init__(self, encoding: Encoding) -> None:
-        self.encoding = encoding
+    def __init__(self, encoding: Encoding, names: Names) -> None:
+        self.encoding, self.names = encoding, names
+        self.ends = np.cumsum(names.sizes, dtype=np.int64)
         self.bins = functools.cache(self._bins)
 
     def _bins(self, column: int, kind: int) -> dict[int, str]:
@@ -38,8 +39,16 @@ class Namer:
             self.encoding.columns[column], kind, self.encoding.seeds[column : column + 1]
         )
 
-    def part(self, part: Part, key: int, text: bytes) -> str | None:
-        column, kind = part
+    def value(self, feature: Feature, entries: Iterable[int]) -> str | None:
+        """A feature's value, from its entries among the names."""
+        parts = [self._part(part, entry) for part, entry in zip(feature, entries, strict=False)]
+        return (
+            ":".join(map(str, parts)) if len(parts) == len(feature) and None not in parts else None
+        )
+
+    def _part(self, part: Part, entry: int) -> str | None:
+        (column, kind), key, end = part, int(self.names.keys[entry]), self.ends[entry]
+        text = self.names.text[end - self.names.sizes[entry] : end].tobytes()
         if kind != VALUE:
             return self.bins(column, kind).get(key)
         seed = self.encoding.seeds[column : column + 1]
@@ -97,31 +106,21 @@ def _names(model: Model, places: list[int]) -> Iterator[tuple[str | None, str | 
             column = model.slots[place] if place < split else place - split
             yield f"x{column}", "(linear)"
         return
-    namer, names = Namer(encoding), tally.names
-    ends = np.cumsum(names.sizes, dtype=np.int64)
-    named_slots = encoding.slots(names.owners)
+    namer, named_slots = Namer(encoding, tally.names), encoding.slots(tally.names.owners)
     order = np.argsort(named_slots, kind="stable")
-    firsts = np.searchsorted(named_slots[order], model.slots).tolist() if places else []
+    named_slots = named_slots[order]
     for place in places:
         if place >= split:
             yield namer.term(place - split)
         elif not tally.counts[place]:  # seen only in rows that the census passed over
             yield None, None
         else:
-            feature = encoding.features[tally.features[place]]
-            entries = order[firsts[place] : firsts[place] + len(feature)]
-            parts = [
-                namer.part(
-                    part,
-                    int(names.keys[at]),
-                    names.text[ends[at] - names.sizes[at] : ends[at]].tobytes(),
-                )
-                for part, at in zip(feature, entries, strict=False)
-                if named_slots[at] == model.slots[place]
+            feature, slot = encoding.features[tally.features[place]], np.int32(model.slots[place])
+            entries = order[
+                named_slots.searchsorted(slot) : named_slots.searchsorted(slot, "right")
             ]
-            is_named = len(parts) == len(feature) and None not in parts
-            value = ":".join(map(str, parts)) + SHARED * bool(tally.shared[place])
-            yield encoding.title(feature), value if is_named else None
+            value = namer.value(feature, entries)
+            yield encoding.title(feature), value and value + SHARED * bool(tally.shared[place])
 
 
 def phrase(row: Row) -> str:

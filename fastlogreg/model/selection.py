@@ -65,5 +65,5 @@ def _with_columns(model: Model, names: Sequence[str]) -> tuple[Encoding, np.ndar
 def _narrowed(tally: Tally, model: Model, kept: np.ndarray) -> Tally:
     assert model.schema.encoding is not None
     named = np.isin(model.schema.encoding.slots(tally.names.owners), model.slots[kept])
-    by_slot = (part[kept] for part in (tally.counts, tally.features, tally.shared))
-    return Tally(*by_slot, tally.names.select(named), tally.leads[named])  # type: ignore[call-arg]
+    by_slot = tally.counts[kept], tally.features[kept], tally.shared[kept]
+    return Tally(*by_slot, tally.names.select(named), tally.leads[named])

@@ -16,7 +16,9 @@ from fastlogreg.learning.learner import Design, Knobs, Learner
 from fastlogreg.learning.rules import RULES
 from fastlogreg.model.model import Model, Record, Schema
 from fastlogreg.model.shifts import shift_curve
+from fastlogreg.threads import in_order
 
+PIECE_SLOTS = 1 << 17
 DIVERGED = "training diverged; lower --learning-rate (learning_rate), or leave it at 'auto'"
 
 
@@ -56,6 +58,7 @@ class Session:
     census: Census | None
     moments: Moments | None
     probe: Batch | None = None  # a few of the rows learned, which are never saved
+    threads: int = 1
 
     @classmethod
     def resume(cls, model: Model) -> "Session":
@@ -80,11 +83,12 @@ class Session:
 
     def model(self) -> Model:
         learner, design = self.learner, self.learner.design
-        slots = learner.touched()
-        cells = learner.table.take(slots, axis=0)[:, :, 0]
-        hashed = learner.slot_weights(slots, cells=cells)
+        starts = range(0, max(design.slots, 1), PIECE_SLOTS)
+        pieces = list(in_order(self._used_slots, starts, self.threads))
+        slots, cells, hashed, *by_slot = map(np.concatenate, zip(*pieces, strict=True))
+        del pieces
         linear, intercept = learner.linear_weights()
-        if not all(np.isfinite(part).all() for part in (cells, hashed, linear, intercept)):
+        if not (np.isfinite(linear).all() and math.isfinite(intercept)):
             raise TrainingError(DIVERGED)
         state = {
             "cells": cells,
@@ -101,11 +105,26 @@ class Session:
             state["census"] = self.census.exactly()
             record.unfinished["census"] = [self.census.rows, int(self.census.named[0])]
         schema = replace(self.schema, classes=copy.deepcopy(self.schema.classes))
-        tally = self.census.tally(slots) if self.census else None
+        tally = self.census.tally(*by_slot) if self.census else None
         model = Model(schema, record, slots, hashed, linear, intercept, tally, self.moments, state)
         if self.probe:
             record.shifts = shift_curve(model, learner, self.probe)
         return model
+
+    def _used_slots(self, start: int) -> tuple[np.ndarray, ...]:
+        """What a model keeps of one piece of the tables."""
+        slots = self.learner.touched(start, start + PIECE_SLOTS)
+        cells = self.learner.table.take(slots, axis=0)[:, :, 0]
+        with np.errstate(all="ignore"):
+            hashed = self.learner.slot_weights(slots, cells=cells)
+        if not (np.isfinite(cells).all() and np.isfinite(hashed).all()):
+            raise TrainingError(DIVERGED)
+        return (
+            slots.astype(np.int32),
+            cells,
+            hashed,
+            *(self.census.by_slot(slots) if self.census else ()),
+        )
 
     @contextlib.contextmanager
     def undone_on_failure(self, slots: np.ndarray | None) -> Iterator[None]:

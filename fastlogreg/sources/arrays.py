@@ -15,7 +15,7 @@ OFFSETS = {
 NO_BYTES = np.frombuffer(b"", np.uint8)
 
 
-def view(buffer: pa.Buffer | None, dtype: type | np.dtype, start: int, count: int) -> np.ndarray:
+def view(buffer: pa.Buffer, dtype: type | np.dtype, start: int, count: int) -> np.ndarray:
     """Always read-only, so that one compiled kernel serves every source."""
     if not count:
         return np.frombuffer(b"", dtype)
@@ -135,7 +135,7 @@ def as_text(array: pa.Array) -> pa.Array:
         return array.cast(pa.string())
     import pyarrow.compute as pc
 
-    numbers = values(array).astype(np.float32 if array.type.byte_width < 8 else np.float64)
+    numbers = values(array).astype("f4" if array.type.byte_width < 8 else "f8")
     missing = nulls(array) | np.isnan(numbers)
     whole = (numbers == np.floor(numbers)) & (abs(numbers) < 2**53) & ~missing
     wholes = from_numpy(np.where(whole, numbers, 0).astype(np.int64), ~whole)

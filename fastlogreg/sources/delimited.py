@@ -12,7 +12,7 @@ from fastlogreg.sources.quotes import end_of_rows
 from fastlogreg.sources.request import Request
 from fastlogreg.sources.streams import open_text
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 3 << 20
 SNIFFED_BYTES = 1 << 15
 SNIFFED_LINES = 30
 TOO_LONG = f"the row is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB"

@@ -91,7 +91,8 @@ def infer_dialect(block: bytes, run: Run, expected: Sequence[str], label: str | 
     if not first[-1].strip() and (trailing or (has_header and _width(body) < len(first))):
         first = first[:-1]
     names = _names(first, has_header, run.columns, label)
-    skipped = found[separator][top][1 if has_header else 0]
+    before, through, _ = found[separator][top]
+    skipped = through if has_header else before
     preamble = "".join(itertools.islice(io.StringIO(text, newline=""), skipped))
     spaced = (row[1:] for *_, row in first_rows(separator, padded=False)[top:])
     starts = [cell.startswith(" ") for row in spaced for cell in row if cell]

@@ -57,7 +57,7 @@ def walk(data: np.ndarray, at: int, separator: int, padded: bool) -> tuple[int, 
                 unclosed = opened
         elif byte == NEWLINE:
             row_end, blanks, lines = at + 1, blanks + empty, lines + 1
-        line_end = byte == NEWLINE or byte == RETURN
+        line_end = (byte == NEWLINE) | (byte == RETURN)
         fresh = line_end or byte == separator or (fresh and padded and byte == SPACE)
         empty = byte == NEWLINE or (empty and byte == RETURN)
         at += 1

@@ -13,6 +13,7 @@ from fastlogreg.sources.dialect import Dialect
 
 NEWLINE, RETURN, QUOTE, SPACE = b'\n\r" '
 STEP = 64
+AHEAD = 2048
 BURST = 14  # ends written without a branch; the next step overwrites the spare ones
 CELLS, LINES, WRAPPERS, NON_ASCII = range(4)
 
@@ -56,6 +57,8 @@ def _find_ends(data: Memory, separator: Lanes, bounds: Memory, tally: Memory) ->
 
     whole = data.size & -STEP
     for at in steps(0, whole, STEP):
+        data.prefetch(at + AHEAD)
+        bounds.prefetch(cells.get() + AHEAD // 4)
         step(data.load(at, STEP), at)
     step(data.load_some(whole, STEP, data.size - whole, ord("x")), whole)
     for index, total in enumerate(totals):

@@ -1,0 +1,207 @@
+"""Reading a chunk's columns, a tile of rows at a time, into keys and numbers and on into slots.
+
+A tile's keys are made, used and overwritten within the nearest cache. They are kept only when
+asked for, as they are for the few rows that are sampled.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from fastlogreg.features import cells as kinds
+from fastlogreg.features.bins import NO_FEATURES, Recipe, derive_features
+from fastlogreg.features.cells import (
+    GROUP,
+    SOURCE_FIELDS,
+    TILE,
+    Source,
+    read_cell,
+    read_others,
+    read_plain_spans,
+)
+from fastlogreg.features.hashing import U64, missing_key
+from fastlogreg.features.numbers import POINT, TEXT
+from fastlogreg.jit import array_at, kernel, lowest_bit
+from fastlogreg.sources import arrays
+from fastlogreg.sources.chunk import Chunk, Spans
+
+KINDS = {np.dtype(dtype): kind for kind, dtype in kinds.TYPED.items()}
+KIND, COLUMN, MODE, VALUES, FIRST, FIELD = (
+    int(Source[name]) for name in ("KIND", "COLUMN", "MODE", "VALUES", "FIRST", "FIELD")
+)
+
+
+class Cells:
+    """Row i of `keys` and `numbers` is column i's; further rows of `keys` are derived features'."""
+
+    def __init__(
+        self, rows: int, seeds: np.ndarray, recipe: Recipe = NO_FEATURES, kept: bool = True
+    ) -> None:
+        self.rows, self.seeds = rows, seeds
+        room = ((rows if kept else TILE) // GROUP + 1) * GROUP + GROUP
+        self.keys = np.empty((len(seeds) + len(recipe.bins) + len(recipe.crosses), room), U64)
+        self.numbers = np.empty((len(seeds), room))
+        self.slots = np.empty((rows + GROUP) * len(recipe.features) + GROUP, np.int32)
+        self.dense = np.empty((rows, len(recipe.terms)))
+
+    def is_missing(self, column: int) -> np.ndarray:
+        return self.keys[column, : self.rows] == missing_key(self.seeds[column : column + 1])
+
+    def is_text(self, column: int) -> np.ndarray:
+        return np.isnan(self.numbers[column, : self.rows]) & ~self.is_missing(column)
+
+
+class Reading:
+    """Columns described for the kernel. It holds every buffer whose address it has taken."""
+
+    def __init__(self, rows: int, seeds: np.ndarray) -> None:
+        self.rows, self.seeds = rows, seeds
+        self.sources: dict[int, tuple[int, ...]] = {}
+        self.held: list[np.ndarray] = []
+
+    @classmethod
+    def of(cls, chunk: Chunk, modes: Mapping[int, int], seeds: np.ndarray) -> "Reading":
+        """The chunk's columns that have a mode."""
+        reading = cls(chunk.rows, seeds)
+        buffers = chunk.spans and reading._text_buffers(chunk.spans)
+        for column, mode in modes.items():
+            if isinstance(field := chunk.cells[column], int):
+                assert chunk.spans and buffers
+                reading.sources[column] = (
+                    kinds.SPANS,
+                    column,
+                    mode,
+                    0,
+                    0,
+                    *buffers,
+                    field,
+                    *chunk.spans[2:],
+                )
+            else:
+                reading.add(field, column, mode, chunk.point)
+        return reading
+
+    def add(self, array: pa.Array, column: int, mode: int, point: int = POINT) -> None:
+        if array.type == pa.null():
+            array = array.cast(pa.string())
+        kind, rest = array.type, (0,) * (SOURCE_FIELDS - FIELD)
+        if kind in arrays.OFFSETS:
+            spans = Spans.of(array, point)
+            source, buffers, rest = kinds.SPANS, self._text_buffers(spans), (0, *spans[2:])
+        elif types.is_dictionary(kind) and 0 < len(array.dictionary) <= 2 * len(array):
+            entries = cells_of(array.dictionary, self.seeds[column : column + 1], mode)
+            codes = arrays.values(array.indices).astype(np.int32, copy=False)
+            numbers = entries.numbers[0, : 0 if mode == TEXT else entries.rows]
+            source, buffers = (
+                kinds.CODES,
+                self._hold(codes, entries.keys[0, : entries.rows], numbers),
+            )
+        elif types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType):
+            return self.add(arrays.decoded(array), column, mode, point)
+        elif mode != TEXT and (values := _plain_numbers(array)) is not None:
+            source, buffers = KINDS[values.dtype], (*self._hold(values), 0, 0, 0, 0)
+        else:
+            return self.add(arrays.as_text(array), column, mode, point)
+        valid = self._hold(arrays.validity(array)) if array.null_count else (0, 0)
+        self.sources[column] = (source, column, mode, *valid, *buffers, *rest)
+
+    def read(
+        self, rows: np.ndarray | None = None, recipe: Recipe = NO_FEATURES, kept: bool = True
+    ) -> Cells:
+        """All the rows, or those at some rising positions."""
+        runs = np.array([[0, self.rows]]) if rows is None else _runs(rows)
+        cells = Cells(self.rows if rows is None else len(rows), self.seeds, recipe, kept)
+        sources = np.array(list(self.sources.values()), np.int64).reshape(-1, SOURCE_FIELDS)
+        read_tiles(
+            sources,
+            runs,
+            kept,
+            recipe,
+            self.seeds,
+            cells.keys,
+            cells.numbers,
+            cells.slots,
+            cells.dense,
+        )
+        return cells
+
+    def read_column(self, column: int) -> Cells:
+        """One column alone, as column 0."""
+        own = Reading(self.rows, self.seeds[column : column + 1])
+        source = self.sources[column]
+        own.sources[0] = (source[KIND], 0, *source[MODE:])
+        return own.read()
+
+    def _text_buffers(self, spans: Spans) -> tuple[int, ...]:
+        return *self._hold(spans.bounds, spans.data), 0, 0
+
+    def _hold(self, *buffers: np.ndarray) -> tuple[int, ...]:
+        self.held += buffers
+        return tuple(
+            n for buffer in buffers for n in (buffer.__array_interface__["data"][0], len(buffer))
+        )
+
+
+def cells_of(array: pa.Array, seed: np.ndarray, mode: int, point: int = POINT) -> Cells:
+    reading = Reading(len(array), seed)
+    reading.add(array, 0, mode, point)
+    return reading.read()
+
+
+def _runs(rows: np.ndarray) -> np.ndarray:
+    """Rising positions as pairs of a start and an end."""
+    breaks = np.flatnonzero(rows[1:] != rows[:-1] + 1)
+    return np.column_stack(
+        [np.append(rows[:1], rows[breaks + 1]), np.append(rows[breaks], rows[-1:]) + 1]
+    )
+
+
+def _plain_numbers(array: pa.Array) -> np.ndarray | None:
+    """The values as int32, int64 or float64, if one of those holds them."""
+    kind = array.type
+    if not (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
+        return None
+    values = arrays.values(array)
+    if values.dtype in KINDS:
+        return values
+    if values.dtype == U64 and values.max(initial=0) >= 2**63:
+        return None
+    return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+
+
+@kernel
+def read_tiles(
+    sources: np.ndarray, runs: np.ndarray, kept: bool, recipe: Recipe, seeds: np.ndarray,
+    keys: np.ndarray, numbers: np.ndarray, slots: np.ndarray, dense: np.ndarray,
+) -> None:  # fmt: skip
+    done = 0
+    for run in range(len(runs)):
+        for row in range(runs[run, 0], runs[run, 1], TILE):
+            count, out = min(runs[run, 1] - row, TILE), done * kept
+            for at in range(len(sources)):
+                source = sources[at]
+                if source[KIND] == kinds.SPANS:
+                    left = read_plain_spans(sources, at, seeds, keys, numbers, row, count, out)
+                    bounds = array_at(source[VALUES], source[VALUES + 1], np.int32(0))
+                    data = array_at(source[FIRST], source[FIRST + 1], np.uint8(0))
+                    column, mode = U64(source[COLUMN]), source[MODE]
+                    while left:
+                        index = lowest_bit(left)
+                        cell = U64((row + index) * source[FIELD + 1] + source[FIELD])
+                        start, end = (
+                            np.int64(bounds[cell]),
+                            bounds[cell + U64(1)] - source[FIELD + 2],
+                        )
+                        key, number = read_cell(
+                            data, start, end, source[FIELD + 3], mode, seeds[column]
+                        )
+                        keys[column, U64(out + index)], numbers[column, U64(out + index)] = (
+                            key,
+                            number,
+                        )
+                        left &= left - U64(1)
+                read_others(sources, at, seeds, keys, numbers, row, count, out)
+            derive_features(recipe, seeds, keys, numbers, out, count, slots, dense, done)
+            done += count
