@@ -1,0 +1,1 @@
+"""Charts as plain data, and the HTML report that draws them. `fastlogreg.plot` draws them too."""

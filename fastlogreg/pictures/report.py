@@ -1,0 +1,88 @@
+"""A model's story as one HTML page, which needs no script and no other file."""
+
+import os
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from fastlogreg import __version__
+from fastlogreg.jobs import summary
+from fastlogreg.jobs.evaluating import evaluate
+from fastlogreg.jobs.examples import Data
+from fastlogreg.model import naming
+from fastlogreg.model.metrics import Metrics
+from fastlogreg.model.model import Model
+from fastlogreg.options import TUNABLE, Run, Settings
+from fastlogreg.outputs import Place, replacing
+from fastlogreg.pictures import charts
+from fastlogreg.pictures.svg import drawing
+from fastlogreg.voice import Voice, printable
+
+TOP = 20  # weights, and columns
+ALWAYS_SHOWN = (*TUNABLE, "optimizer", "epochs")
+
+
+def write_report(
+    model: Model, output: Place, validation: Data | None, run: Run, voice: Voice
+) -> None:
+    metrics = evaluate([model], validation, run, voice)[0].metrics if validation else None
+    with replacing(output) as file:
+        file.write(page(model, metrics).encode())
+    voice.note(f"saved {output}")
+
+
+def page(model: Model, metrics: Metrics | None = None) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fastlogreg.pictures"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": _number, "phrase": naming.phrase}
+    facts, schema, held_out = summary.information(model), model.schema, metrics and metrics.result()
+    return environment.get_template("report.html").render(
+        version=__version__,
+        facts=facts,
+        schema=schema,
+        held_out=held_out,
+        figures={name: drawing(chart) for name, chart in _charts(model, metrics).items()},
+        loss_name=charts.loss_name(model),
+        weights=naming.top_features(model, TOP),
+        columns=naming.column_importance(model)[:TOP],
+        roles=summary.role_summary(schema) if schema.encoding else [],
+        # Folders and addresses are not for everyone who gets the page.
+        files=[os.path.basename(file["name"]) for file in facts["files"]],
+        settings={
+            name: value
+            for name, value in facts["settings"].items()
+            if name in ALWAYS_SHOWN or getattr(schema.settings, name) != getattr(Settings, name)
+        },
+    )
+
+
+def _charts(model: Model, metrics: Metrics | None) -> dict[str, charts.Chart]:
+    found = {}
+    if model.record.curve:
+        found["rows"] = charts.loss_by_rows(model)
+    if len(model.record.history) > 1:
+        found["epochs"] = charts.loss_by_epoch(model)
+    if metrics and metrics.result().get("log_loss") is not None:
+        found["calibration"] = charts.calibration(metrics)
+        if metrics.auc() is not None:
+            found["roc"] = charts.roc(metrics)
+    return found
+
+
+def _visible(value: Any) -> Any:
+    """Escaping stops markup. This stops the characters that hide text or turn it round."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _number(value: Any, digits: int = 4) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "undefined" if value is None else str(value)
+    is_whole = isinstance(value, int) or 10**digits <= abs(value) < 1e12
+    return f"{value:,.0f}" if is_whole else f"{value:.{digits}g}"

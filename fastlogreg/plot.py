@@ -1,0 +1,208 @@
+"""Plots of fitted estimators. Each function draws on `ax`, or on a new figure, and returns it.
+
+Those that take `X` read it as `evaluate` does, with the same options, in bounded memory. Give each
+model a `label` to compare several on one `ax`.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastlogreg.errors import OptionError
+from fastlogreg.estimators import Estimator, LogisticRegression
+from fastlogreg.model import naming
+from fastlogreg.model.metrics import Metrics
+from fastlogreg.pictures import charts
+from fastlogreg.voice import printable
+
+try:
+    from matplotlib import pyplot, rcParams
+    from matplotlib.axes import Axes
+    from matplotlib.ticker import MaxNLocator
+except ImportError as error:
+    raise ImportError(
+        "fastlogreg.plot needs matplotlib; install it with: pip install 'fastlogreg[plot]'"
+    ) from error
+
+__all__ = [
+    "calibration",
+    "column_importance",
+    "decision_boundary",
+    "loss_curves",
+    "precision_recall",
+    "roc",
+    "size_curve",
+    "top_weights",
+]
+
+LONGEST_LABEL = 44
+POINT_STYLES = ("wo", "k^", "ws", "kv")  # colours are left for the boundaries
+GRID = 200  # points along each side of a decision boundary's plane
+
+
+def loss_curves(
+    models: Estimator | Sequence[Estimator] | Mapping[Any, Estimator], *, ax: Axes | None = None
+) -> Axes:
+    """Loss by epoch, dashed if held out; by rows if no model had a second epoch.
+
+    The keys of a dict label the curves.
+    """
+    if isinstance(models, Estimator):
+        models = {"": models}
+    elif not isinstance(models, Mapping):
+        models = {f"model {number}": model for number, model in enumerate(models, 1)}
+    has_epochs = any(len(model.history_) > 1 for model in models.values())
+    chart_of = charts.loss_by_epoch if has_epochs else charts.loss_by_rows
+    ax = _axes(ax)
+    for label, model in models.items():
+        _draw(chart_of(model.model_), str(label), ax)
+    return ax
+
+
+def top_weights(
+    model: Estimator, k: int = 20, order: str = "largest", min_count: int = 0, *,
+    ax: Axes | None = None,
+) -> Axes:  # fmt: skip
+    """Bars for `top_features`."""
+    rows = naming.top_features(model.model_, k, order, min_count)
+    return _bars([(naming.phrase(row), row["weight"]) for row in rows], "weight", ax)
+
+
+def column_importance(model: Estimator, k: int = 20, *, ax: Axes | None = None) -> Axes:
+    """Bars for the `k` most important columns."""
+    bars = [(row["column"], row["importance"]) for row in naming.column_importance(model.model_)]
+    return _bars(bars[:k], f"rise in {charts.loss_name(model.model_)} without the column", ax)
+
+
+def calibration(
+    model: Estimator, X: Any, y: Any = None, sample_weight: Any = None, *, groups: int = 10,
+    label: str = "", ax: Axes | None = None, **options: Any,
+) -> Axes:  # fmt: skip
+    """Observed against predicted rates, in groups of about equal weight."""
+    metrics = _metrics(model, X, y, sample_weight, options)
+    return _draw(charts.calibration(metrics, groups), label, ax)
+
+
+def roc(
+    model: Estimator, X: Any, y: Any = None, sample_weight: Any = None, *, label: str = "",
+    ax: Axes | None = None, **options: Any,
+) -> Axes:  # fmt: skip
+    """True against false positive rates, with the AUC in the legend."""
+    chart = charts.roc(metrics := _metrics(model, X, y, sample_weight, options))
+    line = chart.lines[0]._replace(label=f"AUC {metrics.auc():.3f}")
+    return _draw(chart._replace(lines=[line]), label, ax)
+
+
+def precision_recall(
+    model: Estimator, X: Any, y: Any = None, sample_weight: Any = None, *, label: str = "",
+    ax: Axes | None = None, **options: Any,
+) -> Axes:  # fmt: skip
+    """Precision against recall, over a line at the share of positives."""
+    return _draw(charts.precision_recall(_metrics(model, X, y, sample_weight, options)), label, ax)
+
+
+def size_curve(
+    model: Estimator, X: Any, y: Any = None, *, label: str = "", ax: Axes | None = None,
+    **options: Any,
+) -> Axes:  # fmt: skip
+    """Loss against the number of weights that `select_features` keeps."""
+    sizes = model.size_curve(X, y, **options).to_dict("records")
+    return _draw(charts.loss_by_size(sizes), label, ax)
+
+
+def decision_boundary(
+    model: LogisticRegression, X: Any, y: Any = None, *, label: str = "", ax: Axes | None = None
+) -> Axes:
+    """Where a model of two numbers changes its class, around the points `X`.
+
+    `X` is an array or a data frame. With `y`, the points are drawn too.
+    """
+    schema = model.model_.schema
+    if not schema.is_logistic or model.n_features_in_ != 2:
+        raise OptionError("a decision boundary needs a logistic model of exactly two features")
+    names = schema.encoding.names if schema.encoding else ["x0", "x1"]
+    y = X[y] if isinstance(y, str) else y
+    try:
+        first, second = np.asarray(
+            pd.DataFrame(X).rename(columns=str)[names] if schema.encoding else X, float
+        ).T
+    except (KeyError, TypeError, ValueError):
+        raise OptionError(f"X must be an array or a data frame of the numbers {names}") from None
+    across, up = np.meshgrid(_around(first), _around(second))
+    grid = np.column_stack([across.ravel(), up.ravel()])
+    margins = model.decision_function(
+        pd.DataFrame(grid, columns=names) if schema.encoding else grid
+    )
+
+    ax = _axes(ax)
+    if y is not None:
+        y = np.asarray(y)
+        for value, style in zip(np.unique(y), itertools.cycle(POINT_STYLES)):
+            own = y == value
+            ax.plot(first[own], second[own], style, markersize=4, mec="0.2", label=_text(value))
+    [key] = ax.plot([], [], label=_text(label))  # a contour has no entry in a legend
+    level = schema.loss.margin(schema.settings.threshold)
+    if margins.min() < level < margins.max():
+        ax.contour(across, up, margins.reshape(across.shape), [level], colors=[key.get_color()])
+    return _labelled(ax, *names)
+
+
+def _around(values: np.ndarray) -> np.ndarray:
+    values = values[np.isfinite(values)]
+    room = np.ptp(values) / 10 or 1
+    return np.linspace(values.min() - room, values.max() + room, GRID)
+
+
+def _metrics(model: Estimator, X: Any, y: Any, weights: Any, options: dict[str, Any]) -> Metrics:
+    of_labels = ("positive", "weight_column", "impressions_column")
+    given = {name: options.pop(name) for name in of_labels if name in options}
+    return model._evaluation(X, y, weights, options, **given).metrics
+
+
+def _axes(ax: Axes | None, height: float = 4.0) -> Axes:
+    return ax or pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
+
+
+def _text(value: Any) -> str:
+    """A label that matplotlib shows as it is, neither as mathematics nor left out of a legend."""
+    text = printable(str(value))
+    if len(text) > LONGEST_LABEL:  # from the middle, since a feature's value is at the end
+        text = f"{text[: LONGEST_LABEL // 2]}…{text[1 - LONGEST_LABEL // 2 :]}"
+    text = text.replace("$", r"\$") if rcParams["text.parse_math"] else text
+    return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + text
+
+
+def _labelled(ax: Axes, x_label: str, y_label: str) -> Axes:
+    ax.set(xlabel=_text(x_label), ylabel=_text(y_label))
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend()
+    return ax
+
+
+def _draw(chart: charts.Chart, label: str, ax: Axes | None) -> Axes:
+    ax, color = _axes(ax), None
+    for line in chart.lines:
+        # Beside a model's label, its only solid line of losses needs no other.
+        own = "" if label and chart.whole_x and not line.dashed else line.label
+        style = "o" * line.dotted + ("--" if line.dashed else "-")
+        name = ", ".join(filter(None, [_text(label), own]))
+        color = ax.plot(line.x, line.y, style, markersize=4, color=color, label=name)[0].get_color()
+    if chart.guide:
+        ax.plot(chart.guide.x, chart.guide.y, ":", color="0.5", linewidth=1)
+    if chart.log_x:
+        ax.set_xscale("log")
+    if chart.whole_x:
+        ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    return _labelled(ax, chart.x_label, chart.y_label)
+
+
+def _bars(bars: list[tuple[str, float]], x_label: str, ax: Axes | None) -> Axes:
+    ax, sizes = _axes(ax, 1 + 0.22 * len(bars)), [size for _, size in bars]
+    ax.barh(range(len(bars)), sizes, color=["C1" if size < 0 else "C0" for size in sizes])
+    ax.set_yticks(range(len(bars)), [_text(name) for name, _ in bars], usetex=False)
+    ax.set(xlabel=x_label, ylim=(max(len(bars), 1) - 0.4, -0.6))
+    ax.axvline(0, color="0.5", linewidth=1)
+    return ax
