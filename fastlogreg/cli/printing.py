@@ -11,7 +11,7 @@ from fastlogreg.outputs import replacing
 from fastlogreg.voice import printable
 
 Rows = Sequence[Mapping[str, Any]]
-FORMULA_STARTS = tuple("=+-@\t\r")
+FORMULA_STARTS = tuple("=+-@")
 
 
 def print_json(value: Any) -> None:
@@ -24,10 +24,14 @@ def shown(value: Any) -> str:
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
     if isinstance(value, Mapping):
-        return ", ".join(f"{shown(key)}={shown(item)}" for key, item in value.items())
+        return ", ".join(f"{shown(key)}={_inner(item)}" for key, item in value.items())
     if isinstance(value, list):
-        return ", ".join(map(shown, value))
+        return ", ".join(map(_inner, value))
     return "-" if value is None else printable(str(value))
+
+
+def _inner(value: Any) -> str:
+    return f"[{shown(value)}]" if isinstance(value, list | Mapping) else shown(value)
 
 
 def print_facts(facts: Mapping[str, Any]) -> None:
@@ -42,7 +46,7 @@ def print_table(rows: Rows) -> None:
         return
     lines = [list(rows[0]), *([shown(value) for value in row.values()] for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-    is_text = [isinstance(value, str) for value in rows[0].values()]
+    is_text = [any(isinstance(row[name], str) for row in rows) for name in rows[0]]
     for line in lines:
         cells = zip(line, widths, is_text, strict=True)
         padded = (
@@ -62,9 +66,11 @@ def write_table(rows: Rows, columns: Sequence[str], path: str) -> None:
     """CSV for spreadsheets, which run a cell that starts like a formula unless `'` comes first."""
 
     def safe(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+        is_formula = isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS)
+        return f"'{value}" if is_formula else value
 
-    text = io.StringIO()
-    csv.writer(text).writerows([columns, *([safe(row[name]) for name in columns] for row in rows)])
+    # All text is quoted, since some spreadsheets would split `a;=1` at its semicolon.
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([columns, *([safe(row[name]) for name in columns] for row in rows)])
     with replacing(path) as file:
-        file.write(text.getvalue().encode())
+        file.write(text.getvalue().encode(errors="backslashreplace"))
