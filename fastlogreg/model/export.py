@@ -31,9 +31,9 @@ def export(model: Model, path: Place) -> None:
             "bits": encoding.bits,
             "first_slot": len(encoding.terms),
             "columns": {
-                names[index]: {
-                    field: getattr(encoding.columns[index], field) for field in COLUMN_FIELDS
-                }
+                # As text, since many JSON readers round an integer of 64 bits.
+                names[index]: {"seed": f"{encoding.seeds[index]:016x}"}
+                | {field: getattr(encoding.columns[index], field) for field in COLUMN_FIELDS}
                 for index in encoding.kept
             },
             "features": [
