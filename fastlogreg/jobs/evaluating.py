@@ -119,6 +119,13 @@ def _batches(
     watch.report(voice)
 
 
+def check_slices(count: int, by: str | None) -> None:
+    if count > limits.MAX_SLICES:
+        raise DataError(
+            f"--by {by} has over {limits.MAX_SLICES:,} values, the limit; choose a coarser column"
+        )
+
+
 def _slices(labelled: Labelled, by: str, names: dict[int, str]) -> tuple[list[str], np.ndarray]:
     """The values of the last column, and each row's place among them. `names` knows them by key."""
     chunk = labelled.chunk
@@ -128,10 +135,7 @@ def _slices(labelled: Labelled, by: str, names: dict[int, str]) -> tuple[list[st
     keys = cells_of(chunk.column(index), SEED, numbers.TEXT).keys[0, rows]
     distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     new = [at for at, key in enumerate(distinct.tolist()) if key not in names]
-    if len(names) + len(new) > limits.MAX_SLICES:
-        raise DataError(
-            f"--by {by} has over {limits.MAX_SLICES:,} values, the limit; choose a coarser column"
-        )
+    check_slices(len(names) + len(new), by)
     for at, text in zip(new, chunk.texts(index, rows[firsts[new]]), strict=True):
         names[int(distinct[at])] = spell(text.encode(), "text") or MISSING
     return [names[key] for key in distinct.tolist()], places

@@ -1,6 +1,7 @@
 """Opening a table for a model, and working through its chunks on several threads."""
 
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -21,18 +22,23 @@ T = TypeVar("T")
 BAD_ROW = "bad row"
 
 
-def open_table(source: Any, schema: Schema, run: Run, voice: Voice) -> Table:
-    """A table to be read as the model's training data was."""
+def request_for(schema: Schema, run: Run) -> Request:
+    """To read a table as the model's training data was read."""
     if schema.encoding is None:
         raise DataError(
             "this model was trained on a matrix, so it cannot read a table; pass a matrix"
         )
-    if not is_table(source):
-        raise DataError("this model was trained on a table; pass paths, a data frame or dicts")
     if schema.layout and not run.header and not run.columns:
         run = replace(run, header=False, columns=schema.layout)
-    table = Table(source, Request(run, schema.encoding.names, schema.label))
-    if schema.label and schema.label in (run.columns or ()) and schema.label not in table.header:
+    return Request(run, schema.encoding.names, schema.label)
+
+
+def open_table(source: Any, schema: Schema, run: Run, voice: Voice) -> Table:
+    request = request_for(schema, run)
+    if not is_table(source):
+        raise DataError("this model was trained on a table; pass paths, a data frame or dicts")
+    table, columns = Table(source, request), request.run.columns or ()
+    if schema.label and schema.label in columns and schema.label not in table.header:
         voice.note(f"{table.name} is one column short, so it is read as lacking the label")
     return table
 
@@ -44,6 +50,7 @@ class Walk:
         self.table, self.voice = table, voice
         self.passed_over: Counter[str] = table.request.passed_over
         self.share: float | None = None
+        self.first_bad = ""
 
     def map(self, work: Callable[[Chunk], T], pieces: Iterable[Piece]) -> Iterator[tuple[Chunk, T]]:
         def parse_and_work(piece: Piece) -> tuple[Chunk, Any]:
@@ -62,16 +69,16 @@ class Walk:
                     if not self.passed_over[BAD_ROW]:
                         self.first_bad = chunk.locate(min(chunk.rejected))
                     self.passed_over[BAD_ROW] += len(set(chunk.rejected))
-        self._report()
+        report_passed_over(self.voice, self.passed_over, self.first_bad)
 
-    def _report(self) -> None:
-        counts = +self.passed_over
-        if bad := counts.pop(BAD_ROW, 0):
-            self.voice.warn(f"skipped {counted(bad, BAD_ROW)}, the first at {self.first_bad}")
-        if counts:
-            self.voice.note(
-                "passed over " + ", ".join(counted(n, what) for what, n in counts.items())
-            )
+
+@functools.singledispatch  # on a cluster, the counts of all the shares are added up first
+def report_passed_over(voice: Voice, passed_over: Counter[str], first_bad: str) -> None:
+    counts = +passed_over
+    if bad := counts.pop(BAD_ROW, 0):
+        voice.warn(f"skipped {counted(bad, BAD_ROW)}, the first at {first_bad}")
+    if counts:
+        voice.note("passed over " + ", ".join(counted(n, what) for what, n in counts.items()))
 
 
 def counted(count: int, noun: str) -> str:

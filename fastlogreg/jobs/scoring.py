@@ -65,9 +65,13 @@ def margins(model: Model, source: Any, run: Run, voice: Voice) -> np.ndarray:
 
 
 def predict_to(
-    model: Model, source: Any, output: Place | None, keep: Sequence[str], run: Run, voice: Voice
-) -> int:
-    """Write the kept columns and the prediction for each row. Returns the number of rows."""
+    model: Model, source: Any, output: Place | None, keep: Sequence[str], run: Run, voice: Voice,
+    types: list[Any] | None = None,
+) -> int:  # fmt: skip
+    """Write the kept columns and the prediction for each row. Returns the number of rows.
+
+    `types` are those of the kept columns, where `source` is only a part of the input.
+    """
     table = open_table(source, model.schema, run, voice)
     names = [
         *map(table.header.spelling, keep),
@@ -77,7 +81,10 @@ def predict_to(
         raise OptionError(f"the output would have two columns {quoted(repeated[0])}; check --keep")
     if output is not None:
         check_output(output, [file.path for file in table.files])
-    writer, rows = writer_for(output, names, table, model.schema.is_logistic), 0
+    writer = writer_for(
+        output, names, lambda: types or table.types(names[:-1]), model.schema.is_logistic
+    )
+    rows = 0
 
     def render(chunk: Chunk, margins: np.ndarray) -> tuple[int, Any]:
         kept = [

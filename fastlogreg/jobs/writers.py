@@ -15,7 +15,6 @@ from fastlogreg.errors import DataError, quoted
 from fastlogreg.jit import helper, kernel
 from fastlogreg.outputs import Place
 from fastlogreg.sources import arrays
-from fastlogreg.sources.table import Table
 from fastlogreg.voice import printable
 
 CODECS = {".gz": "gzip", ".zst": "zstd"}
@@ -26,10 +25,12 @@ SMALLEST = 1e-290
 POWERS = 10.0 ** np.arange(-308, 309)
 
 
-def writer_for(output: Place | None, names: list[str], table: Table, is_probability: bool) -> Any:
+def writer_for(
+    output: Place | None, names: list[str], types: Callable[[], list[Any]], is_probability: bool
+) -> Any:
     stem, ending = os.path.splitext(os.fspath(output or "").lower())
     if ending in (".parquet", ".pq"):
-        return ParquetWriter(names, table.types(names[:-1]))
+        return ParquetWriter(names, types())
     separator = "\t" if (stem if ending in CODECS else stem + ending).endswith(".tsv") else ","
     is_terminal = output is None and sys.stdout.isatty()
     return CsvWriter(names, separator, CODECS.get(ending), 9 if is_probability else 15, is_terminal)

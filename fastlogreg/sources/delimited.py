@@ -22,6 +22,7 @@ class DelimitedReader:
     def __init__(self, file: File, raw: io.BufferedReader, request: Request) -> None:
         self.name, self.size, self.raw, self.request = file.name, file.size, raw, request
         self.stream = open_text(raw, request.run.encoding)
+        self.stop: int | None = None
         start = self.stream.read(SNIFFED_BYTES)
         self.ends_in_returns = b"\n" not in start and b"\r" in start[:-1]  # as on old Macs
         start = start.replace(b"\r", b"\n") if self.ends_in_returns else start
@@ -37,13 +38,17 @@ class DelimitedReader:
             request.last_dialect = self.dialect if self.dialect.names else None
         self.names = self.dialect.names
         self.rest = start[len(self.dialect.preamble) :]
-        self.request.passed_over["title or blank line"] += self.dialect.titles
+        self.lines_before = self.dialect.preamble.count(b"\n")
+        if not file.chunks[0] and (not file.span or file.span.start == len(self.dialect.preamble)):
+            self.request.passed_over["title or blank line"] += self.dialect.titles
+        if file.span:
+            raw.seek(file.span.start)
+            self.rest, self.stop, self.lines_before = b"", file.span.stop, file.span.before
 
     def pieces(self, positions: list[int]) -> Iterator[Piece]:
         assert self.dialect is not None
         skip = self.request.run.on_bad_rows == "skip"
-        lines = [self.dialect.preamble.count(b"\n")]
-        layout = Layout(self.name, self.dialect, positions, skip, lines)
+        layout = Layout(self.name, self.dialect, positions, skip, [self.lines_before])
         rest, wanted = self.rest, BLOCK_BYTES
         # A plain file is read again from where its last whole row ended, which spares a copy.
         rewinds = self.stream is self.raw and self.size and not self.ends_in_returns
@@ -67,7 +72,9 @@ class DelimitedReader:
         self.raw.close()
 
     def _read(self, size: int) -> bytes:
-        text = self.stream.read(size)
+        text = self.stream.read(
+            size if self.stop is None else min(size, self.stop - self.raw.tell())
+        )
         return text.replace(b"\r", b"\n") if self.ends_in_returns else text
 
     def _share(self) -> float | None:

@@ -2,13 +2,15 @@
 
 import functools
 import io
+import os
 from collections.abc import Iterator
 
 import pyarrow as pa
 
+from fastlogreg import urls
 from fastlogreg.errors import DataError
 from fastlogreg.sources.chunk import Chunk, Piece, numbered, rows_per_chunk
-from fastlogreg.sources.paths import File
+from fastlogreg.sources.paths import File, Span
 from fastlogreg.sources.request import Request
 
 MAGIC = b"PAR1"
@@ -24,13 +26,19 @@ class ParquetReader:
         if file.size is None:
             raise DataError("Parquet cannot be read from a pipe; name the file instead")
         self.name, self.use_threads = file.name, request.run.n_jobs != 1
-        self.source = pa.OSFile(file.path)
+        if is_remote := urls.is_url(file.path):
+            self.source = pa.PythonFile(urls.Download(file.path), mode="r")
+            self.use_threads = False  # pyarrow's own threads must not call back into Python
+        else:
+            self.source = pa.OSFile(os.path.join(file.folder, file.path))
+        buffer = urls.READ_BYTES if is_remote else BUFFER_BYTES
         # Without these two settings, pyarrow holds the whole file or a whole row group.
         self.open = functools.partial(
-            pq.ParquetFile, self.source, pre_buffer=False, buffer_size=BUFFER_BYTES
+            pq.ParquetFile, self.source, pre_buffer=False, buffer_size=buffer
         )
         opened = self.open()
         self.metadata, self.schema = opened.metadata, opened.schema_arrow
+        self.span = file.span or Span(0, self.metadata.num_row_groups, 0)
         self.names = self.schema.names if self.metadata.num_rows or self.schema.names else []
 
     def pieces(self, positions: list[int]) -> Iterator[Piece]:
@@ -42,10 +50,11 @@ class ParquetReader:
         )
         batches = opened.iter_batches(
             rows_per_chunk(len(names)),
+            row_groups=range(self.span.start, self.span.stop),
             columns=list(dict.fromkeys(names or self.names[:1])),
             use_threads=self.use_threads,
         )
-        start = 0
+        start = self.span.before
         for batch in batches:
             share = (start + len(batch)) / self.metadata.num_rows
             cells = [batch.column(name) for name in names]

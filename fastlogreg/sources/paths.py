@@ -1,5 +1,6 @@
-"""From what a user names (files, globs, folders, `-`) to the files behind it, in a fixed order."""
+"""From what a user names (files, globs, folders, URLs, `-`) to the files behind it, in order."""
 
+import fnmatch
 import glob
 import hashlib
 import io
@@ -9,9 +10,10 @@ import stat
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from fastlogreg import urls
 from fastlogreg.errors import DataError
 
 STANDARD_INPUT = "-"
@@ -20,10 +22,22 @@ PROBE_BYTES = 1 << 14
 PROBES = 16
 
 
+class Span(NamedTuple):
+    """Row groups of Parquet, or bytes of plain text that start and stop between rows."""
+
+    start: int
+    stop: int
+    before: int  # the rows or lines ahead of it, so that a message can name the true one
+
+
 @dataclass(frozen=True)
 class File:
     path: str
     size: int | None  # a pipe has none
+    # For a cluster's workers, which each read a part and have working folders of their own.
+    span: Span | None = None
+    chunks: tuple[int, int | None] = (0, None)  # of the span
+    folder: str = ""
 
     @property
     def name(self) -> str:
@@ -35,16 +49,18 @@ class File:
         pairs = (part.split("=", 1) for part in self.path.split(os.sep)[:-1] if "=" in part[1:])
         return {unquote(key): "" if value == HIVE_NULL else unquote(value) for key, value in pairs}
 
-    def open(self) -> io.BufferedReader:
+    def open(self, read_ahead: int = urls.READ_BYTES) -> io.BufferedReader:
         if self.path == STANDARD_INPUT:
             return open(sys.stdin.fileno(), "rb", closefd=False)
-        return open(self.path, "rb")
+        if urls.is_url(self.path):
+            return io.BufferedReader(urls.Download(self.path), read_ahead)
+        return open(os.path.join(self.folder, self.path), "rb")
 
     def fingerprint(self, size: int) -> str:
         """A digest of samples spread over the first `size` bytes; of them all, if they are few."""
         digest = hashlib.sha256(str(size).encode())
         last = max(size - PROBE_BYTES, 0)
-        with self.open() as file:
+        with self.open(PROBE_BYTES) as file:
             for start in sorted({last * probe // (PROBES - 1) for probe in range(PROBES)}):
                 file.seek(start)
                 digest.update(file.read(min(PROBE_BYTES, size)))
@@ -60,14 +76,15 @@ def find_files(source: Any) -> list[File]:
     files: list[File] = []
     for item in source if isinstance(source, list | tuple) else [source]:
         try:
-            files += [item] if isinstance(item, File) else _expand(os.fspath(item))
+            files += [item] if isinstance(item, File) else _expand(urls.plain(item))
         except OSError as error:
             raise DataError(f"cannot read {error.filename or item}: {error.strerror}") from error
     return files
 
 
 def find_file(path: Any) -> File:
-    if os.path.isdir(path):
+    path = urls.plain(path)
+    if (urls.is_folder if urls.is_url(path) else os.path.isdir)(path):
         raise DataError(f"{path} is a folder; name one file")
     first, *others = find_files(path)
     if others:
@@ -78,7 +95,13 @@ def find_file(path: Any) -> File:
 def _expand(pattern: str) -> list[File]:
     if pattern == STANDARD_INPUT:
         return [File(pattern, None)]
-    pattern = os.path.expanduser(pattern)
+    files = (_in_store if urls.is_url(pattern) else _on_disk)(os.path.expanduser(pattern))
+    if not files:
+        raise DataError(f"{pattern}: no data files match; check the path")
+    return files
+
+
+def _on_disk(pattern: str) -> list[File]:
     if os.path.lexists(pattern) or not glob.has_magic(pattern):
         matches = [pattern]
     else:
@@ -86,10 +109,33 @@ def _expand(pattern: str) -> list[File]:
         hidden = _hidden_parts(pattern)
         found = glob.glob(pattern, recursive=True)
         matches = sorted((path for path in found if _hidden_parts(path) <= hidden), key=natural)
-    files = list(dict.fromkeys(file for match in matches for file in _walk(match)))
-    if not files:
-        raise DataError(f"{pattern}: no data files match; check the path")
-    return files
+    return list(dict.fromkeys(file for match in matches for file in _walk(match)))
+
+
+def _in_store(url: str) -> list[File]:
+    """One listing, from the last folder that has no wildcard."""
+    parts = url.rstrip("/").split("/")
+    fixed = next((at for at in range(3, len(parts)) if glob.has_magic(parts[at])), len(parts))
+    if (status := urls.status(url)).is_file:
+        return [File(url, status.size)]
+    fixed = len(parts) if status.type.name == "Directory" else fixed
+    folder, wanted = "/".join(parts[:fixed]), parts[fixed:]
+    if not urls.is_folder(folder):
+        raise DataError(f"cannot read {url}: there is no such file or bucket; check the path")
+    sizes, hidden = urls.files_under(folder), _hidden_parts("/".join(wanted))
+    wanted += ["*"] * (bool(wanted) and url.endswith("/"))
+    names = [n for n in sizes if _hidden_parts(n) <= hidden and _matches(n.split("/"), wanted)]
+    names.sort(key=lambda name: [natural(part) for part in name.split("/")])
+    return [File(f"{folder}/{name}", sizes[name]) for name in names]
+
+
+def _matches(parts: list[str], wanted: list[str]) -> bool:
+    """Whether a glob matches a path, or one of the folders above it."""
+    if not wanted or not parts:
+        return not wanted
+    if wanted[0] == "**":
+        return _matches(parts, wanted[1:]) or _matches(parts[1:], wanted)
+    return fnmatch.fnmatchcase(parts[0], wanted[0]) and _matches(parts[1:], wanted[1:])
 
 
 def _walk(path: str) -> Iterator[File]:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -45,7 +46,7 @@ class Table:
         self.first = next(self.parts, None)
         if self.first is None:
             raise DataError(f"{self.files[0].name}: the input is empty, with no rows")
-        reader, partitions, _ = self.first
+        reader, partitions, *_ = self.first
         self.header = _header(reader, partitions)
         self.partitions = self.header.names[len(reader.names) :]
         more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
@@ -65,7 +66,7 @@ class Table:
         """The wanted columns, in that order. Every part must have them."""
         part, skips = self.first, self.request.run.on_bad_rows == "skip"
         while part is not None:
-            reader, partitions, span = part
+            reader, partitions, span, (first, stop) = part
             header = self.header if part is self.first else _header(reader, partitions)
             if not self.has_header and len(header.names) != len(self.header.names):
                 raise DataError(f"{reader.name} has another number of columns than {self.name}")
@@ -76,8 +77,11 @@ class Table:
                 for index, position in enumerate(positions)
                 if position >= len(reader.names)
             }
-            with _reading(reader.name):
-                for piece in reader.pieces(stored):
+            with reading(reader.name):
+                pieces = itertools.islice(reader.pieces(stored), stop)
+                for piece in itertools.islice(pieces, first):
+                    piece()  # which counts its lines
+                for piece in pieces:
                     yield functools.partial(_complete, piece, constants, span, skips)
             part = next(self.parts, None)
 
@@ -86,7 +90,7 @@ class Table:
         if len(self.files) < 2 or not names or any(file.size is None for file in self.files):
             return [None] * len(names)
         found: list[set[pa.DataType]] = [set() for _ in names]
-        for reader, partitions, _ in Table(self.files, Request(self.request.run))._open_files():
+        for reader, partitions, *_ in Table(self.files, Request(self.request.run))._open_files():
             header, schema = _header(reader, partitions), getattr(reader, "schema", ())
             for kinds, position in zip(found, map(header.position, names), strict=True):
                 kinds.add(schema[position].type if position < len(schema) else pa.string())
@@ -95,21 +99,25 @@ class Table:
     def _open_memory(self, source: Any) -> Any:
         make = next(make for accepts, make in MEMORY_FORMATS.items() if accepts(source))
         with contextlib.closing(make(source)) as reader:
-            yield reader, {}, (0.0, 1.0)
+            yield reader, {}, (0.0, 1.0), (0, None)
 
     def _open_files(self) -> Any:
-        """Each file that is not empty: its reader, partition keys and span of the whole input."""
+        """Each file that is not empty: its reader, partition keys, span of the input and chunks."""
         total, done = sum(file.size or 0 for file in self.files) or 1, 0
         for file in self.files:
-            with _reading(file.name, placed=False):
-                raw = file.open()
-                start = raw.peek(4)
-                make = next(make for mark, make in FILE_FORMATS.items() if start.startswith(mark))
-                reader = make(file, raw, self.request)
-            with contextlib.closing(reader):
+            with contextlib.closing(open_reader(file, self.request)) as reader:
                 if reader.names:
-                    yield reader, file.partitions, (done / total, (file.size or 0) / total)
+                    span = done / total, (file.size or 0) / total
+                    yield reader, file.partitions, span, file.chunks
             done += file.size or 0
+
+
+def open_reader(file: File, request: Request) -> Reader:
+    with reading(file.name, placed=False):
+        raw = file.open()
+        start = raw.peek(4)
+        make = next(make for mark, make in FILE_FORMATS.items() if start.startswith(mark))
+        return make(file, raw, request)
 
 
 def _header(reader: Reader, partitions: dict[str, str]) -> Header:
@@ -141,7 +149,7 @@ def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
 
 
 @contextlib.contextmanager
-def _reading(name: str, placed: bool = True) -> Iterator[None]:
+def reading(name: str, placed: bool = True) -> Iterator[None]:
     """Name the input in whatever its reader raises. Each codec has error classes of its own."""
     try:
         yield
