@@ -24,6 +24,15 @@ from fastlogreg.voice import Voice
 
 RUN_OPTIONS = [field.name for field in dataclasses.fields(Run)]
 SETTINGS = [field.name for field in dataclasses.fields(Settings)]
+NOT_ON_A_CLUSTER = (
+    "only fit, partial_fit, predict_to and evaluate run on a cluster; leave out scheduler"
+)
+
+
+def _cluster() -> Any:
+    from fastlogreg import cluster  # late, so that one machine needs no Dask
+
+    return cluster
 
 
 class Fitted(BaseEstimator):
@@ -50,8 +59,12 @@ class Estimator(Run, Settings, Fitted):
         table, or a pair like `X` and `y`.
         """
         training = self._training(X, y, sample_weight, validation, options, None)
-        session = training.new(self.loss, Settings.of(vars(self)), None, coef_init, intercept_init)
-        summary.report_training(self._adopt(session.model()).model_, training.voice)
+        start = self.loss, Settings.of(vars(self)), None, coef_init, intercept_init
+        if training.run.scheduler is None:
+            model = training.new(*start).model()
+        else:
+            model = _cluster().train(training, *start)
+        summary.report_training(self._adopt(model).model_, training.voice)
         return self
 
     def partial_fit(
@@ -67,19 +80,28 @@ class Estimator(Run, Settings, Fitted):
         )
         training.is_partial = True
         classes = None if classes is None else np.asarray(classes)
+        is_local = training.run.scheduler is None
         if session is None:
-            session = training.new(self.loss, Settings.of(vars(self)), classes)
+            start = self.loss, Settings.of(vars(self)), classes
+            if not is_local:
+                return self._adopt(_cluster().train(training, *start))
+            session = training.new(*start)
         else:
             if classes is not None and session.schema.classes.settled:
                 session.schema.classes.of_array(classes)
-            training.more(session, {name: getattr(self, name) for name in SETTINGS})
+            given = {name: getattr(self, name) for name in SETTINGS}
+            if not is_local:
+                return self._adopt(_cluster().resume(training, self.model_, given))
+            training.more(session, given)
         return self._adopt(None, session)
 
     def predict_to(
         self, X: Any, output: Place, keep: str | Sequence[str] = (), **options: Any
     ) -> int:
         """Stream the kept columns and the predictions to CSV or Parquet. Returns the row count."""
-        return scoring.predict_to(self.model_, X, output, names(keep or ()), *self._run(options))
+        run, voice = self._run(options, distributes=True)
+        jobs = scoring if run.scheduler is None else _cluster()
+        return jobs.predict_to(self.model_, X, output, names(keep or ()), run, voice)
 
     def evaluate(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, by: str | None = None,
@@ -115,9 +137,10 @@ class Estimator(Run, Settings, Fitted):
         model = selection.select(
             self.model_, k, min_weight, None if columns is None else names(columns)
         )
+        run, voice = self._run(options)
         if X is not None:
             model = selecting.refit(
-                model, arguments.data(self, X, y, None, model.schema), *self._run(options)
+                model, arguments.data(self, X, y, None, model.schema), run, voice
             )
         return clone(self)._adopt(model)
 
@@ -180,11 +203,15 @@ class Estimator(Run, Settings, Fitted):
         self._model, self._session, self._scorer = model, session, None
         return self
 
-    def _run(self, options: Mapping[str, Any], is_training: bool = False) -> tuple[Run, Voice]:
+    def _run(
+        self, options: Mapping[str, Any], is_training: bool = False, distributes: bool = False
+    ) -> tuple[Run, Voice]:
         if unknown := set(options) - set(RUN_OPTIONS):
             raise TypeError(
                 f"unexpected option {unknown.pop()!r}; here they are {', '.join(RUN_OPTIONS)}"
             )
+        if not distributes and options.get("scheduler") is not None:
+            raise OptionError(NOT_ON_A_CLUSTER)
         # The constructor's rate is that of the training data, and says nothing of other inputs.
         run = Run.of(vars(self) | ({} if is_training else {"negative_rate": None}) | dict(options))
         return run, Voice(run.verbose)
@@ -200,7 +227,9 @@ class Estimator(Run, Settings, Fitted):
     ) -> Training:
         data = arguments.data(self, X, y, sample_weight, schema)
         return Training(
-            data, *self._run(options, is_training=True), arguments.held_out(self, validation, data)
+            data,
+            *self._run(options, is_training=True, distributes=True),
+            arguments.held_out(self, validation, data),
         )
 
     def _margins(self, X: Any, options: Mapping[str, Any]) -> np.ndarray:
@@ -211,7 +240,9 @@ class Estimator(Run, Settings, Fitted):
         self, X: Any, y: Any, sample_weight: Any, options: Mapping[str, Any], **rest: Any
     ) -> evaluating.Evaluation:
         data = arguments.data(self, X, y, sample_weight, self.model_.schema)
-        return evaluating.evaluate([self.model_], data, *self._run(options), **rest)[0]
+        run, voice = self._run(options, distributes=True)
+        jobs = evaluating if run.scheduler is None else _cluster()
+        return jobs.evaluate([self.model_], data, run, voice, **rest)[0]
 
     def _row_scorer(self) -> one_row.RowScorer:
         self._scorer = one_row.RowScorer(self.model_)
@@ -336,6 +367,8 @@ def tune(
     """
     if loss not in LOSSES:
         raise OptionError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
+    if options.get("scheduler") is not None:
+        raise OptionError(NOT_ON_A_CLUSTER)
     given = {name: options.pop(name) for name in TUNABLE if name in options}
     grid = {
         n: list(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v]

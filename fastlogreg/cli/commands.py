@@ -1,6 +1,5 @@
 """What each command does: check the output, call a job, print its result."""
 
-import contextlib
 import os
 import time
 from typing import Any
@@ -15,12 +14,25 @@ from fastlogreg.model import file
 from fastlogreg.model.model import Model
 from fastlogreg.model.session import Session
 from fastlogreg.options import FIELDS, TUNABLE, Run, Settings
-from fastlogreg.outputs import check_output
+from fastlogreg.outputs import check_output, remove
 from fastlogreg.sources.headers import fold
 from fastlogreg.sources.paths import find_files
 from fastlogreg.voice import Voice
 
 Arguments = dict[str, Any]
+
+
+def _cluster() -> Any:
+    from fastlogreg import cluster  # late, so that one machine needs no Dask
+
+    return cluster
+
+
+def _refuse_cluster(arguments: Arguments) -> None:
+    if "scheduler" in arguments:
+        raise OptionError(
+            "only train, predict and evaluate run on a cluster; leave out --scheduler"
+        )
 
 
 def _data(arguments: Arguments, name: str) -> Any:
@@ -39,7 +51,8 @@ def _training(arguments: Arguments, voice: Voice) -> Training:
     _check_output(arguments, data, validation)
     output = arguments["output"]
     is_file = os.path.isfile(output) or not os.path.exists(output)
-    run = Run.of({"checkpoint": f"{output}.checkpoint" if is_file else None} | arguments)
+    checkpoint = f"{output}.checkpoint" if is_file and "scheduler" not in arguments else None
+    run = Run.of({"checkpoint": checkpoint} | arguments)
     return Training(data, run, voice, validation)
 
 
@@ -55,14 +68,13 @@ def train(arguments: Arguments, voice: Voice) -> None:
     if arguments["resume"]:
         model = _resume(training, arguments)
     else:
-        model = training.new(
-            LOSSES[arguments["loss"] or "logistic"], Settings.of(arguments)
-        ).model()
+        start = LOSSES[arguments["loss"] or "logistic"], Settings.of(arguments)
+        is_local = training.run.scheduler is None
+        model = training.new(*start).model() if is_local else _cluster().train(training, *start)
     if training.rows:
         _save_trained(model, training, arguments, started)
         if training.run.checkpoint not in (None, arguments["output"]):
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(training.run.checkpoint)
+            remove(training.run.checkpoint)
     elif arguments["resume"] != arguments["output"]:
         file.save(model, arguments["output"])
     if arguments["json"]:
@@ -95,12 +107,15 @@ def _resume(training: Training, arguments: Arguments) -> Model:
     if not training.data.source:
         training.voice.note("there is nothing new to learn")
         return model
+    if training.run.scheduler is not None:
+        return _cluster().resume(training, model, given)
     del model
     training.more(session, given)
     return session.model()
 
 
 def tune(arguments: Arguments, voice: Voice) -> None:
+    _refuse_cluster(arguments)
     started, training = time.monotonic(), _training(arguments, voice)
     grid = {name: arguments.pop(name) for name in TUNABLE if name in arguments}
     session = training.tune(LOSSES[arguments["loss"] or "logistic"], Settings.of(arguments), grid)
@@ -109,13 +124,15 @@ def tune(arguments: Arguments, voice: Voice) -> None:
 
 
 def predict(arguments: Arguments, voice: Voice) -> None:
-    from fastlogreg.jobs.scoring import predict_to
+    from fastlogreg.jobs import scoring
 
     model, data = file.load(arguments["model"]), _data(arguments, "data")
     output = None if arguments["output"] == "-" else arguments["output"]
-    if output:
+    run = Run.of(arguments)
+    if output and run.scheduler is None:
         _check_output(arguments)
-    rows = predict_to(model, data.source, output, arguments["keep"] or [], Run.of(arguments), voice)
+    jobs = scoring if run.scheduler is None else _cluster()
+    rows = jobs.predict_to(model, data.source, output, arguments["keep"] or [], run, voice)
     if output:
         voice.note(f"scored {rows:,} rows; saved {output}")
 
@@ -128,7 +145,8 @@ def evaluate(arguments: Arguments, voice: Voice) -> None:
         for name in ("by", "positive", "weight_column", "impressions_column")
     }
     model, data = file.load(arguments["model"]), _data(arguments, "data")
-    result = evaluating.evaluate([model], data, Run.of(arguments), voice, **given)[0].result()
+    jobs = _cluster() if "scheduler" in arguments else evaluating
+    result = jobs.evaluate([model], data, Run.of(arguments), voice, **given)[0].result()
     if arguments["json"]:
         return print_json(result)
     slices, by = result.pop("slices", []), result.pop("by", None)
@@ -167,6 +185,7 @@ def select(arguments: Arguments, voice: Voice) -> None:
     from fastlogreg.jobs import selecting
     from fastlogreg.model import selection
 
+    _refuse_cluster(arguments)
     model, run = file.load(arguments["model"]), Run.of(arguments)
     refit, validation = _data(arguments, "refit"), _data(arguments, "validation")
     _check_output(arguments, refit, validation)
@@ -184,6 +203,7 @@ def select(arguments: Arguments, voice: Voice) -> None:
 def report(arguments: Arguments, voice: Voice) -> None:
     from fastlogreg.pictures.report import write_report
 
+    _refuse_cluster(arguments)
     model, validation = file.load(arguments["model"]), _data(arguments, "validation")
     _check_output(arguments, validation)
     write_report(model, arguments["output"], validation, Run.of(arguments), voice)
