@@ -13,6 +13,8 @@ from fastlogreg.options import TABLE_OPTIONS
 from fastlogreg.sources.paths import is_paths
 from fastlogreg.sources.table import is_table
 
+FEW_ROWS = 20
+
 
 def source(estimator: Any, X: Any, schema: Schema | None, y: Any = None) -> Any:
     """A table as it is; anything else as a checked matrix."""
@@ -33,12 +35,16 @@ def source(estimator: Any, X: Any, schema: Schema | None, y: Any = None) -> Any:
 
 
 def _is_wrapped_matrix(estimator: Any, frame: pd.DataFrame, y: Any) -> bool:
-    """Finite floats with no column names are an array in a frame, as scikit-learn has it too."""
+    """Finite floats with no column names are an array in a frame, as scikit-learn has it too.
+
+    So are whole numbers, if there are too few rows to learn anything of them as ids.
+    """
     if not isinstance(frame.columns, pd.RangeIndex) or _is_name(y):
         return False
     if any(getattr(estimator, option) for option in TABLE_OPTIONS):
         return False
-    return all(dtype.kind == "f" for dtype in frame.dtypes) and bool(
+    kinds = "fiu" if len(frame) < FEW_ROWS else "f"
+    return all(dtype.kind in kinds for dtype in frame.dtypes) and bool(
         np.isfinite(frame).all(axis=None)
     )
 

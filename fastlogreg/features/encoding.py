@@ -5,7 +5,7 @@ import numpy as np
 from fastlogreg import limits
 from fastlogreg.errors import DataError
 from fastlogreg.features.bins import Recipe
-from fastlogreg.features.columns import GAP, RAW, ROLES, TREND, TREND_LIMIT, VALUE, Column
+from fastlogreg.features.columns import GAP, HOUR, RAW, ROLES, TREND, TREND_LIMIT, VALUE, Column
 from fastlogreg.features.hashing import U64, column_seeds, slot_of
 from fastlogreg.sources.headers import fold
 
@@ -53,6 +53,7 @@ class Encoding:
         kept = [(number, f) for number, f in enumerate(self.features) if self.is_kept(f)]
         self.ragged = [(number, feature) for number, feature in kept if self._has_list(feature)]
         self.fixed = np.array([number for number, f in kept if not self._has_list(f)], np.int64)
+        self.hours = [n for n, f in enumerate(self.features) if len(f) == 1 and f[0][1] == HOUR]
         self.key_rows: dict[Feature, int] = {((i, VALUE),): i for i in range(len(columns))}
         self.recipe = self._recipe()
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastlogreg.errors import DataError
 from fastlogreg.features.batch import Batch
-from fastlogreg.jit import kernel
+from fastlogreg.jit import Memory, kernel, steps, traced
 
+GROUP = 8
 NO_SLOTS = np.empty(0, np.int32)
 
 
@@ -59,45 +60,50 @@ def check_finite(batch: Batch) -> None:
 
 def moments(batch: Batch, width: int) -> Moments:
     """One pass over a matrix, which also finds NaN and infinity."""
-    sums = np.zeros((4, width))
     is_dense = batch.width == 0
-    origin = batch.dense[0].astype(np.float64) if is_dense else np.zeros(width)
+    sums = np.zeros((4, width + GROUP) if is_dense else (width, 4))
+    origin = np.pad(batch.dense[0].astype(np.float64), (0, GROUP))
     for part in batch.steps():
-        starts, slots, values, dense = part.for_kernels()
-        if is_dense:
-            _add_dense(dense, origin, sums)
-        else:
-            _add_sparse(
-                slots[starts[0] : starts[-1]], None if values is None else values[starts[0] :], sums
-            )
+        add_moments(*part.for_kernels(), origin, sums)
     if not np.isfinite(sums).all():
         check_finite(batch)
         raise DataError("X holds values too large to square; scale them down")
-    total, squares, largest, rows = sums
+    rows, total, squares, largest = sums[:, :width] if is_dense else sums.T
     if not is_dense and batch.values is None:
         total, squares, largest = rows, rows, np.ones(width)
     mean = total / len(batch)
     spread = np.sqrt(np.maximum(squares / len(batch) - mean**2, 0))
-    return Moments(origin + mean, spread, spread if is_dense else largest, rows)
+    center = origin[:width] + mean if is_dense else mean
+    return Moments(center, spread, spread if is_dense else largest.copy(), rows.copy())
 
 
-@kernel
-def _add_dense(dense: np.ndarray, origin: np.ndarray, sums: np.ndarray) -> None:
-    for row in range(len(dense)):
-        for column in range(len(origin)):
-            value = dense[row, column] - origin[column]
-            sums[0, column] += value
-            sums[1, column] += value * value
-            sums[3, column] += dense[row, column] != 0
-
-
-@kernel
-def _add_sparse(slots: np.ndarray, values: np.ndarray | None, sums: np.ndarray) -> None:
-    for entry in range(len(slots)):
-        slot = np.uint32(slots[entry])
-        sums[3, slot] += 1
+@traced()
+def _add_moments(
+    starts: Memory,
+    slots: Memory,
+    values: Memory | None,
+    dense: Memory,
+    origin: Memory,
+    sums: Memory,
+) -> None:
+    """Dense values count from the first row's, so that a large mean costs no precision."""
+    rows, width = dense.shape
+    for row in steps(0, np.where(width > 0, rows, 0)):
+        for column in steps(0, width, GROUP):
+            raw = dense.load_some(row * width + column, GROUP, width - column).astype(np.float64)
+            value = raw - origin.load(column, GROUP)
+            for index, term in enumerate((raw != 0, value, value * value)):
+                at = sums.shape[1] * index + column
+                sums.store(at, sums.load(at, GROUP) + term)
+    for entry in steps(starts[0], starts[rows]):
+        at = slots[entry].astype(np.int64) * 4
+        sums.store(at, sums[at] + 1)
         if values is not None:
-            value = np.float64(values[entry])
-            sums[0, slot] += value
-            sums[1, slot] += value * value
-            sums[2, slot] = max(sums[2, slot], abs(value))
+            value = values[entry].astype(np.float64)
+            sums.store(at + 1, sums.load(at + 1, 2) + np.concatenate([value, value * value]))
+            sums.store(at + 3, np.maximum(abs(value), sums[at + 3]))
+
+
+@kernel
+def add_moments(*arguments: Any) -> None:
+    _add_moments(*arguments)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -9,16 +10,17 @@ import numpy as np
 
 from fastlogreg.errors import TrainingError
 from fastlogreg.features.batch import STEP_ENTRIES, Batch, RowQueue
+from fastlogreg.jobs.first_pass import FirstPass
 from fastlogreg.learning import steadying
-from fastlogreg.learning.exam import Exam, next_exam
+from fastlogreg.learning.averaging import Average
 from fastlogreg.learning.feed import Feed
 from fastlogreg.learning.learner import Learner
 from fastlogreg.learning.panel import Panel, means
-from fastlogreg.learning.search import PATIENCE
 from fastlogreg.model.session import DIVERGED, Session
 from fastlogreg.voice import Voice
 
 PROBE_ENTRIES = 1 << 16
+PATIENCE = 3  # epochs without a better held-out loss
 BLOWN_UP = 1e4  # times the loss at the start
 SPOKEN_EPOCHS = 50  # beyond these, only every so often
 
@@ -39,104 +41,76 @@ class Course:
         self.validation: Feed | None = None
         self.checkpoint: Callable[[], None] | None = None
         self.checkpoint_seconds, self.saved_at = math.inf, time.monotonic()
-        self.steadies = False
+        self.steadies = self.averages = False
         self.scores = np.full(len(list(panel)), np.inf)  # what the settings are ranked by
+        self.levels: list[Any] = []  # by setting
         self.best: Learner | None = None
-        self.place: dict[str, Any] = self.record.unfinished or {"epoch": 0, "rows": 0, "levels": []}
+        self.place: dict[str, Any] = self.record.unfinished or {
+            "epoch": 0,
+            "rows": 0,
+            "readings": [],
+        }
         self.record.unfinished = None
 
     def run(self) -> None:
-        feed, record, first = self.feed, self.record, self.feed.first_rows()
-        self.session.probe = self.probe = first.take(
-            np.arange(0, len(first), math.ceil(first.entries / PROBE_ENTRIES))
-        )
-        self.interval = steadying.reading_interval(first.labels) if self.steadies else None
-        del first
-        if "limit" not in self.place:
-            usual = self.panel.design.loss.value(
-                np.zeros(len(self.probe)), self.probe.labels
-            ).mean()
-            self.place["limit"] = BLOWN_UP * max(
-                means(self.panel.test([self.probe], self.offset)).min(), usual
-            )
-            record.history, record.validation_history = [], []
+        feed, epoch = self.feed, self.place["epoch"]
+        interval = self._prepare()
         feed.again |= self.epochs > 1
-        epoch = self.place["epoch"]
-        if epoch:
+        if epoch:  # from a checkpoint, which holds the best epoch so far
             feed.fill()
             if self.validation:
-                self.scores[:], self.best = record.validation_history[-1], self.panel[0][0].alone(0)
+                self.scores[:], self.best = (
+                    self.record.validation_history[-1],
+                    self.panel[0][0].alone(0),
+                )
+        averages: list[Average] = []
         while epoch < self.epochs:
             if epoch == 0:
-                self._first_pass()
+                self._first_pass(interval)
+                averages = [Average(*each) for each in self.panel if self.averages]
             elif self._repeats_in_kernel():
                 epoch += self._many_passes(self.epochs - epoch)
                 continue
             else:
                 self._later_pass(epoch)
+            for average in averages:
+                average.add(epoch)
             epoch += 1
             if not self._end_epoch(epoch):
                 break
+        for average in averages:
+            average.apply()
         self._keep_best()
 
-    def _first_pass(self) -> None:
-        feed, record, place, encoding = (
-            self.feed,
-            self.record,
-            self.place,
-            self.session.schema.encoding,
-        )
-        rows, done = RowQueue(feed.epoch(0)), place["rows"]
-        for _ in rows.parts(done):  # learned before the checkpoint
-            pass
-        if not done:
-            is_counted = feed.held and self.epochs > 1 and not self.panel.design.upfront
-            self.panel.begin_epoch(record.rows + feed.rows if is_counted else None)
-        exam = Exam(encoding) if encoding else None
-        start = end = -1
-        while True:
-            if start < record.rows + done:
-                start, end = next_exam(record.rows + done)
-            reading = (len(place["levels"]) + 1) * self.interval if self.interval else math.inf
-            is_due = start == record.rows + done
-            if is_due and exam:
-                batch = rows.take(min(end - start, exam.most_rows))
-            else:
-                mark = (end if is_due else start) - record.rows
-                batch = rows.some(max(min(mark, reading) - done, 1))
-            if batch is None:
-                break
-            if is_due:
-                self._examine(exam, batch, start)
-            self._learn(batch, done := done + len(batch), self.progress())
-            if done >= reading:
-                place["levels"].append([steadying.level(*each, self.probe) for each in self.panel])
-            if done % self.panel.design.batch_size == 0 and rows.peek():
-                self._save_if_due(0, done)
-        self.panel.end_epoch(self.probe)
-        sums = self.panel.sums()
-        if not self.validation:
-            self.scores = means(sums)
-        record.rows += done
-        record.weight_sum += float(sums[-1])
-        record.loss_sum += float(sums[means(sums).argmin()])
-        record.curve = [*record.curve, [record.rows, record.loss_sum / (record.weight_sum or 1)]]
+    def _prepare(self) -> int | None:
+        """Take the probe, and its loss at the start. Returns the rows between readings, if any."""
+        first = self.feed.first_rows()
+        rows = np.arange(0, len(first), math.ceil(first.entries / PROBE_ENTRIES))
+        self.session.probe = self.probe = probe = first.take(rows)
+        if "limit" not in self.place:
+            at_zero = self.panel.design.loss.value(np.zeros(len(probe)), probe.labels).mean()
+            at_start = means(self.panel.test([probe], self.offset)).min()
+            self.place["limit"] = BLOWN_UP * max(at_start, at_zero)
+            self.record.history, self.record.validation_history = [], []
+        is_one_pass = self.epochs == 1 and not self._matches_mean
+        return steadying.first_interval(first.labels) if self.steadies and is_one_pass else None
 
-    def _examine(self, exam: Exam | None, batch: Batch, position: int) -> None:
-        record, sums = self.record, self.panel.sums()
-        leader = int(means(sums).argmin())
-        if weight := record.weight_sum + sums[-1]:
-            record.curve = [
-                *record.curve,
-                [position, float((record.loss_sum + sums[leader]) / weight)],
-            ]
-        if exam:
-            with np.errstate(all="ignore"):  # a run that is diverging is stopped elsewhere
-                gains = exam.gains(*self.panel[leader], batch, self.offset)
-            trust = math.sqrt(position)  # the later the exam, the more its model is the final one
-            for title, gain in zip(exam.titles, gains.tolist(), strict=True):
-                record.gains[title] = record.gains.get(title, 0.0) + gain * trust
-            record.examined += float(batch.row_weights().sum()) * trust
+    def _first_pass(self, interval: int | None) -> None:
+        feed, panel = self.feed, self.panel
+        rows, done = RowQueue(feed.epoch(0)), self.place["rows"]
+        deque(rows.parts(done), maxlen=0)  # learned before the checkpoint
+        if not done:
+            is_counted = feed.held and self.epochs > 1 and not panel.design.upfront
+            panel.begin_epoch(self.record.rows + feed.rows if is_counted else None)
+        first_pass = FirstPass(self.session, panel, self.offset, interval, self.place)
+        for batch in first_pass.batches(rows, done):
+            self._learn(batch, done := done + len(batch), self.progress())
+            if done % panel.design.batch_size == 0 and rows.peek():
+                self._save_if_due(0, done)
+        panel.end_epoch(self.probe)
+        if not self.validation:
+            self.scores = means(panel.sums())
+        self.levels = first_pass.finish(done)
 
     def _later_pass(self, epoch: int) -> None:
         self.panel.begin_epoch(self.record.rows)
@@ -149,7 +123,7 @@ class Course:
     def _repeats_in_kernel(self) -> bool:
         """Whether epochs are so short and so alike that a call for each would be the main cost."""
         feed = self.feed
-        alike = feed.small and not (feed.shuffled or feed.reorders or self.validation)
+        alike = feed.small and not (feed.shuffled or self.averages or self.validation)
         return alike and len(self.scores) == 1 and self.epochs > SPOKEN_EPOCHS
 
     def _many_passes(self, left: int) -> int:
@@ -221,8 +195,10 @@ class Course:
         record.choices = (
             record.choices | self.session.learner.settings[0]._asdict() | {"epochs": kept}
         )
-        if self.steadies and self.feed.small:
+        record.levels = self.levels[setting] if self.levels else []
+        if self._matches_mean:
             steadying.match_mean(self.session.learner, 0, self.feed.first_rows(), self.offset)
-        elif self.place["levels"] and self.epochs == 1:
-            levels = [reading[setting] for reading in self.place["levels"]]
-            steadying.steady(self.session.learner, 0, self.probe, levels)
+
+    @property
+    def _matches_mean(self) -> bool:
+        return self.steadies and self.feed.small and not self.record.runs and not self.validation

@@ -1,5 +1,6 @@
 """From settings that may say `auto` to the numbers that a run uses."""
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -14,13 +15,14 @@ from fastlogreg.features.matrices import Moments
 from fastlogreg.learning.feed import Feed
 from fastlogreg.learning.learner import Design, Knobs
 from fastlogreg.learning.panel import Panel
-from fastlogreg.learning.search import MOST_EPOCHS, Trials
+from fastlogreg.learning.search import MOST_EPOCHS, TABLE_PENALTIES, Trials
 from fastlogreg.model.model import Schema
 from fastlogreg.model.session import design_for
 from fastlogreg.options import AUTO, TUNABLE
 
 TREND_PENALTY = 0.25  # a chosen penalty suits many small bins, and would flatten one linear term
-TEXTBOOK_STEPS = 1000
+TEXTBOOK_STEPS = 1000  # what `auto` epochs give a plain algorithm on a small table
+FEWEST_ROWS = 10
 TAME = 16  # a sparse matrix whose columns peak within this factor of 1 needs no scaling
 
 
@@ -29,79 +31,107 @@ class Plan:
     panel: Panel
     epochs: int
     held_out: np.ndarray | None = None  # each setting's loss, if a search measured it
+    next_rate: float | None = None  # for later runs, if this run's suits only many epochs
 
 
-def plan_run(
-    schema: Schema, feed: Feed, moments: Moments | None, offset: float,
-    grid: Mapping[str, Sequence[Any]] | None, is_partial: bool, has_validation: bool,
-) -> Plan:  # fmt: skip
-    """With a `grid`, the panel has a setting for each of its combinations."""
-    settings, rows = schema.settings, feed.first_rows()
-    values = [(grid or {}).get(name, [getattr(settings, name)]) for name in TUNABLE]
-    rates, l1s, l2s = values
-    is_lbfgs = settings.optimizer == "lbfgs"
-    auto_rate, auto_penalty = AUTO in rates, l1s == l2s == [AUTO]
-    searches = feed.small and not is_partial and not settings.textbook and len(rows) >= 10
-    picks_epochs = searches and settings.epochs == AUTO and not is_lbfgs
-    picks_penalty = (
-        searches
-        and auto_penalty
-        and (picks_epochs or is_lbfgs or (auto_rate and settings.epochs != 1))
-    )
+class Planner:
+    """With a `grid`, the plan has a setting for each of its combinations."""
 
-    # Under a rate of the user's own, the algorithm runs as the book has it.
-    mean = float(np.average(rows.labels, weights=rows.row_weights() + 1e-300))
-    rate_unit = 1.0 if schema.is_logistic else float(rows.labels.std()) or abs(mean) or 1.0
-    unit = rate_unit * (float(rows.row_weights().mean()) or 1.0) if auto_rate else 1.0
-    is_mixed = rows.labels.min() < rows.labels.max() or not schema.is_logistic
-    warm = auto_rate and is_mixed and settings.fit_intercept
-    intercept = schema.loss.margin(mean) - offset if warm else 0.0
-    scaled = auto_rate or is_lbfgs or (schema.encoding is not None and not settings.textbook)
-    design = _design(schema, rows, moments, scaled, picks_penalty, unit)
-
-    epochs = 1 if is_lbfgs or settings.epochs == AUTO else settings.epochs
-    if settings.epochs == AUTO and feed.small and settings.textbook and not is_partial:
-        epochs = min(
-            math.ceil(TEXTBOOK_STEPS / math.ceil(len(rows) / min(design.batch_size, len(rows)))),
-            TEXTBOOK_STEPS,
+    def __init__(
+        self, schema: Schema, feed: Feed, moments: Moments | None, offset: float,
+        grid: Mapping[str, Sequence[Any]] | None, is_partial: bool,
+    ) -> None:  # fmt: skip
+        self.settings = settings = schema.settings
+        self.feed, self.rows, self.offset = feed, feed.first_rows(), offset
+        self.rates, l1s, l2s = (
+            (grid or {}).get(name, [getattr(settings, name)]) for name in TUNABLE
         )
-    l1s = [0.0 if l1 == AUTO else l1 for l1 in l1s]
-    l2s = [float(is_lbfgs and auto_penalty) if l2 == AUTO else l2 for l2 in l2s]
-    rate, held_out = None if auto_rate else rates[0], None
-    if auto_rate or picks_epochs or picks_penalty:
-        trials = Trials(design, rows, offset, intercept, rate_unit)
-        own_epochs = None if picks_epochs or is_lbfgs else epochs
-        seed, shuffled = settings.random_state, feed.shuffled or picks_epochs or is_lbfgs
-        if picks_penalty or (
-            searches and auto_rate and not is_lbfgs and (picks_epochs or epochs > 1)
+        self.is_lbfgs = settings.optimizer == "lbfgs"
+        self.is_whole = feed.small and not is_partial  # all the rows are at hand
+        self.can_hold_out = (
+            self.is_whole and len(self.rows) >= FEWEST_ROWS and not settings.textbook
+        )
+        self.picks_rate = AUTO in self.rates
+        self.picks_epochs = self.can_hold_out and settings.epochs == AUTO and not self.is_lbfgs
+        # One penalty given means that the other is not wanted, and one pass needs none.
+        no_penalty = l1s == l2s == [AUTO]
+        self.has_passes = self.picks_epochs or (self.picks_rate and settings.epochs != 1)
+        self.picks_penalty = self.can_hold_out and no_penalty and (self.has_passes or self.is_lbfgs)
+        self.l1s = [0.0 if l1 == AUTO else l1 for l1 in l1s]
+        self.l2s = [float(self.is_lbfgs and no_penalty) if l2 == AUTO else l2 for l2 in l2s]
+
+        labels, weights = self.rows.labels, self.rows.row_weights()
+        mean = float(np.average(labels, weights=weights + 1e-300))
+        self.is_mixed = labels.min() < labels.max() or not schema.is_logistic
+        self.rate_unit = 1.0 if schema.is_logistic else float(labels.std()) or abs(mean) or 1.0
+        # Under a rate of the user's own, the algorithm starts and steps as the book has it.
+        is_warm = self.picks_rate and self.is_mixed and settings.fit_intercept
+        self.intercept = schema.loss.margin(mean) - offset if is_warm else 0.0
+        unit = self.rate_unit * (float(weights.mean()) or 1.0) if self.picks_rate else 1.0
+        scaled = self.picks_rate or self.is_lbfgs or bool(schema.encoding and not settings.textbook)
+        self.design = _design(schema, self.rows, moments, scaled, self.picks_penalty, unit)
+
+    @functools.cached_property
+    def trials(self) -> Trials:
+        return Trials(self.design, self.rows, self.offset, self.intercept, self.rate_unit)
+
+    def plan(self, has_validation: bool) -> Plan:
+        rate, epochs, held_out, next_rate = self.rates[0], self._stated_epochs(), None, None
+        is_one = len(self.rates) == len(self.l1s) == len(self.l2s) == 1
+        if self.picks_penalty or (
+            self.can_hold_out and self.picks_rate and self.has_passes and not self.is_lbfgs
         ):
-            candidates = trials.candidates(rate, l1s[0], None if picks_penalty else l2s[0])
-            losses = trials.held_out(candidates, own_epochs, shuffled, seed)
-            best_epoch, best = trials.best(losses, last_only=not picks_epochs)
-            rate, l2s = (
-                candidates[best].learning_rate,
-                [candidates[best].l2] if picks_penalty else l2s,
+            rate, epochs = self._by_holding_out(epochs)
+            if self.picks_rate and epochs > 1 and self.design.upfront:
+                next_rate = self._one_pass_rate()
+        elif self.picks_rate:
+            rate = self._one_pass_rate()
+        rates = [rate if own == AUTO else own for own in self.rates]
+        knobs = list(itertools.starmap(Knobs, itertools.product(rates, self.l1s, self.l2s)))
+        if self.picks_epochs and not (is_one and (self.picks_rate or self.picks_penalty)):
+            losses = self.trials.held_out(knobs, None, True, self.settings.random_state)
+            epochs, held_out = self.trials.best(losses, last_only=False)[0], losses.min(axis=0)
+        if self.picks_epochs:
+            self.feed.reorders = self.settings.shuffle == AUTO
+            epochs = max(epochs, MOST_EPOCHS) if has_validation else epochs
+        panel = Panel.of(self.design, knobs)
+        panel.start_at(self.intercept)
+        return Plan(panel, epochs, held_out, next_rate)
+
+    def _stated_epochs(self) -> int:
+        if self.settings.epochs != AUTO:
+            return 1 if self.is_lbfgs else self.settings.epochs
+        if not (self.is_whole and self.settings.textbook):
+            return 1
+        rows = len(self.rows)
+        return math.ceil(TEXTBOOK_STEPS / math.ceil(rows / min(self.design.batch_size, rows)))
+
+    def _one_pass_rate(self) -> float:
+        if self.is_lbfgs or not self.is_mixed:
+            return self.design.rule.usual_rate * self.rate_unit
+        return self.trials.one_pass_rate(self.l1s[0], self.l2s[0])
+
+    def _by_holding_out(self, epochs: int) -> tuple[float, int]:
+        """The rate and the epochs; and the L2 penalty, if that is open."""
+        trials, l2 = self.trials, None if self.picks_penalty else self.l2s[0]
+        if self.is_lbfgs:  # only a rate that converges says which penalty suits the optimum
+            candidates = trials.candidates(None, 0.0, None)[-len(TABLE_PENALTIES) :]
+        else:
+            candidates = trials.candidates(
+                None if self.picks_rate else self.rates[0], self.l1s[0], l2
             )
-            epochs, picks_epochs = best_epoch if picks_epochs else epochs, False
-        elif auto_rate:
-            rate = (
-                trials.one_pass_rate(l1s[0], l2s[0])
-                if is_mixed and not is_lbfgs
-                else trials.usual_rate
-            )
-    knobs = [
-        Knobs(*each)
-        for each in itertools.product([rate if r == AUTO else r for r in rates], l1s, l2s)
-    ]
-    if picks_epochs or (searches and len(knobs) > 1 and settings.epochs == AUTO):
-        losses = trials.held_out(knobs, None, True, settings.random_state)
-        epochs, held_out = trials.best(losses, last_only=False)[0], losses.min(axis=0)
-    if searches and settings.epochs == AUTO and not is_lbfgs:
-        feed.reorders = settings.shuffle == AUTO
-        epochs = max(epochs, MOST_EPOCHS) if has_validation else epochs
-    panel = Panel.of(design, knobs)
-    panel.start_at(intercept)
-    return Plan(panel, epochs, held_out)
+        is_open = self.picks_epochs or self.is_lbfgs
+        shuffled = self.feed.shuffled or (is_open and self.settings.shuffle == AUTO)
+        if self.picks_epochs and min(self.l1s) > 0:  # L1's zeros take many epochs to settle
+            is_open, epochs = False, MOST_EPOCHS
+        losses = trials.held_out(
+            candidates, None if is_open else epochs, shuffled, self.settings.random_state
+        )
+        best_epochs, best = trials.best(losses, last_only=self.is_lbfgs or not is_open)
+        if self.picks_penalty:
+            self.l2s = [candidates[best].l2]
+        rate = self._one_pass_rate() if self.is_lbfgs else candidates[best].learning_rate
+        return rate, epochs if self.is_lbfgs else best_epochs
 
 
 def _design(

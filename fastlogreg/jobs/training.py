@@ -19,7 +19,7 @@ from fastlogreg.jobs import converging, resuming
 from fastlogreg.jobs.course import Course, held_out_losses
 from fastlogreg.jobs.examples import Data, Examples, Labelled, labelled_matrix
 from fastlogreg.jobs.inference import first_examples, new_schema
-from fastlogreg.jobs.planning import Plan, plan_run
+from fastlogreg.jobs.planning import Plan, Planner
 from fastlogreg.jobs.summary import choice_summary, role_summary
 from fastlogreg.learning.feed import Feed
 from fastlogreg.learning.losses import Loss
@@ -97,13 +97,17 @@ class Training:
             if feed.filled:
                 self._check_classes(schema)
             offset = negative_offset(schema, self.run.negative_rate)
-            plan = plan_run(
-                schema, feed, moments, offset, self.grid, self.is_partial, bool(held_out)
+            plan = Planner(schema, feed, moments, offset, self.grid, self.is_partial).plan(
+                bool(held_out)
             )
             _start_from(plan.panel, coef_init, intercept_init)
             if len(plan.panel.learners[0].settings) == 1 == len(plan.panel.learners):
                 record.choices = plan.panel.learners[0].settings[0]._asdict()
-            record.choices |= {"epochs": plan.epochs, "reorders": feed.reorders}
+            record.choices |= {
+                "epochs": plan.epochs,
+                "reorders": feed.reorders,
+                "next_rate": plan.next_rate,
+            }
             if chosen := choice_summary(settings, record.choices, bool(held_out)):
                 self.voice.note(chosen)
             session = Session(schema, record, plan.panel.learners[0], census, moments)
@@ -149,17 +153,15 @@ class Training:
                 if record.unfinished:
                     feed.reorders, epochs = record.choices["reorders"], record.choices["epochs"]
                 else:
-                    session.learner.start_run()
+                    session.learner.start_run(record.choices["next_rate"])
                     epochs = (
                         1
                         if settings.epochs == AUTO or settings.optimizer == "lbfgs"
                         else settings.epochs
                     )
-                    record.choices |= {"epochs": epochs, "reorders": False}
+                    record.choices |= {"epochs": epochs, "reorders": False, "next_rate": None}
                 plan = Plan(Panel([session.learner]), epochs)
-                self._train(
-                    session, plan, feed, held_out, steadies=not feed.small or record.runs == 0
-                )
+                self._train(session, plan, feed, held_out, steadies=True)
 
     def _train(
         self, session: Session, plan: Plan, feed: Feed, held_out: Feed | None, steadies: bool
@@ -200,12 +202,12 @@ class Training:
         )
         course.place = {"files": prints, "start": record.rows} | course.place
         is_ours = settings.learning_rate == AUTO and settings.fit_intercept and not converges
-        course.steadies = (
-            steadies and is_ours and not held_out and not (self.is_partial and feed.small)
-        )
-        course.steadies &= feed.small or schema.is_logistic
+        course.steadies = steadies and is_ours and not (self.is_partial and feed.small)
         course.validation = None if converges else held_out
-        if run.checkpoint and not self.grid:
+        course.averages = (
+            settings.epochs == AUTO and plan.epochs > 1 and not (settings.textbook or held_out)
+        )
+        if run.checkpoint and not (self.grid or course.averages):
             course.checkpoint = lambda: file.save(session.model(), run.checkpoint)
             course.checkpoint_seconds = run.checkpoint_seconds
         self.voice.restart()
@@ -251,7 +253,8 @@ class Training:
         settings = schema.settings
         is_one_step = settings.batch_size == "all" and isinstance(rows, Batch)
         shuffle = False if is_one_step else settings.shuffle
-        feed = Feed(rows, self._spill(), shuffle, settings.random_state, self.voice.note)
+        hours = schema.encoding.hours if schema.encoding and settings.learning_rate == AUTO else []
+        feed = Feed(rows, self._spill(), shuffle, settings.random_state, self.voice.note, hours)
         if "class_weights" in record.choices:
             feed.class_weights = tuple(record.choices["class_weights"])  # type: ignore[assignment]
         elif settings.class_weight == "balanced":

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from fastlogreg.features.batch import Batch, RowQueue, concatenate
-from fastlogreg.learning.order import Runs
+from fastlogreg.learning.order import Runs, follows_the_clock
 from fastlogreg.learning.store import Held, Spill
 
 SMALL_ROWS = 150_000
 SMALL_ENTRIES = 1 << 23
 TRIAL_ROWS = 1 << 16
 SORTED = "shuffling, because the labels come in long runs (--no-shuffle keeps the order)"
+BY_CLOCK = "shuffling, because hours cannot be learned in time order (--no-shuffle keeps it)"
 
 
 def reweighted(batch: Batch, negative: float, positive: float) -> Batch:
@@ -33,7 +34,7 @@ class Feed:
 
     def __init__(
         self, rows: Iterable[Batch] | Batch, spill: Spill, shuffle: Any = False, seed: int = 0,
-        note: Callable[[str], None] = print,
+        note: Callable[[str], None] = print, hours: list[int] | None = None,
     ) -> None:  # fmt: skip
         self.spill, self.seed, self.note = spill, seed, note
         self.threads = spill.threads
@@ -42,7 +43,8 @@ class Feed:
         self.reorders = False  # whether later epochs are shuffled, even if the first is not
         self.queue = RowQueue([rows] if isinstance(rows, Batch) else rows)
         head = list(self.queue.parts(256))
-        limit = min(SMALL_ROWS, SMALL_ENTRIES * 256 // sum(batch.entries for batch in head))
+        start = concatenate(head)
+        limit = min(SMALL_ROWS, SMALL_ENTRIES * 256 // start.entries)
         head += self.queue.parts(max(limit, 256) - 256)
         self.small = self.queue.peek() is None
         whole = rows if isinstance(rows, Batch) else concatenate(head) if self.small else None
@@ -51,9 +53,11 @@ class Feed:
         self.shuffled, self.runs = shuffle is True, None
         if shuffle == "auto":
             self.runs = Runs(whole.labels if whole else np.concatenate([b.labels for b in head]))
-            self.shuffled = self.runs.sorted or (self.runs.one_class and not whole)
-            if self.shuffled:
-                note(SORTED)
+            is_sorted = self.runs.sorted or (self.runs.one_class and not whole)
+            by_clock = bool(hours and not self.small and follows_the_clock(start, hours))
+            if is_sorted or by_clock:
+                self.shuffled = True
+                note(SORTED if is_sorted else BY_CLOCK)
         self.head = deque([] if whole else head)
         self.filled = bool(whole)
         if self.shuffled and not whole:

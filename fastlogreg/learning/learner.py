@@ -18,7 +18,7 @@ from fastlogreg.learning.blocks import (
     SHORT_BLOCK,
     State,
 )
-from fastlogreg.learning.clock import Clock, step_of
+from fastlogreg.learning.clock import Clock, Knob, step_of
 from fastlogreg.learning.losses import Loss
 from fastlogreg.learning.rules import Cells, Rule, Step
 
@@ -201,13 +201,19 @@ class Learner:
     def needs_recount(self) -> bool:
         return bool(self.design.upfront and self.clock[Clock.CLOCK] != 1)
 
-    def start_run(self) -> None:
+    def start_run(self, rate: float | None = None) -> None:
         """Get ready for new rows: undo the decay, and count old rows once, not once an epoch."""
         if self.needs_recount:
             slots, once = self.touched(), self.design.rule.counted_once
             self._put(self.table, slots, 0, once(*self._hashed(slots, 0)[:2]))
             self._put(self.linear, slice(self.design.terms + 1), 0, once(*self._linear(0)))
             self.clock[Clock.CLOCK] = 1
+            if rate:
+                hashed, linear = self.slot_weights(slots), self.linear_weights()
+                self.settings = [self.settings[0]._replace(learning_rate=rate)]
+                self.knobs[[Knob.RATE, Knob.PACE], 0] = rate, 1 / rate
+                self.set_slot_weights(slots, hashed)
+                self.set_linear_weights(*linear)
         self.clock[Clock.GAIN] = 1
         self.spread_penalty(None)
 

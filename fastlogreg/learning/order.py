@@ -50,3 +50,18 @@ class Runs:
             yield from rows.parts(len(batch) if cut is None else cut)
             if cut is not None:
                 return
+
+
+def first_slots(batch: Batch, count: int) -> np.ndarray:
+    """By row, the slots of the features that every row has."""
+    return batch.slots[batch.starts[:-1, None] + np.arange(count)]
+
+
+def follows_the_clock(batch: Batch, places: list[int]) -> bool:
+    """Whether most rows share the hour of the row before. `places` are those of the hours' slots.
+
+    In that order an hour's weight cannot be told from the level of all the others, and both end up
+    wrong for the next day.
+    """
+    hours = first_slots(batch, max(places, default=-1) + 1)[:, places]
+    return bool(((hours[1:] == hours[:-1]).sum(axis=0) > 0.9 * len(batch)).any())

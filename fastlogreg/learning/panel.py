@@ -50,6 +50,12 @@ class Panel:
                 learner.test(batch, offset, own)
         return self._joined(sums)
 
+    def margins(self, batch: Batch, offset: float) -> np.ndarray:
+        """By row and setting."""
+        return np.hstack(
+            [each.margins(batch, offset)[:, : len(each.settings)] for each in self.learners]
+        )
+
     def start_at(self, intercept: float) -> None:
         for learner, lane in self if intercept else ():
             learner.set_linear_weights(np.zeros(self.design.terms), intercept, lane)

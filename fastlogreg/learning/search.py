@@ -12,18 +12,19 @@ import numpy as np
 
 from fastlogreg.features.batch import Batch
 from fastlogreg.jit import kernel
+from fastlogreg.learning.averaging import averaged
 from fastlogreg.learning.learner import Design, Knobs
 from fastlogreg.learning.panel import Panel, means
 from fastlogreg.learning.store import Held
 
 RATE_FACTORS = 2.0 ** np.arange(-3, 5)
-TABLE_RATE_FACTORS = (0.5, 3.0)
-TABLE_PENALTIES = (0.25, 0.7, 2.0, 6.0, 18.0, 50.0, 150.0, 500.0)
+TABLE_RATE_FACTORS = (0.5, 8.0)  # one that stops short of the optimum, and one that reaches it
+TABLE_PENALTIES = (0.2, 0.5, 1.2, 3.0, 8.0, 20.0, 80.0, 1000.0)
 FOLDS = 5
 ENOUGH_HELD_OUT = 2000  # rows of the rarer class
 MOST_EPOCHS = 30
-PATIENCE = 3
-WORTHWHILE = 1e-4  # the share of the loss that an epoch must save
+PATIENCE = 4
+WORTHWHILE = 3e-5  # the share of the loss that an epoch must save
 
 
 @dataclass
@@ -74,7 +75,7 @@ class Trials:
     def held_out(
         self, settings: Sequence[Knobs], epochs: int | None, shuffled: bool, seed: int
     ) -> np.ndarray:
-        """Held-out loss by epoch and setting. With no `epochs`, it goes on while that falls."""
+        """Held-out loss by epoch and setting. With no `epochs`, of the average, while it falls."""
         random = np.random.default_rng([seed, len(self.rows)])
         # Dealt in turn by label, so that every fold has its share of a rare class.
         order = random.permutation(len(self.rows))
@@ -90,15 +91,21 @@ class Trials:
         steps = math.ceil(len(order) / min(self.design.batch_size, len(order)))
         stride = 1 if epochs else math.ceil(16 / steps)
         losses: list[np.ndarray] = []
+        margins = [np.zeros(1)] * len(folds)
+        weight = sum(held_rows.row_weights().sum() for *_, held_rows in folds)
         for epoch in range(epochs or MOST_EPOCHS * stride):
-            sums = np.zeros(len(settings) + 1)
-            for panel, kept, held_rows in folds:
+            sums = np.zeros(len(settings))
+            for fold, (panel, kept, held_rows) in enumerate(folds):
                 panel.begin_epoch(kept.rows if epoch or not self.design.upfront else None)
                 for batch in kept.batches(random if shuffled else None):
                     panel.learn(batch, self.offset)
                 panel.end_epoch(held_rows)
-                sums += panel.test([held_rows], self.offset)
-            losses.append(means(sums))
+                with np.errstate(all="ignore"):  # some rates diverge
+                    latest = panel.margins(held_rows, self.offset)
+                    margins[fold] = latest if epochs else averaged(margins[fold], latest, epoch)
+                    values = self.design.loss.value(margins[fold], held_rows.labels[:, None])
+                    sums += np.einsum("r,rs->s", held_rows.row_weights(), values)
+            losses.append(means(np.append(sums, weight)))
             if not epochs and epoch >= PATIENCE * stride:
                 earlier = np.min(losses[: -PATIENCE * stride])
                 if np.min(losses) > earlier * (1 - WORTHWHILE * PATIENCE):

@@ -1,42 +1,75 @@
-"""Taking the wobble out of the mean prediction when one class is rare.
+"""Steadying the overall level of a model's predictions at the end of a single pass.
 
-An online learner's overall level follows its last hundred or so clicks, which at a click rate of
-0.1% leaves it several percent off. So the level is read on a fixed set of rows at intervals, and
-in the end set to its average over the last few thousand clicks.
+An online learner's level follows its last few hundred clicks. That is right when the click rate has
+moved for good, and wrong when it only wobbles or follows the time of day. So the level is read on
+a fixed set of rows as learning goes on, and in the end is set to its recent average: over as long
+a stretch as would have best foretold the levels that came next.
 """
 
 import numpy as np
 
 from fastlogreg.features.batch import Batch
 from fastlogreg.learning.learner import Learner
-from fastlogreg.learning.losses import LOGISTIC, matching_shift
+from fastlogreg.learning.losses import Loss, matching_shift
 
-EVENTS_APART = 64
-READINGS = 64
-RARE = 0.02
+PROBE_ROWS = 256
+EVENTS_APART = 32  # of the rarer class, between readings
+FEWEST_ROWS_APART = 512
+READINGS = 64  # later, so many for each doubling or so of the rows
+FEWEST_READINGS = 8
+GRID = 256
+RUNS_REMEMBERED = 8
 
 
-def reading_interval(labels: np.ndarray) -> int | None:
-    """Rows between readings, or None if neither class is rare."""
-    positives = np.count_nonzero(labels)
+def first_interval(labels: np.ndarray) -> int:
+    positives = np.count_nonzero(labels > labels.mean())
     rate = (min(positives, len(labels) - positives) + 1) / len(labels)
-    return int(EVENTS_APART / rate) if rate < RARE else None
+    return max(int(EVENTS_APART / rate), FEWEST_ROWS_APART)
 
 
-def level(learner: Learner, lane: int, probe: Batch) -> float:
-    return float(LOGISTIC.prediction(learner.margins(probe)[:, lane]).mean())
+def next_reading(last: int, interval: int) -> int:
+    return last + max(interval, last // READINGS)
 
 
-def steady(learner: Learner, lane: int, probe: Batch, levels: list[float]) -> None:
-    levels = [*levels[len(levels) // 4 :][-READINGS:], level(learner, lane, probe)]
+def levels(loss: Loss, margins: np.ndarray) -> list[float]:
+    """For each setting, the margin of the mean prediction."""
+    return [loss.margin(mean) for mean in loss.prediction(margins).mean(axis=0).tolist()]
+
+
+def steady(
+    learner: Learner, lane: int, probe: Batch, readings: np.ndarray, earlier: list[list[float]]
+) -> list[list[float]]:
+    """Readings are rows and levels, from this run's start to its end.
+
+    `earlier` has those of past runs, counted back from where they ended; so does the result.
+    """
+    (_, start), (rows, now) = readings[0], readings[-1]
+    points = np.vstack([np.reshape(earlier, (-1, 2))[:-1] + np.array([0, start]), readings])
+    if len(points) < FEWEST_READINGS:
+        return (points - [rows, now]).tolist()
+    span = min((rows - points[0, 0]) * (1 if earlier else 7 / 8), RUNS_REMEMBERED * rows)
+    grid = np.linspace(rows - span, rows, GRID)
+    levels = np.interp(grid, *points.T)
+    target = _forecast(levels, ahead=round(GRID * min(rows / span, 1 / 4)))
+    loss = learner.design.loss
     margins = learner.margins(probe)[:, lane]
-    learner.shift(matching_shift(LOGISTIC, margins, float(np.mean(levels))), lane)
+    learner.shift(matching_shift(loss, margins, float(loss.prediction(target))), lane)
+    return np.column_stack([(grid - rows).round(), (levels - target).round(5)]).tolist()
+
+
+def _forecast(levels: np.ndarray, ahead: int) -> float:
+    sums, ends = np.append(0, levels.cumsum()), np.arange(1, len(levels) + 1)
+    future = (sums[ahead + 1 :] - sums[1:-ahead]) / ahead
+    best = np.inf, levels[-1]
+    for length in 2 ** np.arange(GRID.bit_length()):
+        starts = np.maximum(ends - length, 0)
+        past = (sums[ends] - sums[starts]) / (ends - starts)
+        best = min(best, (((past[:-ahead] - future)[GRID // 8 :] ** 2).mean(), past[-1]))
+    return float(best[1])
 
 
 def match_mean(learner: Learner, lane: int, rows: Batch, offset: float) -> None:
     """With all the rows at hand, the level can simply be made theirs, as the optimum's is."""
-    margins, mean = (
-        learner.margins(rows, offset)[:, lane],
-        np.average(rows.labels, weights=rows.weights),
-    )
-    learner.shift(matching_shift(learner.design.loss, margins, float(mean), rows.weights), lane)
+    margins = learner.margins(rows, offset)[:, lane]
+    mean = float(np.average(rows.labels, weights=rows.weights))
+    learner.shift(matching_shift(learner.design.loss, margins, mean, rows.weights), lane)

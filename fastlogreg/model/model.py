@@ -54,7 +54,8 @@ class Record:
     gains: dict[str, float] = field(default_factory=dict)  # by column, from exams
     examined: float = 0.0
     files: list[dict[str, Any]] = field(default_factory=list)
-    shifts: list[list[float]] = field(default_factory=list)  # see `selection.shift_curve`
+    shifts: list[list[float]] = field(default_factory=list)  # see `shifts.shift_curve`
+    levels: list[list[float]] = field(default_factory=list)  # see `steadying.steady`
     unfinished: dict[str, Any] | None = None  # where a checkpoint stands in its run
 
     @property

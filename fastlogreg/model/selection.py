@@ -38,7 +38,7 @@ def select(
     intercept, shifts = after_dropping(model, ~hashed, ~linear)
     curve = model.record.curve
     curve = curve[:: -(len(curve) // CURVE_POINTS + 1)][::-1]
-    record = replace(model.record, shifts=shifts, curve=curve, files=[], unfinished=None)
+    record = replace(model.record, shifts=shifts, curve=curve, files=[], levels=[], unfinished=None)
     tally = model.tally and _narrowed(model.tally, model, hashed)
     return Model(
         schema, record, model.slots[hashed], model.hashed[hashed], model.linear * linear + 0.0,

@@ -132,10 +132,10 @@ class Session:
         learner, census = self.learner, self.census
         tables = [learner.table, *([census.records] if census else [])]
         saved = [table.copy() if slots is None else table.take(slots, axis=0) for table in tables]
-        small = [learner.linear, learner.clock, learner.losses]
+        small = [learner.linear, learner.clock, learner.losses, learner.knobs]
         small += [census.named] if census else []
         copies = [array.copy() for array in small]
-        kept = dict(vars(self))
+        kept, settings = dict(vars(self)), learner.settings
         census_kept = vars(census) | {"pieces": list(census.pieces)} if census else {}
         self.record = Record(**{name: copy.copy(part) for name, part in vars(self.record).items()})
         try:
@@ -148,6 +148,7 @@ class Session:
             for array in learner.pending or ():
                 array[:] = 0
             vars(self).update(kept)
+            learner.settings = settings
             if census:
                 vars(census).update(census_kept)
             raise

@@ -41,11 +41,15 @@ def shift_curve(model: Model, learner: Learner, probe: Batch) -> list[list[float
     dropped = dropped.reshape(STEPS, -1).cumsum(axis=0)
     squares = np.bincount(steps, shares**2, STEPS).cumsum() / len(rows)
     loss, margins = model.schema.loss, learner.margins(probe)[:, 0]
-    mean = float(loss.prediction(margins).mean())
+    kept = model.record.negative_rate or 1  # what is to hold is the mean on unsampled rows
+    weights = probe.row_weights() * (probe.labels + (1 - probe.labels) / kept) + 1e-300
+    mean = float(np.average(loss.prediction(margins), weights=weights))
     curve = [[0.0, 0.0]]
     for square, share in zip(squares.tolist(), dropped, strict=True):
         if square > curve[-1][0] + 1e-3:
-            curve.append([square, matching_shift(loss, margins - share + share.mean(), mean)])
+            curve.append(
+                [square, matching_shift(loss, margins - share + share.mean(), mean, weights)]
+            )
     return curve
 
 

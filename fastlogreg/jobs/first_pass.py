@@ -1,0 +1,116 @@
+"""The first epoch of a run. Its rows are unseen, so this is where a model is measured honestly."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch, RowQueue
+from fastlogreg.learning import steadying
+from fastlogreg.learning.exam import Exam, next_exam
+from fastlogreg.learning.order import first_slots
+from fastlogreg.learning.panel import Panel, means
+from fastlogreg.model.session import Session
+
+STRETCH = 64
+
+
+class FirstPass:
+    """Cuts the rows at fixed positions, for exams and for readings of the level.
+
+    `place` belongs to the checkpoint. Each of its readings is the rows done, then each level.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        panel: Panel,
+        offset: float,
+        interval: int | None,
+        place: dict[str, Any],
+    ) -> None:
+        self.record, self.panel, self.offset = session.record, panel, offset
+        self.interval, self.readings, self.place = interval, place["readings"], place
+        self.width = len(session.schema.encoding.fixed) if session.schema.encoding else 0
+        self.exam = Exam(session.schema.encoding) if session.schema.encoding else None
+        assert session.probe is not None
+        self.probe = session.probe[: steadying.PROBE_ROWS]
+
+    def batches(self, rows: RowQueue, done: int) -> Iterator[Batch]:
+        """The rows from `done` on. Each batch must be learned before the next is asked for."""
+        before, start, end = self.record.rows, -1, -1
+        while True:
+            reading = self._read_level_if_due(done)
+            if start < before + done:
+                start, end = next_exam(before + done)
+            is_due = start == before + done
+            if is_due and self.exam:
+                batch = rows.take(min(end - start, self.exam.most_rows))
+            else:
+                batch = rows.some(min((end if is_due else start) - before, reading) - done)
+            if batch is None:
+                return
+            if is_due:
+                self._examine(batch, start)
+            done += len(batch)
+            yield batch
+
+    def finish(self, done: int) -> list[list[list[float]]]:
+        """Add the pass to the record, and steady the levels. Returns what each setting remembers."""
+        record, sums = self.record, self.panel.sums()
+        record.rows += done
+        record.weight_sum += float(sums[-1])
+        record.loss_sum += float(sums[means(sums).argmin()])
+        record.curve = [*record.curve, [record.rows, record.loss_sum / (record.weight_sum or 1)]]
+        if not self.interval or self.place.get("in_stretches"):
+            return []
+        table = np.array([*self.readings, self._levels(done)])
+        with np.errstate(all="ignore"):  # a setting that has diverged is dealt with elsewhere
+            return [
+                steadying.steady(*each, self.probe, table[:, [0, setting + 1]], record.levels)
+                for setting, each in enumerate(self.panel)
+            ]
+
+    def _read_level_if_due(self, done: int) -> Any:
+        """Returns when the next reading is due."""
+        if not self.interval:
+            return math.inf
+        if not self.readings or done >= steadying.next_reading(self.readings[-1][0], self.interval):
+            self.readings.append(self._levels(done))
+        return steadying.next_reading(self.readings[-1][0], self.interval)
+
+    def _levels(self, done: int) -> list[float]:
+        with np.errstate(all="ignore"):
+            return [
+                done,
+                *steadying.levels(self.panel.design.loss, self.panel.margins(self.probe, 0.0)),
+            ]
+
+    def _examine(self, batch: Batch, position: int) -> None:
+        record, sums = self.record, self.panel.sums()
+        leader = int(means(sums).argmin())
+        if weight := record.weight_sum + sums[-1]:
+            record.curve = [
+                *record.curve,
+                [position, float((record.loss_sum + sums[leader]) / weight)],
+            ]
+        if self.exam:
+            self._look_for_stretches(batch)
+            with np.errstate(all="ignore"):
+                gains = self.exam.gains(*self.panel[leader], batch, self.offset)
+            trust = math.sqrt(position)  # the later the exam, the more its model is the final one
+            for title, gain in zip(self.exam.titles, gains.tolist(), strict=True):
+                record.gains[title] = record.gains.get(title, 0.0) + gain * trust
+            record.examined += float(batch.row_weights().sum()) * trust
+
+    def _look_for_stretches(self, batch: Batch) -> None:
+        """A column that holds one value for a stretch of rows and then another, as a date does,
+        carries part of the level. Readings on fixed rows would then mislead."""
+        if self.interval and len(batch) >= STRETCH:
+            slots = first_slots(batch[:STRETCH], self.width)
+            held = np.where((slots == slots[0]).all(axis=0), slots[0], -1)
+            before = np.array(self.place.get("held", held))
+            if ((held != before) & (held >= 0) & (before >= 0)).any():
+                self.place["in_stretches"] = True
+            self.place["held"] = np.where(held >= 0, held, before).tolist()
