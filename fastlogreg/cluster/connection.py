@@ -41,7 +41,12 @@ class Cluster:
         self.run = replace(run, scheduler=None, n_jobs=run.n_jobs or 1)  # as a task has it
 
     def submit(
-        self, task: Callable[..., Any], *futures: Future, seat: int | None = None, **given: Any
+        self,
+        task: Callable[..., Any],
+        *futures: Future,
+        seat: int | None = None,
+        priority: int = 0,
+        **given: Any,
     ) -> Future:
         """`task` gets the results of `futures`, and `given`, which Dask does not look into.
 
@@ -56,7 +61,7 @@ class Cluster:
             # A new key each time, since the files may have changed since an earlier job.
             key = f"{task.__name__}-{uuid.uuid4().hex}"
             return self.client.submit(
-                call, *futures, key=key, workers=at, allow_other_workers=bool(at)
+                call, *futures, key=key, priority=priority, workers=at, allow_other_workers=bool(at)
             )
 
     def put(self, value: Any) -> Future:

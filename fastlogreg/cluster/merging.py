@@ -18,6 +18,7 @@ from fastlogreg.cluster.state import Learned
 from fastlogreg.features.batch import Batch
 from fastlogreg.learning.blocks import PENALTY
 from fastlogreg.learning.learner import Learner
+from fastlogreg.learning.losses import matching_shift
 from fastlogreg.learning.rules import Step
 
 MOVE, GROWTH, SETTLED = range(3)  # the columns of a change; those of several shares add
@@ -81,9 +82,12 @@ def changes(learned: Learned, learner: Learner, noise: float) -> tuple[Sparse, n
 
 def merge(
     learner: Learner, hashed: Sparse, linear: np.ndarray, shares: int, noise: float,
-    held: Batch, offset: float,
+    held: Batch, offset: float, level: float | None,
 ) -> float:  # fmt: skip
-    """Apply the summed changes. Returns how bold the merge was, from 0 to 1."""
+    """Apply the summed changes. Returns how bold the merge was, from 0 to 1.
+
+    `level` is the mean prediction that the model will be given afterwards, if any.
+    """
     ends = np.empty((3, len(hashed.slots)), learner.table.dtype)
     for at in range(0, len(hashed.slots), PIECE):
         piece = slice(at, at + PIECE)
@@ -103,7 +107,16 @@ def merge(
         settle_at(boldness)
         margins.append(learner.margins(held, offset)[:, 0])
     tried = margins[0] + BOLDNESS[:, None] * (margins[1] - margins[0])
-    losses = (learner.design.loss.value(tried, held.labels) * held.row_weights()).sum(axis=1)
-    if (boldness := float(BOLDNESS[losses.argmin()])) < 1:
+    loss = learner.design.loss
+    if level:
+        tried += [[matching_shift(loss, each, level, held.weights)] for each in tried]
+    if (boldness := _boldest(loss.value(tried, held.labels) * held.row_weights())) < 1:
         settle_at(boldness)
     return boldness
+
+
+def _boldest(losses: np.ndarray) -> float:
+    """The last that is not clearly worse than the best, given each one's loss on each row."""
+    excess = losses - losses[losses.sum(axis=1).argmin()]
+    error = excess.std(axis=1) * np.sqrt(excess.shape[1])
+    return float(BOLDNESS[excess.sum(axis=1) <= error].max(initial=0))

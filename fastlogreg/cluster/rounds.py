@@ -26,7 +26,6 @@ from fastlogreg.jobs.training import negative_offset
 from fastlogreg.learning import steadying
 from fastlogreg.learning.exam import MOST_ENTRIES, Exam
 from fastlogreg.learning.feed import TRIAL_ROWS, Feed, reweighted
-from fastlogreg.learning.learner import Learner
 from fastlogreg.learning.losses import matching_shift
 from fastlogreg.learning.order import Runs
 from fastlogreg.learning.store import Spill
@@ -105,9 +104,14 @@ def _noise(state: State) -> float:
     return variance * record.weight_sum / record.rows or 1.0
 
 
-def _steadies(schema: Schema) -> bool:
-    settings = schema.settings
-    return schema.is_logistic and settings.learning_rate == AUTO and settings.fit_intercept
+def _known_level(schema: Schema, update: Update, held: Batch) -> float | None:
+    """The round's mean label, where a class is so rare that online steps leave the level off."""
+    settings, weight = schema.settings, update.losses[-1] + held.row_weights().sum()
+    if not (schema.is_logistic and settings.learning_rate == AUTO and settings.fit_intercept):
+        return None
+    mean = float(update.label_sum / (weight or 1))
+    rate = min(mean, 1 - mean)
+    return mean if rate < steadying.RARE and rate * update.rows >= steadying.EVENTS_APART else None
 
 
 class Lesson:
@@ -157,9 +161,9 @@ def learn(
     with contextlib.closing(Spill(run.temp_dir, run.n_jobs or 1)) as spill:
         if settings.shuffle is True and rows.peek():
             rows = RowQueue(Feed(rows, spill, True, settings.random_state).epoch(epoch))
-        _learn_steadily(
-            learner, rows, negative_offset(schema, run.negative_rate), _steadies(schema)
-        )
+        offset = negative_offset(schema, run.negative_rate)
+        for batch in rows:
+            learner.learn(batch, offset)
     with np.errstate(all="ignore"):  # the merge stops a run that has diverged
         hashed, linear = merging.changes(state.learned, learner, _noise(state))
     update = Update(
@@ -173,20 +177,6 @@ def learn(
     report.census_bytes = votes.nbytes if votes else 0
     report.seconds = time.perf_counter() - started
     return Result(update, cast, report)
-
-
-def _learn_steadily(learner: Learner, rows: RowQueue, offset: float, steadies: bool) -> None:
-    if not (first := rows.peek()):
-        return
-    probe, levels = first[:PROBE_ROWS], []
-    interval = steadying.reading_interval(first.labels) if steadies else None
-    while rows.peek():
-        for batch in rows.parts(interval) if interval else rows:
-            learner.learn(batch, offset)
-        if interval:
-            levels.append(steadying.level(learner, 0, probe))
-    if levels:
-        steadying.steady(learner, 0, probe, levels)
 
 
 def add_updates(*updates: Update) -> Update:
@@ -210,15 +200,26 @@ def merge(state: State, update: Update, *, run: Run, is_new: bool) -> Merged:
         held = concatenate(update.held)
         held = held.take(np.random.default_rng(0).permutation(len(held)))
         session.probe = held.take(np.arange(min(len(held), PROBE_ROWS)))
+        level = _known_level(schema, update, held)
         with np.errstate(all="ignore"):
             boldness = merging.merge(
-                learner, update.hashed, update.linear, update.shares, _noise(state), held, offset
+                learner,
+                update.hashed,
+                update.linear,
+                update.shares,
+                _noise(state),
+                held,
+                offset,
+                level,
             )
             learner.clock += update.clock
             if is_new:
                 record.rows += update.rows
                 _examine(session, held, offset)
-            _learn_held(session, held, offset)
+            learner.learn(held, offset)
+            if level:
+                margins = learner.margins(held, offset)[:, 0]
+                learner.shift(matching_shift(schema.loss, margins, level, held.weights))
     loss, weight = (learner.losses + update.losses).tolist()
     if not math.isfinite(loss):
         raise TrainingError(DIVERGED)
@@ -253,13 +254,3 @@ def _examine(session: Session, held: Batch, offset: float) -> None:
         for title, gain in zip(exam.titles, gains.tolist(), strict=True):
             record.gains[title] = record.gains.get(title, 0.0) + gain * trust
         record.examined += float(batch.row_weights().sum()) * trust
-
-
-def _learn_held(session: Session, held: Batch, offset: float) -> None:
-    """Where a class is rare, these few rows would only unsettle the shares' steadied level."""
-    learner, probe = session.learner, held[:PROBE_ROWS]
-    is_rare = _steadies(session.schema) and steadying.reading_interval(held.labels)
-    level = steadying.level(learner, 0, probe)
-    learner.learn(held, offset)
-    if is_rare:
-        learner.shift(matching_shift(session.schema.loss, learner.margins(probe)[:, 0], level))

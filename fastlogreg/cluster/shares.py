@@ -1,6 +1,7 @@
 """Dealing the parts of an input into shares, and the shares into rounds."""
 
 import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from fastlogreg.sources.paths import File
 
-GROWTH = 4  # each round multiplies the rows learned by about this much
+GROWTH = 6  # each round multiplies the rows learned by about this much
 HEAD_CHUNKS = 12
 
 
@@ -37,14 +38,24 @@ def joined(units: list[Unit]) -> Share:
     return Share(files, sum(unit.rows for unit in units))
 
 
-def deal(units: list[Unit], count: int) -> list[Share]:
+def deal(units: Iterable[Unit], count: int) -> list[Share]:
     """At most `count` shares of about equal size, in the order of the input."""
+    units = list(units)
     rows = np.array([unit.rows for unit in units])
     owners = (rows.cumsum() - rows / 2) * count // rows.sum()
     if len(units) <= count:
         owners = np.arange(len(units))
     cuts = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(units)]
     return [joined(units[start:stop]) for start, stop in itertools.pairwise(cuts)]
+
+
+def first(units: Iterator[Unit], rows: int) -> list[Unit]:
+    """Draw units until they have more than so many rows, or none is left."""
+    drawn = []
+    while rows >= 0 and (unit := next(units, None)):
+        drawn.append(unit)
+        rows -= unit.rows
+    return drawn
 
 
 def split_head(units: list[Unit], rows: int) -> tuple[list[Unit], list[Unit]]:

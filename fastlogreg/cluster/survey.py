@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.cluster.connection import Cluster, in_turn
+from fastlogreg.cluster.connection import Cluster
 from fastlogreg.cluster.shares import Unit
 from fastlogreg.errors import DataError, OptionError
 from fastlogreg.jobs.examples import Data
@@ -25,7 +25,7 @@ from fastlogreg.sources.table import open_reader, reading
 
 SEGMENTS_A_SHARE = 64
 LEAST_BYTES, MOST_BYTES = 1 << 12, 1 << 25  # of a segment
-SEGMENTS_A_TASK = 32
+SEGMENTS_A_TASK = 8
 BLOCK_BYTES = 1 << 20
 
 
@@ -53,8 +53,8 @@ def files_of(data: Data) -> list[File]:
     return [replace(file, folder=os.getcwd()) for file in files]
 
 
-def survey(cluster: Cluster, files: list[File], request: Request) -> list[Unit]:
-    """The smallest parts of the input that can be read alone, in order."""
+def survey(cluster: Cluster, files: list[File], request: Request) -> Iterator[Unit]:
+    """The smallest parts of the input that can be read alone, in order, as they are found."""
     total = sum(file.size or 0 for file in files)
     size = min(max(total // (cluster.shares * SEGMENTS_A_SHARE), LEAST_BYTES), MOST_BYTES)
     step = size * SEGMENTS_A_TASK
@@ -65,13 +65,16 @@ def survey(cluster: Cluster, files: list[File], request: Request) -> list[Unit]:
         ]
         for file in files
     ]
-    units: list[Unit] = []
+    is_empty = True
     for file, futures in zip(files, tasks, strict=True):
-        found = [part for parts in in_turn(futures) for part in parts]
-        units += _at_safe_cuts(file, found) if found and type(found[0]) is Segment else found
-    if not (units := [unit for unit in units if unit.rows]):
+        found = (part for future in futures for part in future.result())
+        for first in found:
+            units = _at_safe_cuts(file, first, found) if type(first) is Segment else [first]
+            for unit in filter(lambda unit: unit.rows, units):
+                is_empty = False
+                yield unit
+    if is_empty:
         raise DataError(f"{files[0].name}: the input is empty, with no rows")
-    return units
 
 
 def examine(file: File, request: Request, start: int, size: int) -> list[Unit] | list[Segment]:
@@ -137,14 +140,14 @@ def _segment(reader: DelimitedReader, start: int, stop: int) -> Segment:
     return Segment(start, stop, lines, end == len(data), outside > 0)
 
 
-def _at_safe_cuts(file: File, segments: list[Segment]) -> list[Unit]:
+def _at_safe_cuts(file: File, preamble: Segment, segments: Iterator[Segment]) -> Iterator[Unit]:
     """A cut is made only where a row is known to end. Other segments are joined to the next."""
-    preamble, *segments = segments
-    units, start, before, lines = [], preamble.stop, preamble.lines, 0
+    start, before, lines = preamble.stop, preamble.lines, 0
     for segment in segments:
         lines += segment.lines
         is_safe = segment.ends_row and (segment.is_certain or segment.start == start)
-        if is_safe or segment is segments[-1]:
-            units.append(Unit(replace(file, span=Span(start, segment.stop, before)), lines))
+        if is_safe:
+            yield Unit(replace(file, span=Span(start, segment.stop, before)), lines)
             start, before, lines = segment.stop, before + lines, 0
-    return units
+    if lines:
+        yield Unit(replace(file, span=Span(start, segment.stop, before)), lines)

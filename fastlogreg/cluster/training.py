@@ -94,7 +94,7 @@ class Director:
     ) -> None:  # fmt: skip
         self.cluster, self.training, self.voice = cluster, training, training.voice
         self.data, self.held_out, self.settings = data, held_out, settings
-        self.reading = {"label": data.y, "run": cluster.run}
+        self.reading: dict[str, Any] = {"label": data.y, "run": cluster.run}
         self.reports: list[rounds.Report] = []  # of the first epoch
         self.history: list[float] = []
         self.validation_history: list[float] = []
@@ -108,7 +108,9 @@ class Director:
             request = Request(cluster.run, [name for name in columns if isinstance(name, str)])
         else:
             request = request_for(old.schema, cluster.run)
-        units = survey(cluster, self.data.source, request)
+        found = survey(cluster, self.data.source, request)
+        # The warm start need not wait for the rest of the survey, unless it may be any rows.
+        units = list(found) if settings.shuffle is True else shares.first(found, 2 * WARM_ROWS)
         if sum(unit.rows for unit in units) <= 2 * WARM_ROWS:
             return None
         identities = [
@@ -119,10 +121,12 @@ class Director:
             head, order = shares.split_head(order, WARM_ROWS)
             begun = cluster.submit(
                 stages.warm_start, data=replace(self.data, source=shares.joined(head).files),
-                run=cluster.run, loss=old, settings=settings, rest=start[2:],
+                run=cluster.run, loss=old, settings=settings, rest=start[2:], priority=1,
             )  # fmt: skip
         else:
             begun = cluster.submit(stages.reopen, model=old, settings=settings)
+        later = list(found)
+        units, order = units + later, order + later
         schema, record = self._begin(begun, is_new)
         del begun
         self.converges = settings.optimizer == "lbfgs" and is_new
@@ -259,7 +263,7 @@ class Director:
     def _validate(self) -> str:
         if not self.held_out:
             return ""
-        reading = self.reading | {"label": self.held_out.y}
+        reading: dict[str, Any] = self.reading | {"label": self.held_out.y}
         results = in_turn(
             [
                 self.cluster.submit(stages.test, self.state, share=share, seat=seat, **reading)

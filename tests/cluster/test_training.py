@@ -106,7 +106,12 @@ def test_one_class_is_refused(client, clicks, tmp_path):
     [
         {"l1": 3, "l2": 1, "learning_rate": 0.1, "ignore": "price"},
         {"epochs": 3, "l2": 5, "shuffle": True, "learning_rate": 0.1, "ignore": "price"},
-        {"class_weight": {1: 3}, "negative_rate": 0.5, "weight_column": "price"},
+        {
+            "class_weight": {1: 3},
+            "negative_rate": 0.5,
+            "weight_column": "price",
+            "learning_rate": 0.005,
+        },
     ],
 )
 def test_options_work_as_at_home(client, log, unseen, options, tmp_path):
@@ -114,6 +119,12 @@ def test_options_work_as_at_home(client, log, unseen, options, tmp_path):
     ours, home = (fit(log, on, validation=held_out, **options) for on in (client, None))
     assert ours.validation_history_ == pytest.approx(home.validation_history_, rel=0.01)
     assert ours.info()["nonzero_weights"] == pytest.approx(home.info()["nonzero_weights"], rel=0.15)
+
+
+def test_rare_clicks_are_calibrated(client, shares, clicks, tmp_path):
+    shares(16)
+    (rows := clicks(60_000, intercept=-5.5)).to_csv(tmp_path / "log.csv", index=False)
+    assert fit(tmp_path, client).evaluate(rows)["calibration"] == pytest.approx(1, abs=0.1)
 
 
 def test_squared_loss(client, log, unseen):
