@@ -23,7 +23,6 @@ from fastlogreg.features.census import Census
 from fastlogreg.features.labels import Classes
 from fastlogreg.jobs.examples import Data, Examples
 from fastlogreg.jobs.training import negative_offset
-from fastlogreg.learning import steadying
 from fastlogreg.learning.exam import MOST_ENTRIES, Exam
 from fastlogreg.learning.feed import TRIAL_ROWS, Feed, reweighted
 from fastlogreg.learning.losses import matching_shift
@@ -37,6 +36,7 @@ HELD_ROWS = 1 << 15  # of a round, which tune its merge and are then learned
 HELD_PART = 1 / 16  # at most
 PROBE_ROWS = 1 << 11
 EXAMS = 4
+RARE, FEWEST_EVENTS = 0.02, 64
 
 
 class Labels(NamedTuple):
@@ -111,7 +111,7 @@ def _known_level(schema: Schema, update: Update, held: Batch) -> float | None:
         return None
     mean = float(update.label_sum / (weight or 1))
     rate = min(mean, 1 - mean)
-    return mean if rate < steadying.RARE and rate * update.rows >= steadying.EVENTS_APART else None
+    return mean if rate < RARE and rate * update.rows >= FEWEST_EVENTS else None
 
 
 class Lesson:
@@ -159,7 +159,7 @@ def learn(
     lesson = Lesson(min(HELD_ROWS / round_rows, HELD_PART), choices["class_weights"])
     rows = RowQueue(lesson.of(batches(schema, share, label, run, report.minutes, census)))
     with contextlib.closing(Spill(run.temp_dir, run.n_jobs or 1)) as spill:
-        if settings.shuffle is True and rows.peek():
+        if choices["shuffle"] and rows.peek():
             rows = RowQueue(Feed(rows, spill, True, settings.random_state).epoch(epoch))
         offset = negative_offset(schema, run.negative_rate)
         for batch in rows:

@@ -67,7 +67,8 @@ def reopen(model: Model, settings: Settings) -> Begun:
     session = Session.resume(model)
     assert session.census
     session.schema.settings = settings
-    session.learner.start_run()
+    session.learner.start_run(session.record.choices["next_rate"])
+    session.record.choices |= {"next_rate": None, "shuffle": settings.shuffle is True}
     summary = session.schema, session.record, rounds.Report(Minutes())
     return Begun(State.of(session), Votes.of(session.census), summary)
 
@@ -124,4 +125,5 @@ def with_weights(state: State, learned: Learned) -> State:
 def finish(state: State, votes: Votes) -> Model:
     session = state.session(votes)
     session.schema.classes.settle()
+    session.record.levels = []  # those of one learner say nothing of a merged model
     return session.model()

@@ -146,7 +146,7 @@ class Director:
         record.history, record.validation_history = self.history, self.validation_history
         record.files += itertools.chain.from_iterable(in_turn(identities))
         record.passed_over = dict(passed_over)
-        record.choices |= {"epochs": epochs, "reorders": False, "shuffle": settings.shuffle is True}
+        record.choices |= {"epochs": epochs, "reorders": False}
         return model
 
     def _file_lists(self) -> list[list[Any]]:
