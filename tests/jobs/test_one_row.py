@@ -1,0 +1,53 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fastlogreg import DataError, LinearRegression, LogisticRegression
+
+
+@pytest.fixture(scope="module")
+def frame(clicks):
+    times = pd.date_range("2026-03-01", periods=600, freq="47min").astype(str)
+    return clicks(600).assign(time=times, size=["S", "M", None] * 200, cost=np.arange(600) / 7)
+
+
+@pytest.fixture(scope="module")
+def model(frame):
+    options = {"ordinal": {"size": ["S", "M"]}, "numeric": "cost", "crosses": "all"}
+    return LogisticRegression(learning_rate=0.1, epochs=1, **options).fit(frame, "click")
+
+
+def test_agrees_with_a_batch_from_many_threads(model, frame):
+    with ThreadPoolExecutor(4) as pool:
+        scores = list(pool.map(model.predict_proba_one, frame.to_dict("records") * 5))
+    np.testing.assert_allclose(scores, np.tile(model.predict_proba(frame)[:, 1], 5), rtol=1e-12)
+
+
+@pytest.mark.parametrize("column", ["site", "visits", "price", "mobile"])
+def test_agrees_on_odd_values(model, frame, column):
+    row = frame.iloc[0].to_dict()
+    values = [None, np.nan, pd.NA, "", " 5 ", "nan", True, 5.0, -0.0, 1e-7, np.inf, "a\0b", "é", b"5", 10**30]
+    for value in [*values, np.float32(0.1), np.int8(3), np.bool_(False), np.float64(2.5)]:
+        odd = row | {column: value}
+        assert model.predict_proba_one(odd) == pytest.approx(model.predict_proba([odd])[0, 1], rel=1e-12)
+
+
+def test_names_match_and_errors_read_as_in_a_batch(model, frame):
+    row = frame.iloc[0].to_dict()
+    shouted = {name.upper(): value for name, value in row.items()}
+    assert model.predict_proba_one(shouted) == pytest.approx(model.predict_proba_one(row))
+    for change in {"cost": "dear"}, {"size": "XL"}, {"time": "noon"}, {"user": 1e17}:
+        with pytest.raises(DataError, match=next(iter(change))):
+            model.predict_proba_one(row | change)
+    del row["site"]
+    with pytest.raises(DataError, match="no column 'site'"):
+        model.predict_proba_one(row)
+
+
+def test_follows_further_training_and_serves_lists(frame):
+    tagged = frame.assign(tags=[["a"], ["b", "c"]] * 300)
+    model, row = LinearRegression().fit(tagged, "price"), tagged.iloc[1].to_dict()
+    before = model.predict_one(row)
+    assert before != model.partial_fit(tagged).predict_one(row) == model.predict(tagged)[1]
