@@ -1,0 +1,32 @@
+import ast
+from pathlib import Path
+
+from fastlogreg.options import FIELDS, flag_of
+
+ROOT = Path(__file__).parent.parent
+LAYERS = [
+    {"errors", "limits", "options", "threads", "voice", "jit", "__version__"},
+    {"sources", "outputs"},
+    {"features"},
+    {"learning"},
+    {"model"},
+    {"jobs"},
+    {"cluster", "pictures", "arguments"},
+    {"estimators", "cli"},
+    {"plot", "__init__", "__main__"},
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+
+
+def test_imports_point_one_way():
+    for path in (ROOT / "fastlogreg").rglob("*.py"):
+        own = path.relative_to(ROOT).with_suffix("").parts[1]
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("fastlogreg"):
+                for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
+                    assert DEPTH[name] <= DEPTH[own], f"{path} imports {name}"
+
+
+def test_every_option_is_documented():
+    page = (ROOT / "docs" / "options.md").read_text(encoding="utf-8")
+    assert [name for name in FIELDS if f"| `{name}` | `{flag_of(name)}" not in page] == []
