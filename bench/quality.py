@@ -91,7 +91,12 @@ def crosses(rows: int) -> Iterator[Figure]:
             splits = list(tables.load(name).splits())
             losses = [
                 fmean(
-                    log_loss(test.y, LogisticRegression(crosses=given).fit(train.X, train.y).predict_proba(test.X))
+                    log_loss(
+                        test.y,
+                        LogisticRegression(crosses=given)
+                        .fit(train.X, train.y)
+                        .predict_proba(test.X),
+                    )
                     for train, test in splits
                 )
                 for given in ("all", None)

@@ -64,4 +64,7 @@ def test_score(benchmark, model, encoded):
 
 def test_write(benchmark):
     writer = CsvWriter(["probability"], ",", None, 9, False)
-    assert bytes(benchmark(writer.render, [], np.random.default_rng(0).random(10_000))).count(b"\n") == 10_000
+    assert (
+        bytes(benchmark(writer.render, [], np.random.default_rng(0).random(10_000))).count(b"\n")
+        == 10_000
+    )

@@ -247,10 +247,6 @@ def _add_classes(schema: Schema, found: list[Classes]) -> None:
 def _examine(session: Session, held: Batch, offset: float) -> None:
     """The columns' importance, on rows that no share has learned."""
     assert session.schema.encoding is not None
-    record, exam = session.record, Exam(session.schema.encoding)
-    trust = math.sqrt(record.rows)
+    exam = Exam(session.schema.encoding)
     for batch in itertools.islice(evenly([held], MOST_ENTRIES), EXAMS):
-        gains = exam.gains(session.learner, 0, batch, offset)
-        for title, gain in zip(exam.titles, gains.tolist(), strict=True):
-            record.gains[title] = record.gains.get(title, 0.0) + gain * trust
-        record.examined += float(batch.row_weights().sum()) * trust
+        session.record.add_exam(exam.sit(session.learner, 0, batch, offset), session.record.rows)

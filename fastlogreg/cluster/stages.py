@@ -11,7 +11,9 @@ from fastlogreg.cluster.sparse import Sparse
 from fastlogreg.cluster.state import Learned, State
 from fastlogreg.cluster.votes import Votes
 from fastlogreg.cluster.worker import Minutes
+from fastlogreg.jobs import resuming
 from fastlogreg.jobs.examples import Data
+from fastlogreg.jobs.intake import held_out_weights
 from fastlogreg.jobs.training import Training, negative_offset
 from fastlogreg.learning import lbfgs
 from fastlogreg.learning.feed import SORTED, reweighted
@@ -67,8 +69,8 @@ def reopen(model: Model, settings: Settings) -> Begun:
     session = Session.resume(model)
     assert session.census
     session.schema.settings = settings
-    session.learner.start_run(session.record.choices["next_rate"])
-    session.record.choices |= {"next_rate": None, "shuffle": settings.shuffle is True}
+    resuming.start_run(session)
+    session.record.choices["shuffle"] = settings.shuffle is True
     summary = session.schema, session.record, rounds.Report(Minutes())
     return Begun(State.of(session), Votes.of(session.census), summary)
 
@@ -84,9 +86,8 @@ def next_epoch(state: State, rows: int) -> State:
 def test(state: State, share: Share, label: str | None, run: Run) -> tuple[np.ndarray, Minutes]:
     """The sums of the loss and of the weights, on held-out rows."""
     learner, sums, minutes = state.learned.learner(), np.zeros(2), Minutes()
-    unsampled = 1 / (run.validation_negative_rate or run.negative_rate or 1)
     for batch in rounds.batches(state.own_schema(), share, label, run, minutes):
-        learner.test(reweighted(batch, unsampled, 1.0), 0.0, sums)
+        learner.test(reweighted(batch, *held_out_weights(run)), 0.0, sums)
     return sums, minutes
 
 

@@ -16,12 +16,12 @@ from fastlogreg.cluster.state import Learned
 from fastlogreg.cluster.survey import files_of, survey
 from fastlogreg.errors import DataError, OptionError
 from fastlogreg.jobs import converging, resuming
+from fastlogreg.jobs.course import PATIENCE
 from fastlogreg.jobs.examples import Data
 from fastlogreg.jobs.reading import counted, request_for
 from fastlogreg.jobs.summary import choice_summary, role_summary
-from fastlogreg.jobs.training import Training
+from fastlogreg.jobs.training import GOES_ON_WITH_FTRL, Training
 from fastlogreg.learning.losses import Loss
-from fastlogreg.learning.search import PATIENCE
 from fastlogreg.learning.weights import Weights
 from fastlogreg.model.model import Model, Record, Schema
 from fastlogreg.options import AUTO, Settings, spelled
@@ -171,7 +171,7 @@ class Director:
             for line in filter(None, [*role_summary(schema), chosen]):
                 self.voice.note(line)
         elif self.settings.optimizer == "lbfgs":
-            self.voice.note("lbfgs would need the earlier rows too, so ftrl learns the new ones")
+            self.voice.note(GOES_ON_WITH_FTRL)
         return schema, record
 
     def _epoch(self, units: list[Unit], learned: int, epoch: int, sums: np.ndarray) -> None:

@@ -10,7 +10,7 @@ from fastlogreg.learning import lbfgs
 from fastlogreg.learning.feed import Feed
 from fastlogreg.learning.learner import Knobs
 from fastlogreg.learning.weights import Weights
-from fastlogreg.model.model import Model
+from fastlogreg.model.model import Model, Schema
 from fastlogreg.model.naming import row_counts
 from fastlogreg.model.session import Session, design_for
 from fastlogreg.model.shifts import linear_centers
@@ -18,10 +18,10 @@ from fastlogreg.options import AUTO
 from fastlogreg.voice import Voice
 
 
-def local_gradient(model: Model | Session, feed: Feed, offset: float) -> lbfgs.Gradient:
+def local_gradient(schema: Schema, feed: Feed, offset: float) -> lbfgs.Gradient:
     def gradient(weights: Weights, sums: Weights) -> float:
         return lbfgs.add_gradient(
-            model.schema.loss, feed.in_any_order(), offset, weights, sums, feed.threads
+            schema.loss, feed.in_any_order(), offset, weights, sums, feed.threads
         )
 
     return gradient
@@ -60,7 +60,7 @@ def refit(model: Model, feed: Feed, offset: float) -> Model:
     )
     design = design_for(schema, frame, None, 1.0, is_dense=len(model.linear) > 0)
     knobs = Knobs(1.0, 0.0, max(model.record.choices["l2"], 1.0))
-    problem = lbfgs.Problem(design, knobs, model.slots, local_gradient(model, feed, offset))
+    problem = lbfgs.Problem(design, knobs, model.slots, local_gradient(schema, feed, offset))
     feed.fill()
     bend = schema.loss.curvature(model.record.mean_label) * feed.rows / model.record.rows
     curvature = np.append(row_counts(model), model.record.rows) * bend + 1

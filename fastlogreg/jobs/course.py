@@ -11,6 +11,8 @@ import numpy as np
 from fastlogreg.errors import TrainingError
 from fastlogreg.features.batch import STEP_ENTRIES, Batch, RowQueue
 from fastlogreg.jobs.first_pass import FirstPass
+from fastlogreg.jobs.planning import Plan
+from fastlogreg.jobs.reading import Walk
 from fastlogreg.learning import steadying
 from fastlogreg.learning.averaging import Average
 from fastlogreg.learning.feed import Feed
@@ -30,19 +32,23 @@ def held_out_losses(panel: Panel, feed: Feed) -> np.ndarray:
 
 
 class Course:
-    """Trains `panel`, and leaves its best setting as the session's learner."""
+    """Carries out a plan, and leaves its best setting as the session's learner."""
 
     def __init__(
-        self, session: Session, panel: Panel, feed: Feed, epochs: int, offset: float, voice: Voice,
-        progress: Callable[[], float | None],
+        self, session: Session, plan: Plan, feed: Feed, validation: Feed | None, offset: float,
+        voice: Voice, walk: Walk | None,
     ) -> None:  # fmt: skip
-        self.session, self.record, self.panel, self.feed = session, session.record, panel, feed
-        self.epochs, self.offset, self.voice, self.progress = epochs, offset, voice, progress
-        self.validation: Feed | None = None
+        self.session, self.record, self.feed, self.validation = (
+            session,
+            session.record,
+            feed,
+            validation,
+        )
+        self.plan, self.panel, self.epochs = plan, plan.panel, plan.epochs
+        self.offset, self.voice, self.walk = offset, voice, walk
         self.checkpoint: Callable[[], None] | None = None
         self.checkpoint_seconds, self.saved_at = math.inf, time.monotonic()
-        self.steadies = self.averages = False
-        self.scores = np.full(len(list(panel)), np.inf)  # what the settings are ranked by
+        self.scores = np.full(len(list(plan.panel)), np.inf)  # what the settings are ranked by
         self.levels: list[Any] = []  # by setting
         self.best: Learner | None = None
         self.place: dict[str, Any] = self.record.unfinished or {
@@ -67,7 +73,7 @@ class Course:
         while epoch < self.epochs:
             if epoch == 0:
                 self._first_pass(interval)
-                averages = [Average(*each) for each in self.panel if self.averages]
+                averages = [Average(*each) for each in self.panel if self.plan.averages]
             elif self._repeats_in_kernel():
                 epoch += self._many_passes(self.epochs - epoch)
                 continue
@@ -93,7 +99,9 @@ class Course:
             self.place["limit"] = BLOWN_UP * max(at_start, at_zero)
             self.record.history, self.record.validation_history = [], []
         is_one_pass = self.epochs == 1 and not self._matches_mean
-        return steadying.first_interval(first.labels) if self.steadies and is_one_pass else None
+        return (
+            steadying.first_interval(first.labels) if self.plan.steadies and is_one_pass else None
+        )
 
     def _first_pass(self, interval: int | None) -> None:
         feed, panel = self.feed, self.panel
@@ -104,12 +112,13 @@ class Course:
             panel.begin_epoch(self.record.rows + feed.rows if is_counted else None)
         first_pass = FirstPass(self.session, panel, self.offset, interval, self.place)
         for batch in first_pass.batches(rows, done):
-            self._learn(batch, done := done + len(batch), self.progress())
+            self._learn(batch, done := done + len(batch), self.walk.share if self.walk else None)
             if done % panel.design.batch_size == 0 and rows.peek():
                 self._save_if_due(0, done)
         panel.end_epoch(self.probe)
         if not self.validation:
-            self.scores = means(panel.sums())
+            held_out = self.plan.held_out
+            self.scores = means(panel.sums()) if held_out is None else held_out
         self.levels = first_pass.finish(done)
 
     def _later_pass(self, epoch: int) -> None:
@@ -123,7 +132,7 @@ class Course:
     def _repeats_in_kernel(self) -> bool:
         """Whether epochs are so short and so alike that a call for each would be the main cost."""
         feed = self.feed
-        alike = feed.small and not (feed.shuffled or self.averages or self.validation)
+        alike = feed.small and not (feed.shuffled or self.plan.averages or self.validation)
         return alike and len(self.scores) == 1 and self.epochs > SPOKEN_EPOCHS
 
     def _many_passes(self, left: int) -> int:
@@ -201,4 +210,6 @@ class Course:
 
     @property
     def _matches_mean(self) -> bool:
-        return self.steadies and self.feed.small and not self.record.runs and not self.validation
+        return (
+            self.plan.steadies and self.feed.small and not self.record.runs and not self.validation
+        )

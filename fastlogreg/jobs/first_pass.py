@@ -57,7 +57,7 @@ class FirstPass:
             yield batch
 
     def finish(self, done: int) -> list[list[list[float]]]:
-        """Add the pass to the record, and steady the levels. Returns what each setting remembers."""
+        """Record the pass, and steady the levels. Returns what each setting remembers."""
         record, sums = self.record, self.panel.sums()
         record.rows += done
         record.weight_sum += float(sums[-1])
@@ -98,11 +98,7 @@ class FirstPass:
         if self.exam:
             self._look_for_stretches(batch)
             with np.errstate(all="ignore"):
-                gains = self.exam.gains(*self.panel[leader], batch, self.offset)
-            trust = math.sqrt(position)  # the later the exam, the more its model is the final one
-            for title, gain in zip(self.exam.titles, gains.tolist(), strict=True):
-                record.gains[title] = record.gains.get(title, 0.0) + gain * trust
-            record.examined += float(batch.row_weights().sum()) * trust
+                record.add_exam(self.exam.sit(*self.panel[leader], batch, self.offset), position)
 
     def _look_for_stretches(self, batch: Batch) -> None:
         """A column that holds one value for a stretch of rows and then another, as a date does,

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlogreg.errors import OptionError
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.columns import RAW
 from fastlogreg.features.matrices import Moments
@@ -30,8 +31,26 @@ TAME = 16  # a sparse matrix whose columns peak within this factor of 1 needs no
 class Plan:
     panel: Panel
     epochs: int
+    steadies: bool  # the overall level, at the end
+    averages: bool = False  # the weights, over the epochs
+    reorders: bool = False  # the epochs after the first
     held_out: np.ndarray | None = None  # each setting's loss, if a search measured it
     next_rate: float | None = None  # for later runs, if this run's suits only many epochs
+
+    @classmethod
+    def of(cls, schema: Schema, panel: Panel, epochs: int) -> "Plan":
+        settings = schema.settings
+        return cls(panel, epochs, settings.learning_rate == AUTO and settings.fit_intercept)
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        [(learner, _), *others] = self.panel
+        knobs = {} if others else learner.settings[0]._asdict()
+        return knobs | {
+            "epochs": self.epochs,
+            "next_rate": self.next_rate,
+            "reorders": self.reorders,
+        }
 
 
 class Planner:
@@ -41,7 +60,7 @@ class Planner:
         self, schema: Schema, feed: Feed, moments: Moments | None, offset: float,
         grid: Mapping[str, Sequence[Any]] | None, is_partial: bool,
     ) -> None:  # fmt: skip
-        self.settings = settings = schema.settings
+        self.schema, self.settings = schema, (settings := schema.settings)
         self.feed, self.rows, self.offset = feed, feed.first_rows(), offset
         self.rates, l1s, l2s = (
             (grid or {}).get(name, [getattr(settings, name)]) for name in TUNABLE
@@ -91,12 +110,15 @@ class Planner:
         if self.picks_epochs and not (is_one and (self.picks_rate or self.picks_penalty)):
             losses = self.trials.held_out(knobs, None, True, self.settings.random_state)
             epochs, held_out = self.trials.best(losses, last_only=False)[0], losses.min(axis=0)
+        plan = Plan.of(self.schema, Panel.of(self.design, knobs), epochs)
+        plan.panel.start_at(self.intercept)
+        plan.steadies &= self.rates == [AUTO]
+        plan.held_out, plan.next_rate = None if has_validation else held_out, next_rate
         if self.picks_epochs:
-            self.feed.reorders = self.settings.shuffle == AUTO
-            epochs = max(epochs, MOST_EPOCHS) if has_validation else epochs
-        panel = Panel.of(self.design, knobs)
-        panel.start_at(self.intercept)
-        return Plan(panel, epochs, held_out, next_rate)
+            plan.reorders = self.settings.shuffle == AUTO
+            plan.averages = epochs > 1 and not has_validation
+            plan.epochs = max(epochs, MOST_EPOCHS) if has_validation else epochs
+        return plan
 
     def _stated_epochs(self) -> int:
         if self.settings.epochs != AUTO:
@@ -165,3 +187,19 @@ def _design(
     penalty = np.full(len(scale), TREND_PENALTY if encoding else 1.0) if standard_penalty else scale
     frame = np.column_stack([[center, scale, penalty], [0, settings.fit_intercept, 0]])
     return design_for(schema, frame, scales, unit, is_dense=rows.width == 0)
+
+
+def start_from(panel: Panel, coef_init: Any, intercept_init: Any) -> None:
+    if coef_init is None and intercept_init is None:
+        return
+    terms, size = panel.design.terms, max(panel.design.slots, panel.design.terms)
+    coefficients = np.ravel(np.zeros(size) if coef_init is None else coef_init).astype(float)
+    intercept = np.ravel(0 if intercept_init is None else intercept_init).astype(float)
+    if len(coefficients) != size or len(intercept) != 1:
+        raise OptionError(f"coef_init must have {size:,} weights, and intercept_init one")
+    if not np.isfinite(coefficients).all() or not np.isfinite(intercept).all():
+        raise OptionError("coef_init and intercept_init must be finite")
+    slots = np.flatnonzero(coefficients[terms:]) + terms
+    for learner, lane in panel:
+        learner.set_slot_weights(slots, coefficients[slots], lane)
+        learner.set_linear_weights(coefficients[:terms], float(intercept[0]), lane)

@@ -7,6 +7,7 @@ from typing import Any
 from fastlogreg.errors import DataError, OptionError
 from fastlogreg.features.roles import ROLE_OPTIONS
 from fastlogreg.model.model import Record, Schema
+from fastlogreg.model.session import Session
 from fastlogreg.options import AUTO, Run, Settings, spelled
 from fastlogreg.sources.headers import fold
 from fastlogreg.sources.paths import File
@@ -47,6 +48,15 @@ def _has_roles(schema: Schema, option: str, names: Any) -> bool:
 
 def _names_positive(schema: Schema, option: str, value: Any) -> bool:
     return option == "positive" and fold(str(value)) == fold(str(schema.classes.values[1]))
+
+
+def start_run(session: Session) -> None:
+    """Get a finished model ready for new rows."""
+    settings, choices = session.schema.settings, session.record.choices
+    session.learner.start_run(choices["next_rate"])
+    epochs = 1 if settings.epochs == AUTO or settings.optimizer == "lbfgs" else settings.epochs
+    choices |= session.learner.settings[0]._asdict()
+    choices |= {"epochs": epochs, "reorders": False, "next_rate": None}
 
 
 def check_negative_rate(record: Record, run: Run) -> None:

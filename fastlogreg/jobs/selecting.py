@@ -1,39 +1,25 @@
 """Selection with data: refitting the kept weights, and loss against the number kept."""
 
-import contextlib
-from collections.abc import Iterable
 from typing import Any
 
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.matrices import check_finite
 from fastlogreg.jobs import converging
 from fastlogreg.jobs.evaluating import evaluate, overridden
-from fastlogreg.jobs.examples import Data, Examples, labelled_matrix
+from fastlogreg.jobs.examples import Data
+from fastlogreg.jobs.intake import Intake
 from fastlogreg.jobs.resuming import check_negative_rate
-from fastlogreg.jobs.training import like_model, negative_offset
-from fastlogreg.learning.feed import Feed
-from fastlogreg.learning.store import Spill
+from fastlogreg.jobs.training import negative_offset
 from fastlogreg.model.model import Model
 from fastlogreg.model.selection import select
 from fastlogreg.options import Run
-from fastlogreg.threads import usable_threads
 from fastlogreg.voice import Voice
 
 
 def refit(model: Model, data: Data, run: Run, voice: Voice) -> Model:
     check_negative_rate(model.record, run)
-    schema = overridden(model.schema)
-    rows: Iterable[Batch] | Batch
-    if schema.encoding:
-        rows = (labelled.batch for labelled in Examples.open(schema, data, run, voice))
-    else:
-        check_finite(
-            rows := like_model(labelled_matrix(schema, data), schema, len(model.linear) > 0)
-        )
-    with contextlib.closing(Spill(run.temp_dir, usable_threads(run.n_jobs))) as spill:
-        feed = Feed(rows, spill)
-        feed.class_weights = tuple(model.record.choices["class_weights"])  # type: ignore[assignment]
-        return converging.refit(model, feed, negative_offset(schema, run.negative_rate))
+    with Intake(run, voice) as intake:
+        feed = intake.side_feed(data, overridden(model.schema), is_dense=len(model.linear) > 0)
+        feed.class_weights = model.record.choices["class_weights"]
+        return converging.refit(model, feed, negative_offset(model.schema, run.negative_rate))
 
 
 def size_curve(

@@ -1,4 +1,4 @@
-"""Averaging the weights over a small table's epochs, which cancels the noise of their last steps."""
+"""Averaging the weights over a small table's epochs, to cancel the noise of their last steps."""
 
 import numpy as np
 

@@ -1,8 +1,10 @@
 """How much each column helps, measured on rows just before they are learned.
 
-Since those rows are unseen, a column that has only memorised noise scores below zero, however
+Since those rows are unseen, a column that has only memorised noise scores about zero, however
 many values and weights it has.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,18 @@ def next_exam(position: int) -> tuple[int, int]:
     return start, end
 
 
+class Marks(NamedTuple):
+    """By column: the slope of the loss toward its share of the scores, and the curvature."""
+
+    sums: dict[str, list[float]]
+    weight: float
+
+
+def gain(slope: float, curvature: float) -> float:
+    """What a column's share saves of the loss, if scaled at its best. Noise gives next to 0."""
+    return slope * abs(slope) / (2 * curvature) if curvature > 0 else 0.0
+
+
 class Exam:
     def __init__(self, encoding: Encoding) -> None:
         features = [encoding.title(feature) for feature in encoding.features]
@@ -34,8 +48,8 @@ class Exam:
         self.of_terms = np.array([numbers[title] for title in terms], np.int64)
         self.most_rows = max(MOST_ENTRIES // (len(features) + len(terms)), FIRST_ROW)
 
-    def gains(self, learner: Learner, lane: int, batch: Batch, offset: float) -> np.ndarray:
-        """How much the summed loss would rise if each column's share of a score were its mean."""
+    def sit(self, learner: Learner, lane: int, batch: Batch, offset: float) -> Marks:
+        """Each column's share of a score is taken from its mean, and the loss to second order."""
         batch, count = batch.tight(), len(self.titles)
         firsts = np.arange(len(batch)) * count
         if batch.origins is None:
@@ -55,6 +69,7 @@ class Exam:
             loss.curvature(predictions) * weights,
         )
         shares -= np.einsum("r,rc->c", bends, shares) / (bends.sum() or 1)
-        # To second order, which needs no exponential for each column.
-        rise = np.einsum("r,rc,rc->c", bends / 2, shares, shares)
-        return rise - np.einsum("r,rc->c", slopes, shares)
+        curvature = np.einsum("r,rc,rc->c", bends, shares, shares)
+        slope = curvature - np.einsum("r,rc->c", slopes, shares)
+        sums = np.column_stack([slope, curvature]).tolist()
+        return Marks(dict(zip(self.titles, sums, strict=True)), float(weights.sum()))

@@ -38,7 +38,7 @@ class Feed:
     ) -> None:  # fmt: skip
         self.spill, self.seed, self.note = spill, seed, note
         self.threads = spill.threads
-        self.class_weights = 1.0, 1.0
+        self.class_weights = [1.0, 1.0]
         self.again = False  # whether there will be another epoch
         self.reorders = False  # whether later epochs are shuffled, even if the first is not
         self.queue = RowQueue([rows] if isinstance(rows, Batch) else rows)

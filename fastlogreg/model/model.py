@@ -1,6 +1,7 @@
 """A trained model. It is never changed once made, so any number of threads may share it."""
 
 import functools
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from fastlogreg.features.columns import RAW
 from fastlogreg.features.encoding import Encoding
 from fastlogreg.features.labels import Classes
 from fastlogreg.features.matrices import Moments
+from fastlogreg.learning.exam import Marks
 from fastlogreg.learning.losses import LOGISTIC, Loss
 from fastlogreg.learning.weights import Weights
 from fastlogreg.options import Settings
@@ -51,12 +53,19 @@ class Record:
     label_sum: float = 0.0
     loss_sum: float = 0.0
     curve: list[list[float]] = field(default_factory=list)  # rows, and mean loss up to them
-    gains: dict[str, float] = field(default_factory=dict)  # by column, from exams
+    marks: dict[str, list[float]] = field(default_factory=dict)  # by column; see `exam.Marks`
     examined: float = 0.0
     files: list[dict[str, Any]] = field(default_factory=list)
     shifts: list[list[float]] = field(default_factory=list)  # see `shifts.shift_curve`
     levels: list[list[float]] = field(default_factory=list)  # see `steadying.steady`
     unfinished: dict[str, Any] | None = None  # where a checkpoint stands in its run
+
+    def add_exam(self, marks: Marks, position: int) -> None:
+        trust = math.sqrt(position)  # the later the exam, the more its model is the final one
+        for title, (slope, curvature) in marks.sums.items():
+            before = self.marks.get(title, [0.0, 0.0])
+            self.marks[title] = [before[0] + slope * trust, before[1] + curvature * trust]
+        self.examined += marks.weight * trust
 
     @property
     def mean_label(self) -> float:

@@ -13,6 +13,7 @@ from fastlogreg.features.encoding import Encoding, Feature, Part
 from fastlogreg.features.hashing import missing_key
 from fastlogreg.features.names import NAME_BYTES, Names
 from fastlogreg.features.spelling import spell
+from fastlogreg.learning.exam import gain
 from fastlogreg.model.model import Model
 
 MISSING = "(missing)"
@@ -133,14 +134,14 @@ def phrase(row: Row) -> str:
 
 
 def column_importance(model: Model) -> list[Row]:
-    """How much the mean loss would rise without each column, most important first."""
+    """How much of the mean loss each column saves, most important first."""
     record, encoding = model.record, model.schema.encoding
     if encoding:
         titles = [
             encoding.title(feature) for feature in encoding.features if encoding.is_kept(feature)
         ]
         titles = list(dict.fromkeys(encoding.names + titles))
-        gains = np.array([record.gains.get(title, 0.0) for title in titles]) / (
+        gains = np.array([gain(*record.marks.get(title, (0.0, 0.0))) for title in titles]) / (
             record.examined or 1
         )
     else:  # one weight cannot memorise noise, so a matrix's columns need no exam

@@ -20,9 +20,25 @@ def log(clicks, tmp_path):
 
 def test_both_faces_give_one_model(cli, log, tmp_path):
     flags = "--l1 0.5 --cross site:mobile --categorical user --ignore visits --no-names --seed 3 --bits 18"
-    trained = cli("train", "-", "--label", "click", "-o", "m", "--json", *flags.split(), input=log.to_csv(index=False))
+    trained = cli(
+        "train",
+        "-",
+        "--label",
+        "click",
+        "-o",
+        "m",
+        "--json",
+        *flags.split(),
+        input=log.to_csv(index=False),
+    )
     model = fastlogreg.LogisticRegression(
-        l1=0.5, crosses=[("site", "mobile")], categorical=["user"], ignore=["visits"], names=False, random_state=3, bits=18
+        l1=0.5,
+        crosses=[("site", "mobile")],
+        categorical=["user"],
+        ignore=["visits"],
+        names=False,
+        random_state=3,
+        bits=18,
     ).fit(log, "click")
     assert (fastlogreg.load(tmp_path / "m").coef_ == model.coef_).all()
     assert json.loads(trained.stdout) | {"seconds": 0} == {
@@ -31,15 +47,21 @@ def test_both_faces_give_one_model(cli, log, tmp_path):
     assert "text (2): site, user" in trained.stderr and "visits (ignored)" in trained.stderr
     scores = pd.read_csv(io.StringIO(cli("predict", "m", "log.parquet").stdout))
     np.testing.assert_allclose(scores.probability, model.predict_proba(log)[:, 1], rtol=1e-8)
-    assert json.loads(cli("evaluate", "m", "log.csv", "--json").stdout) == pytest.approx(model.evaluate(log))
+    assert json.loads(cli("evaluate", "m", "log.csv", "--json").stdout) == pytest.approx(
+        model.evaluate(log)
+    )
     features = json.loads(cli("features", "m", "--json").stdout)
     assert [row["weight"] for row in features] == model.top_features().weight.tolist()
-    assert json.loads(cli("features", "m", "--by-column", "--json").stdout) == model.column_importance().to_dict("records")
+    assert json.loads(
+        cli("features", "m", "--by-column", "--json").stdout
+    ) == model.column_importance().to_dict("records")
     assert json.loads(cli("info", "m", "--json").stdout) == model.info()
 
 
 def test_no_command_imports_pandas_or_scikit_learn(cli, log, tmp_path):
-    wide = log.assign(at=pd.Timestamp("2026-01-01"), text="2026-01-01 10:00", tags=[["a"]] * len(log))
+    wide = log.assign(
+        at=pd.Timestamp("2026-01-01"), text="2026-01-01 10:00", tags=[["a"]] * len(log)
+    )
     wide.to_parquet(tmp_path / "wide.parquet")
     log.to_csv(tmp_path / "quoted.csv.gz", index=False, sep=".")
     for command in (
@@ -63,13 +85,33 @@ def test_help_loads_no_library_and_lists_every_option(cli):
 
 
 def test_tune_and_squared_loss(cli, log):
-    tuned = cli("tune", "log.csv", "--label", "click", "-o", "m", "--l1", "0,4", "--learning-rate", "0.05,0.2", "--json")
+    tuned = cli(
+        "tune",
+        "log.csv",
+        "--label",
+        "click",
+        "-o",
+        "m",
+        "--l1",
+        "0,4",
+        "--learning-rate",
+        "0.05,0.2",
+        "--json",
+    )
     ranking = json.loads(tuned.stdout)
     assert len(ranking) == 4 and ranking == sorted(ranking, key=lambda row: row["log_loss"])
-    assert json.loads(cli("info", "m", "--json").stdout)["nonzero_weights"] == ranking[0]["nonzero_weights"]
+    assert (
+        json.loads(cli("info", "m", "--json").stdout)["nonzero_weights"]
+        == ranking[0]["nonzero_weights"]
+    )
     cli("train", "log.csv", "--label", "price", "--loss", "squared", "-o", "m")
     assert cli("predict", "m", "log.csv").stdout.startswith("prediction\n")
-    assert list(json.loads(cli("evaluate", "m", "log.csv", "--json").stdout)) == ["rows", "mse", "mae", "r2"]
+    assert list(json.loads(cli("evaluate", "m", "log.csv", "--json").stdout)) == [
+        "rows",
+        "mse",
+        "mae",
+        "r2",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +126,9 @@ def test_tune_and_squared_loss(cli, log):
         ("log.csv --label click --optimizer adam --l1 1", 2, "adam cannot take"),
     ],
 )
-def test_an_error_is_one_last_line_and_spares_the_output(cli, log, tmp_path, arguments, status, message):
+def test_an_error_is_one_last_line_and_spares_the_output(
+    cli, log, tmp_path, arguments, status, message
+):
     (tmp_path / "m").write_text("earlier")
     done = cli("train", *arguments.split(), "-o", "m", status=status)
     assert message in done.stderr.splitlines()[-1] and not done.stdout

@@ -17,8 +17,14 @@ from fastlogreg import DataError, LogisticRegression
 
 def trained(values, **options):
     """A model in which each of the values has a score of its own."""
-    rows = [{"x": value, "y": repeat <= rank} for repeat in range(40) for rank, value in enumerate(values)]
-    return LogisticRegression(bits=18, learning_rate=0.5, epochs=3, shuffle=True, **options).fit(rows, "y")
+    rows = [
+        {"x": value, "y": repeat <= rank}
+        for repeat in range(40)
+        for rank, value in enumerate(values)
+    ]
+    return LogisticRegression(bits=18, learning_rate=0.5, epochs=3, shuffle=True, **options).fit(
+        rows, "y"
+    )
 
 
 @pytest.fixture
@@ -26,9 +32,13 @@ def scores(tmp_path):
     def of(model, cells):
         """Text cells go through a CSV file, and Arrow arrays through Parquet; each also in bulk."""
         if isinstance(cells, list):
-            (path := tmp_path / "x.csv").write_text("x,z\n" + "".join(f"{c},0\n" for c in cells) * 40)
+            (path := tmp_path / "x.csv").write_text(
+                "x,z\n" + "".join(f"{c},0\n" for c in cells) * 40
+            )
         else:
-            pq.write_table(pa.table({"x": pa.concat_arrays([cells] * 40)}), path := tmp_path / "x.pq")
+            pq.write_table(
+                pa.table({"x": pa.concat_arrays([cells] * 40)}), path := tmp_path / "x.pq"
+            )
         margins = model.decision_function(path).reshape(40, -1)
         assert (margins == margins[0]).all()
         if not isinstance(cells, list):
@@ -103,15 +113,30 @@ def test_columns_match_by_name(clicks):
     model = LogisticRegression().fit(frame, "click")
     turned = frame[frame.columns[::-1]]
     assert (LogisticRegression().fit(turned, "click").coef_ == model.coef_).all()
-    assert (model.predict_proba(turned.assign(extra=1).rename(columns=str.upper)) == model.predict_proba(frame)).all()
+    assert (
+        model.predict_proba(turned.assign(extra=1).rename(columns=str.upper))
+        == model.predict_proba(frame)
+    ).all()
     with pytest.raises(DataError, match="no column 'price'"):
         model.predict(frame.drop(columns="price"))
 
 
 def test_times_are_hours_and_weekdays_in_any_zone(scores, monkeypatch, request):
-    moments = [dt.datetime(2026, 3, 2, 23, 59, 59), dt.datetime(2026, 3, 7, 0, 0), dt.datetime(1969, 12, 31, 5), None]
+    moments = [
+        dt.datetime(2026, 3, 2, 23, 59, 59),
+        dt.datetime(2026, 3, 7, 0, 0),
+        dt.datetime(1969, 12, 31, 5),
+        None,
+    ]
     model = trained(moments)
-    assert set(model.top_features().value) >= {"hour 23", "hour 00", "hour 05", "Monday", "Saturday", "Wednesday"}
+    assert set(model.top_features().value) >= {
+        "hour 23",
+        "hour 00",
+        "hour 05",
+        "Monday",
+        "Saturday",
+        "Wednesday",
+    }
     expected = scores(model, pa.array(moments))
     request.addfinalizer(time.tzset)
     with monkeypatch.context() as patch:
@@ -119,8 +144,16 @@ def test_times_are_hours_and_weekdays_in_any_zone(scores, monkeypatch, request):
         time.tzset()
         for unit, zone in ("ms", None), ("ns", "Asia/Tokyo"):
             assert scores(model, pa.array(moments, pa.timestamp(unit, zone))) == expected
-        assert scores(model, ["2026-03-09 23:00:00", "2026-03-07", "1969-12-31T05:30", ""]) == expected
-        assert scores(model, ["2026-03-03T08:00:00+09:00", "2026-03-07T00:00:00.5Z", "1969-12-31 05:00", ""]) == expected
+        assert (
+            scores(model, ["2026-03-09 23:00:00", "2026-03-07", "1969-12-31T05:30", ""]) == expected
+        )
+        assert (
+            scores(
+                model,
+                ["2026-03-03T08:00:00+09:00", "2026-03-07T00:00:00.5Z", "1969-12-31 05:00", ""],
+            )
+            == expected
+        )
     assert scores(model, pa.array([dt.date(2026, 3, 7)])) == expected[1:2]
     with pytest.raises(DataError, match=r"line 2: '3/7/26' in 'x' is not an ISO time"):
         scores(model, ["3/7/26"])
@@ -148,5 +181,7 @@ def test_ordinal_and_numeric_columns_are_one_weight(scores):
     with pytest.raises(DataError, match=r"line 3: 'XL' is not a level of 'x'"):
         scores(model, ["S", "XL"])
     model = trained([1, 2, None, 3], numeric="x")
-    assert np.diff(scores(model, ["1", "02", "1e3"])) == pytest.approx(model.coef_[0, 0] * np.array([1, 998]))
+    assert np.diff(scores(model, ["1", "02", "1e3"])) == pytest.approx(
+        model.coef_[0, 0] * np.array([1, 998])
+    )
     assert model.top_features().value.tolist().count("(missing)") == 1

@@ -24,12 +24,18 @@ def in_lanes(formula, name, *arrays):
 
 def floats(a, b):
     clipped = np.maximum(np.minimum(a, 0.5), -b)
-    return np.where((a < b) | (a != a), np.sqrt(abs(a * b)) / (2 - b), np.floor(3 * clipped) - 1 / a)
+    return np.where(
+        (a < b) | (a != a), np.sqrt(abs(a * b)) / (2 - b), np.floor(3 * clipped) - 1 / a
+    )
 
 
 def integers(a, b):
-    mixed = (a * 0x1E3779B97F4A7C15 ^ b >> 7) + (~a << 3 & b | 5) - a.astype(np.int32).astype(a.dtype)
-    return np.where((a >= b) & (a != 3), mixed, np.bitwise_count(b >> 1 & 2**62 - 1).astype(a.dtype))
+    mixed = (
+        (a * 0x1E3779B97F4A7C15 ^ b >> 7) + (~a << 3 & b | 5) - a.astype(np.int32).astype(a.dtype)
+    )
+    return np.where(
+        (a >= b) & (a != 3), mixed, np.bitwise_count(b >> 1 & 2**62 - 1).astype(a.dtype)
+    )
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -47,10 +53,17 @@ def test_integers_wrap_as_numpys_do(dtype):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_exp_and_log_are_exact_to_a_few_bits(dtype):
-    below, between = -np.geomspace(1e-9, 80, 8000, dtype=dtype), np.linspace(1, 2, 8000, dtype=dtype)
+    below, between = (
+        -np.geomspace(1e-9, 80, 8000, dtype=dtype),
+        np.linspace(1, 2, 8000, dtype=dtype),
+    )
     close = 4 * np.finfo(dtype).eps
-    np.testing.assert_allclose(in_lanes(lambda x: np.exp(x), "exp", below), np.exp(below), rtol=close)
-    np.testing.assert_allclose(in_lanes(lambda x: np.log(x), "log", between), np.log(between), rtol=close)
+    np.testing.assert_allclose(
+        in_lanes(lambda x: np.exp(x), "exp", below), np.exp(below), rtol=close
+    )
+    np.testing.assert_allclose(
+        in_lanes(lambda x: np.log(x), "log", between), np.log(between), rtol=close
+    )
     assert (in_lanes(lambda x: np.exp(x), "exp", np.full(8, -np.inf, dtype)) < 1e-37).all()
 
 

@@ -28,10 +28,28 @@ def test_agrees_with_a_batch_from_many_threads(model, frame):
 @pytest.mark.parametrize("column", ["site", "visits", "price", "mobile"])
 def test_agrees_on_odd_values(model, frame, column):
     row = frame.iloc[0].to_dict()
-    values = [None, np.nan, pd.NA, "", " 5 ", "nan", True, 5.0, -0.0, 1e-7, np.inf, "a\0b", "é", b"5", 10**30]
+    values = [
+        None,
+        np.nan,
+        pd.NA,
+        "",
+        " 5 ",
+        "nan",
+        True,
+        5.0,
+        -0.0,
+        1e-7,
+        np.inf,
+        "a\0b",
+        "é",
+        b"5",
+        10**30,
+    ]
     for value in [*values, np.float32(0.1), np.int8(3), np.bool_(False), np.float64(2.5)]:
         odd = row | {column: value}
-        assert model.predict_proba_one(odd) == pytest.approx(model.predict_proba([odd])[0, 1], rel=1e-12)
+        assert model.predict_proba_one(odd) == pytest.approx(
+            model.predict_proba([odd])[0, 1], rel=1e-12
+        )
 
 
 def test_names_match_and_errors_read_as_in_a_batch(model, frame):

@@ -21,7 +21,9 @@ def model(clicks):
 def test_numbers_keep_their_digits(digits):
     random = np.random.default_rng(0)
     numbers = 10.0 ** random.uniform(-280, 280, 3000) * random.choice([-1, 1], 3000)
-    numbers = np.concatenate([numbers, 10.0 ** np.arange(-20, 20), random.random(3000), [0, 1 - 1e-12, 99.9999999999]])
+    numbers = np.concatenate(
+        [numbers, 10.0 ** np.arange(-20, 20), random.random(3000), [0, 1 - 1e-12, 99.9999999999]]
+    )
     text = bytes(CsvWriter(["p"], ",", None, digits, False).render([], numbers))
     np.testing.assert_allclose(list(map(float, text.split())), numbers, rtol=10.0 ** (1 - digits))
 
@@ -36,10 +38,14 @@ def test_kept_columns_come_out_as_they_came(model, clicks, tmp_path, monkeypatch
     if output.endswith("parquet"):
         columns = pq.read_table(tmp_path / output).to_pydict()
     else:
-        with (gzip.open if output.endswith("gz") else open)(tmp_path / output, "rt", newline="") as file:
+        with (gzip.open if output.endswith("gz") else open)(
+            tmp_path / output, "rt", newline=""
+        ) as file:
             columns = {name: cells for name, *cells in zip(*csv.reader(file), strict=True)}
     assert list(columns) == ["id", "site", "probability"] and columns["id"] == ids
-    np.testing.assert_allclose(np.array(columns["probability"], float), model.predict_proba(frame)[:, 1], rtol=1e-8)
+    np.testing.assert_allclose(
+        np.array(columns["probability"], float), model.predict_proba(frame)[:, 1], rtol=1e-8
+    )
 
 
 def test_kept_types_survive_in_parquet(model, clicks, tmp_path):

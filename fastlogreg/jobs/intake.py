@@ -1,0 +1,116 @@
+"""The rows of one training run on their way in: counted, totalled and put in order."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from fastlogreg.errors import DataError, quoted
+from fastlogreg.features import matrices
+from fastlogreg.features.batch import Batch
+from fastlogreg.features.census import Census
+from fastlogreg.jobs.examples import Data, Examples, Labelled, labelled_matrix
+from fastlogreg.jobs.reading import Walk
+from fastlogreg.learning.feed import Feed
+from fastlogreg.learning.store import Spill
+from fastlogreg.model.model import Schema
+from fastlogreg.options import AUTO, Run
+from fastlogreg.threads import usable_threads
+from fastlogreg.voice import Voice
+
+Rows = Iterable[Batch] | Batch  # a matrix is one batch
+
+
+class Intake(contextlib.ExitStack):
+    """Leaving it stops the readers' threads and closes the temporary files."""
+
+    def __init__(self, run: Run, voice: Voice) -> None:
+        super().__init__()
+        if run.temp_dir and not os.path.isdir(run.temp_dir):
+            raise DataError(f"--temp-dir {run.temp_dir} is not a folder")
+        self.run, self.voice = run, voice
+        self.walk: Walk | None = None
+        self.rows = 0
+        self.class_sums = np.zeros(2)  # the weight of the negatives and of the positives
+
+    def labelled(self, examples: Examples) -> Iterator[Labelled]:
+        self.walk = examples.walk
+        return self.enter_context(contextlib.closing(iter(examples)))  # type: ignore[type-var]
+
+    def counted(
+        self, labelled: Iterable[Labelled], census: Census, seen: int = 0
+    ) -> Iterator[Batch]:
+        """`seen` rows were counted before a checkpoint."""
+        for batch, encoded, _, used in labelled:
+            census.observe(encoded, used, max(seen - self.rows, 0))
+            yield self.totalled(batch)
+
+    def totalled(self, batch: Batch) -> Batch:
+        self.rows += len(batch)
+        weights = batch.weights
+        positive = (batch.labels if weights is None else batch.labels * weights).sum()
+        self.class_sums += (len(batch) if weights is None else weights.sum()) - positive, positive
+        return batch
+
+    def feed(self, rows: Rows, schema: Schema, class_weights: list[float] | None = None) -> Feed:
+        """`class_weights` are those that the model has, if it is being resumed."""
+        settings, encoding = schema.settings, schema.encoding
+        is_one_step = settings.batch_size == "all" and isinstance(rows, Batch)
+        shuffle = False if is_one_step else settings.shuffle
+        hours = encoding.hours if encoding and settings.learning_rate == AUTO else []
+        feed = Feed(rows, self._spill(), shuffle, settings.random_state, self.voice.note, hours)
+        if class_weights:
+            feed.class_weights = class_weights
+        elif settings.class_weight == "balanced":
+            feed.fill()
+            if not self.class_sums.all():
+                raise DataError("the rows have only one class, so they cannot be balanced")
+            feed.class_weights = (self.class_sums.mean() / self.class_sums).tolist()
+        elif settings.class_weight:
+            feed.class_weights = list(schema.classes.weights(settings.class_weight))
+        return feed
+
+    def side_feed(self, data: Data, schema: Schema, is_dense: bool) -> Feed:
+        """Rows for a schema that is settled, in their own order and left out of the totals."""
+        if not schema.encoding:
+            return Feed(known_matrix(schema, data, is_dense), self._spill())
+        examples = iter(Examples.open(schema, data, self.run, self.voice))
+        self.callback(examples.close)  # type: ignore[attr-defined]
+        return Feed((labelled.batch for labelled in examples), self._spill())
+
+    def held_out(self, data: Data | None, schema: Schema, is_dense: bool) -> Feed | None:
+        if data is None:
+            return None
+        feed = self.side_feed(data, schema, is_dense)
+        feed.class_weights = held_out_weights(self.run)
+        return feed
+
+    def check_classes(self, schema: Schema, needs_both: bool) -> None:
+        if not self.class_sums.sum() > 0:
+            raise DataError("every row has a weight of zero, so there is nothing to learn")
+        if schema.is_logistic and needs_both and not (self.class_sums > 0).all():
+            name, positive = self.walk.table.name if self.walk else "y", schema.settings.positive
+            hint = (
+                "both"
+                if positive is None or self.class_sums[1]
+                else f"some with {quoted(positive)}"
+            )
+            raise DataError(f"{name}: the rows have only one class; training needs {hint}")
+
+    def _spill(self) -> Spill:
+        spill = Spill(self.run.temp_dir, usable_threads(self.run.n_jobs))
+        return self.enter_context(contextlib.closing(spill))
+
+
+def held_out_weights(run: Run) -> list[float]:
+    """The class weights that undo the sampling of validation data."""
+    return [1 / (run.validation_negative_rate or run.negative_rate or 1), 1.0]
+
+
+def known_matrix(schema: Schema, data: Data, is_dense: bool) -> Batch:
+    """A matrix's rows in the form, dense or sparse, in which the model has its weights."""
+    matrices.check_finite(batch := labelled_matrix(schema, data))
+    if (batch.width == 0) == is_dense:
+        return batch
+    return matrices.densified(batch, schema.width) if is_dense else matrices.sparsified(batch)
