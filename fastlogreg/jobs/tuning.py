@@ -40,6 +40,6 @@ def rank(session: Session, panel: Panel, scores: np.ndarray, grid: Grid) -> list
             count = learner.nonzero_weights(lane)
         score = float(scores[setting]) if np.isfinite(scores[setting]) else None
         ranking.append(learner.settings[lane]._asdict() | {metric: score, "nonzero_weights": count})
-    best = {name: ranking[0][name] for name in grid}
+    best: dict[str, Any] = {name: ranking[0][name] for name in grid}
     session.schema.settings = replace(session.schema.settings, **best)
     return ranking

@@ -19,7 +19,8 @@ def log(clicks, tmp_path):
 
 
 def test_both_faces_give_one_model(cli, log, tmp_path):
-    flags = "--l1 0.5 --cross site:mobile --categorical user --ignore visits --no-names --seed 3 --bits 18"
+    flags = "--l1 0.5 --cross site:mobile --categorical user --ignore visits"
+    flags += " --no-names --seed 3 --bits 18"
     trained = cli(
         "train",
         "-",
@@ -42,7 +43,8 @@ def test_both_faces_give_one_model(cli, log, tmp_path):
     ).fit(log, "click")
     assert (fastlogreg.load(tmp_path / "m").coef_ == model.coef_).all()
     assert json.loads(trained.stdout) | {"seconds": 0} == {
-        "rows": 1500, "seconds": 0, "progressive_log_loss": model.history_[0], "nonzero_weights": np.count_nonzero(model.coef_),
+        "rows": 1500, "seconds": 0, "progressive_log_loss": model.history_[0],
+        "nonzero_weights": np.count_nonzero(model.coef_),
     }  # fmt: skip
     assert "text (2): site, user" in trained.stderr and "visits (ignored)" in trained.stderr
     scores = pd.read_csv(io.StringIO(cli("predict", "m", "log.parquet").stdout))
