@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlogreg.jit import kernel
 from fastlogreg.sources.chunk import copy_runs
 
 BY_ENTRY = ("slots", "values", "origins")
@@ -75,6 +76,13 @@ class Batch:
                 copy_runs(part, firsts, taken[name], starts)
         return replace(self, starts=starts, **taken)
 
+    def renumbered(self, size: int) -> tuple["Batch", np.ndarray]:
+        """The rows with slots that count from 0, and what each of those was among `size`."""
+        batch = self.tight()
+        slots, distinct = batch.slots.astype(np.int32), np.empty(len(batch.slots) + 1, np.int32)
+        count = renumber(slots, np.zeros(size, np.int32), distinct)
+        return replace(batch, slots=slots), distinct[:count]
+
     def for_kernels(self) -> tuple[np.ndarray, np.ndarray, Any, np.ndarray]:
         """Starts, slots, values and dense terms, copied only if their layout or dtype needs it."""
         usable = self.slots.dtype == np.int32 and (self.values is None or _is_float(self.values))
@@ -89,6 +97,20 @@ class Batch:
 
     def row_weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+
+@kernel
+def renumber(slots: np.ndarray, numbers: np.ndarray, distinct: np.ndarray) -> int:
+    """Number the slots from 0, in place, as they first appear. Returns how many there are."""
+    count = 0
+    for entry in range(len(slots)):
+        slot = np.uint32(slots[entry])
+        is_new = numbers[slot] == 0
+        distinct[count] = slot
+        count += is_new
+        numbers[slot] += count * is_new
+        slots[entry] = numbers[slot] - 1
+    return count
 
 
 def _is_float(array: np.ndarray) -> bool:

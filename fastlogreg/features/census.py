@@ -16,17 +16,16 @@ from fastlogreg.features.encoder import Encoded
 from fastlogreg.features.encoding import Encoding
 from fastlogreg.features.hashing import U64
 from fastlogreg.features.names import Names, NameTaker
-from fastlogreg.jit import Lanes, Memory, Total, kernel, steps, traced, when
+from fastlogreg.jit import Lanes, Memory, Total, Value, kernel, steps, traced
 
 EXACT_ENTRIES = 1 << 24
 RUN, SAMPLED = 64, 16  # after those, one run of 64 rows in 16 is counted
-PIECE_ENTRIES = 1 << 17
-AHEAD = 128
+PIECE_ENTRIES = 1 << 18
+GROUP, AHEAD = 8, 256
 NAMES_PER_LEVEL = 1 << 18  # after each so many names, a value needs twice the sightings
 COUNT, TAG, LEAD, STATUS = range(4)  # the fields of a slot's record
 SIGHTING, NAMED = 1 << 16, 1 << 31  # STATUS is the owner's feature, its sightings and this flag
 MAX_COUNT = 2**32 - 1
-NO_ORIGINS = np.empty(0, np.int32)
 
 
 @dataclass
@@ -52,7 +51,7 @@ class Census:
         self.exact_rows = EXACT_ENTRIES // max(len(features), 1)
         self.piece_rows = max(PIECE_ENTRIES // max(len(features), 1), RUN)
         is_bin = np.array([len(f) == 1 and f[0][1] != VALUE for f in features], bool)
-        self.needed = np.where(is_bin, 0, min_count or limits.MAX_NAME_COUNT + 1)
+        self.needed = np.where(is_bin, 0, min_count or limits.MAX_NAME_COUNT + 1).astype(np.uint32)
 
     def observe(self, encoded: Encoded, used: np.ndarray | None, skip: int = 0) -> None:
         """Count the used rows of a chunk, all by default, but for the first `skip` of them."""
@@ -68,13 +67,11 @@ class Census:
             detail = encoded.detail(rows[start : start + self.piece_rows])
             batch, keys = detail.batch, detail.cells.keys
             layout = self.encoding.recipe.features * keys.shape[1]
-            if detail.keys is not None:
-                keys, layout = detail.keys, layout[:0]
-            origins = NO_ORIGINS if batch.origins is None else batch.origins
+            keys = keys if detail.keys is None else detail.keys
             events = np.empty((len(batch.slots), 2), np.int64)
             found = count(
                 self.records, self.needed, self.named, weight, keys.ravel(), layout, batch.starts,
-                batch.slots, origins, events,
+                batch.slots, batch.origins, events,
             )  # fmt: skip
             if found:
                 self.pieces.append(self.taker.names(encoded, detail, *events[:found].T))
@@ -128,44 +125,66 @@ def sampled(start: int, end: int) -> np.ndarray:
 @traced(np.int64)
 def _count(
     records: Memory, needed: Memory, named: Memory, weight: Lanes, keys: Memory, layout: Memory,
-    starts: Memory, slots: Memory, origins: Memory, events: Memory,
+    starts: Memory, slots: Memory, origins: Memory | None, events: Memory,
 ) -> Lanes:  # fmt: skip
-    """Whether a slot is new or taken cannot be predicted, so the vote is made without branches."""
-    found = Total(weight * 0)
+    """Eight features of a row at a time. Spare lanes repeat the last, whose own store stands."""
+    found, halves = Total(weight * 0), keys.view(np.uint32)
+    weight = weight.astype(np.uint32)
     for row in steps(0, starts.size - 1):
         start, end = starts[row], starts[row + 1]
-        for entry in steps(start, end):
-            records.prefetch(slots[np.minimum(entry + AHEAD, slots.size - 1)].astype(np.int64) * 4)
-            feature, place = Total(entry - start), Total(entry)
-            with when(layout.size > 0):
-                place.set(layout[entry - start] + row)
-            with when(layout.size == 0):
-                feature.set(origins[entry].astype(np.int64))
-            at, own = slots[entry].astype(np.int64) * 4, feature.get()
-            tag = keys[place.get()].astype(np.uint32).astype(np.int64)
-            count, owner, lead, status = (
-                records[at + field].astype(np.int64) for field in range(4)
-            )
-            is_owner = owner == tag
-            inherits = status == own  # from a model, which kept no tag for an unnamed owner
-            loses = ~is_owner & ~inherits & (lead >= weight)
-            lead = np.where(loses, lead - weight, np.where(is_owner | inherits, lead, 0) + weight)
-            seen = np.where(is_owner, status, own)
-            seen = seen + np.where(seen < limits.MAX_NAME_COUNT * SIGHTING, seen * 0 + SIGHTING, 0)
-            status = np.where(loses, status, seen)
-            records.store(at + COUNT, np.minimum(count + weight, MAX_COUNT))
-            records.store(at + TAG, np.where(loses, owner, tag))
-            records.store(at + LEAD, np.minimum(lead, MAX_COUNT))
-            records.store(at + STATUS, status)
-            enough = (needed[own] << (named[0] >> NAMES_PER_LEVEL.bit_length() - 1)) * SIGHTING
-            # Unsigned, so that one comparison tells both "enough" and "not named yet".
-            spare = (np.where(loses, NAMED, status) - enough).astype(U64)
-            with when(spare < np.maximum(NAMED - enough, 0)):
-                records.store(at + STATUS, status + NAMED)
-                events.store(2 * found.get(), np.concatenate([row, entry]))
+        for first in steps(start, end, GROUP):
+            entries = [np.minimum(first + index, end - 1) for index in range(GROUP)]
+            for index in range(GROUP):
+                ahead = np.minimum(first + AHEAD, slots.size - GROUP) + index
+                records.prefetch(slots[np.maximum(ahead, 0)].astype(np.int64) * 4)
+            if origins is None:
+                own = weight.constant(range(GROUP)) + (first - start)
+                tag = halves.gather([(layout[entry - start] + row) * 2 for entry in entries])
+                least = needed.load_some(first - start, GROUP, end - first)
+            else:
+                own = origins.gather(entries).astype(np.uint32)
+                tag = halves.gather([entry * 2 for entry in entries])
+                least = needed.gather([origins[entry] for entry in entries])
+            places = [slots[entry].astype(np.int64) * 4 for entry in entries]
+            old = records.gather(places, 4)
+            new, is_held = _vote(*(old[field::4] for field in range(4)), tag, own, weight)
+            level = np.minimum(named[0] >> NAMES_PER_LEVEL.bit_length() - 1, 15)
+            earned = is_held & (new[STATUS] < NAMED) & (new[STATUS] >> 16 >= least << level)
+            earned = earned & Memory.first(end - first, GROUP)
+            new[STATUS] = np.where(earned, new[STATUS] + NAMED, new[STATUS])
+            by_record = [field * GROUP + index for index in range(GROUP) for field in range(4)]
+            records.scatter(places, np.concatenate(new)[by_record])
+            left = Total(earned.bits())
+            for _ in steps(0, np.bitwise_count(left.get())):
+                events.store(
+                    2 * found.get(), np.concatenate([row, first + left.get().trailing_zeros()])
+                )
+                left.set(left.get() & left.get() - 1)
                 found.add(1)
                 named.store(0, named[0] + 1)
     return found.get()
+
+
+def _vote(
+    count: Value, owner: Value, lead: Value, status: Value, tag: Value, own: Value, weight: Value
+) -> tuple[list[Value], Value]:
+    """A slot's new record once a value is seen, and whether that value now holds the slot."""
+    is_owner = owner == tag
+    keeps = is_owner | (status == own)  # a model keeps no tag for an unnamed owner; any inherits
+    is_held = keeps | (lead < weight)
+    lead = np.where(is_held, _capped(np.where(keeps, lead, 0), weight), lead - weight)
+    seen = np.where(is_owner, status, own)
+    seen = np.where(seen < limits.MAX_NAME_COUNT * SIGHTING, seen + SIGHTING, seen)
+    return [
+        _capped(count, weight),
+        np.where(is_held, tag, owner),
+        lead,
+        np.where(is_held, seen, status),
+    ], is_held
+
+
+def _capped(count: Value, more: Value) -> Value:
+    return np.minimum(count, MAX_COUNT - more) + more
 
 
 @kernel

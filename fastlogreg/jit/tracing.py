@@ -104,6 +104,12 @@ class Memory:
         other.data = self.builder.inttoptr(address.scalar(), element_type(other.dtype).as_pointer())
         return other
 
+    def view(self, dtype: type) -> "Memory":
+        address = self.size.like(self.builder.ptrtoint(self.data, ir.IntType(64)))
+        return self.elsewhere(
+            address, self.size * (self.dtype.itemsize // np.dtype(dtype).itemsize), dtype
+        )
+
     def __getitem__(self, at: Value) -> Value:
         return self.load(at, 1)
 

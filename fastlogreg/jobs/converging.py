@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastlogreg.features.batch import Batch
 from fastlogreg.learning import lbfgs
+from fastlogreg.learning.blocks import CENTER, SCALE
 from fastlogreg.learning.feed import Feed
-from fastlogreg.learning.learner import Knobs
+from fastlogreg.learning.learner import Knobs, Learner
 from fastlogreg.learning.weights import Weights
 from fastlogreg.model.model import Model, Schema
 from fastlogreg.model.naming import row_counts
@@ -16,6 +18,8 @@ from fastlogreg.model.session import Session, design_for
 from fastlogreg.model.shifts import linear_centers
 from fastlogreg.options import AUTO
 from fastlogreg.voice import Voice
+
+FULL_HESSIAN_TERMS = 1000
 
 
 def local_gradient(schema: Schema, feed: Feed, offset: float) -> lbfgs.Gradient:
@@ -27,7 +31,9 @@ def local_gradient(schema: Schema, feed: Feed, offset: float) -> lbfgs.Gradient:
     return gradient
 
 
-def converge(session: Session, gradient: lbfgs.Gradient, voice: Voice) -> None:
+def converge(
+    session: Session, gradient: lbfgs.Gradient, voice: Voice, sample: Batch | None = None
+) -> None:
     """From where an online pass left the weights, to the optimum."""
     learner, record, epochs = session.learner, session.record, session.schema.settings.epochs
     slots = learner.touched()
@@ -37,6 +43,8 @@ def converge(session: Session, gradient: lbfgs.Gradient, voice: Voice) -> None:
     roots = np.append(learner.table[slots, 1, 0], learner.linear[: learner.design.terms + 1, 1, 0])
     noise = 1 if session.schema.is_logistic else 2 * record.history[0] or 1
     curvature = roots.astype(np.float64) ** 2 / noise / (record.weight_sum / record.rows) + 1e-6
+    if sample and sample.width == 0 and len(roots) <= min(FULL_HESSIAN_TERMS, len(sample) / 4):
+        curvature = _hessian(learner, sample) * (record.rows / len(sample))
     most = lbfgs.MOST_PASSES if epochs == AUTO else epochs - 1
     passes = lbfgs.descend(problem, vector, curvature, record.rows)
     for vector, objective in itertools.islice(passes, most):  # noqa: B007
@@ -50,9 +58,19 @@ def converge(session: Session, gradient: lbfgs.Gradient, voice: Voice) -> None:
     learner.set_linear_weights(weights.linear, weights.intercept)
 
 
+def _hessian(learner: Learner, sample: Batch) -> np.ndarray:
+    """Of the losses of some dense rows, in the standardised weights."""
+    loss, frame = learner.design.loss, learner.design.frame
+    bends = loss.curvature(loss.prediction(learner.margins(sample)[:, 0])) * sample.row_weights()
+    rows = (np.column_stack([sample.dense, np.ones(len(sample))]) - frame[CENTER]) * frame[SCALE]
+    rows *= np.sqrt(bends)[:, None]
+    hessian = rows.T @ rows
+    return hessian + np.eye(len(hessian)) * (np.trace(hessian) / len(hessian) * 1e-4 + 1e-9)
+
+
 def refit(model: Model, feed: Feed, offset: float) -> Model:
     """The model with its non-zero weights fitted again, under L2 alone."""
-    schema, spreads = model.schema, model.spreads()[1]
+    schema, spreads = model.schema, model.linear_spreads()
     scale = np.divide(model.linear != 0, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
     center = linear_centers(model) * schema.settings.fit_intercept
     frame = np.column_stack(

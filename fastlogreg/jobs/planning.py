@@ -12,7 +12,7 @@ import numpy as np
 from fastlogreg.errors import OptionError
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.columns import RAW
-from fastlogreg.features.matrices import Moments
+from fastlogreg.features.matrices import Moments, is_tame
 from fastlogreg.learning.feed import Feed
 from fastlogreg.learning.learner import Design, Knobs
 from fastlogreg.learning.panel import Panel
@@ -24,7 +24,6 @@ from fastlogreg.options import AUTO, TUNABLE
 TREND_PENALTY = 0.25  # a chosen penalty suits many small bins, and would flatten one linear term
 TEXTBOOK_STEPS = 1000  # what `auto` epochs give a plain algorithm on a small table
 FEWEST_ROWS = 10
-TAME = 16  # a sparse matrix whose columns peak within this factor of 1 needs no scaling
 
 
 @dataclass
@@ -172,12 +171,12 @@ def _design(
         spread = np.array([column.spread if kind == RAW else 1 for column, kind in terms], float)
     else:
         assert moments is not None
-        center, spread = (moments.center, moments.spread) if rows.width == 0 else np.empty((2, 0))
+        center, spread = (part[: rows.dense.shape[1]] for part in (moments.center, moments.spread))
         spread = np.where(spread > 1e-12 * abs(center), spread, abs(center))
-        sizes = np.where(moments.size > 0, moments.size, 1)
-        if scaled and rows.width != 0 and not 1 / TAME <= sizes.min() <= sizes.max() <= TAME:
+        if scaled and rows.width != 0 and not is_tame(moments):
+            by_slot = 1 / moments.at(np.arange(schema.width)).largest
             scales = np.column_stack(
-                [1 / sizes, np.ones(len(sizes)) if standard_penalty else 1 / sizes]
+                [by_slot, np.ones(len(by_slot)) if standard_penalty else by_slot]
             )
     if not scaled:
         center, spread = np.zeros_like(center), np.ones_like(spread)

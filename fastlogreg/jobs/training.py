@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlogreg.errors import DataError, OptionError
+from fastlogreg.errors import DataError, OptionError, TrainingError
 from fastlogreg.features import matrices
 from fastlogreg.features.batch import Batch
 from fastlogreg.jobs import converging, resuming, tuning
@@ -92,7 +92,12 @@ class Training:
             if chosen := choice_summary(settings, record.choices, bool(held_out)):
                 self.voice.note(chosen)
             session = Session(schema, record, plan.panel.learners[0], census, moments)
-            self._train(session, plan, feed, held_out)
+            try:
+                self._train(session, plan, feed, held_out)
+            except TrainingError:
+                if isinstance(rows, Batch):  # only a sample of it has been checked
+                    matrices.check_finite(rows)
+                raise
             intake.check_classes(schema, not self.is_partial)
         return session
 
@@ -158,9 +163,8 @@ class Training:
         self.voice.restart()
         course.run()
         if converges:
-            converging.converge(
-                session, converging.local_gradient(schema, feed, offset), self.voice
-            )
+            gradient = converging.local_gradient(schema, feed, offset)
+            converging.converge(session, gradient, self.voice, None if walk else feed.first_rows())
             if held_out:
                 record.validation_history = held_out_losses(plan.panel, held_out).tolist()
                 self.voice.note(f"held-out loss {record.validation_history[0]:.6g}")

@@ -17,6 +17,7 @@ BLOCK_BYTES = 64
 LINEAR_BLOCK = BLOCK_BYTES // 8
 SHORT_BLOCK = 4  # features; what is left of a row goes in these
 AHEAD = 512  # entries between a slot's prefetch and its use
+DENSE_AHEAD = 512
 CENTER, SCALE, PENALTY = range(3)  # the rows of `frame`
 INPUTS, WEIGHTS, CELLS = range(3)  # the rows of a stash; the cells take several
 
@@ -126,6 +127,8 @@ class Hashed(Part):
             if values is None:
                 inputs = self.memory.zeros(count) + 1 if left is None else Memory.first(left, count)
             else:
+                for line in range(0, count, 8):
+                    values.prefetch(at + line + DENSE_AHEAD)
                 inputs = (
                     values.load(at, count) if left is None else values.load_some(at, count, left)
                 )
@@ -162,6 +165,7 @@ class Linear(Part):
         self.read_clock()
         total, terms = Total(self.memory.zeros(self.width)), self.count - 1
         for index in steps(0, self.count, self.features):
+            dense.prefetch(terms * row + index + DENSE_AHEAD)
             # Past the row's terms come ones: the intercept's, then padding with a scale of zero.
             raw = self.each(dense.load_some(terms * row + index, self.features, terms - index, 1))
             inputs = (raw - self._frame(CENTER, index)) * self._frame(SCALE, index)

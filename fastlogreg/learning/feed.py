@@ -49,7 +49,7 @@ class Feed:
         self.small = self.queue.peek() is None
         whole = rows if isinstance(rows, Batch) else concatenate(head) if self.small else None
         self.held = Held(whole) if whole else None
-        self.trial_rows = min(TRIAL_ROWS, limit)
+        self.trial_rows = min(TRIAL_ROWS, limit // (2 if start.width else 6))
         self.shuffled, self.runs = shuffle is True, None
         if shuffle == "auto":
             self.runs = Runs(whole.labels if whole else np.concatenate([b.labels for b in head]))

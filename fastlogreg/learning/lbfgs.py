@@ -4,9 +4,11 @@ It minimises  sum of losses + l1 * |w| + l2 / 2 * w^2.  With L1 it is OWL-QN (An
 2007), which SciPy lacks. Each weight's curvature, known roughly from an online pass, scales it.
 """
 
+import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -96,10 +98,16 @@ def _dot(left: np.ndarray, right: np.ndarray) -> float:
 def descend(
     problem: Problem, vector: np.ndarray, curvature: np.ndarray, rows: int
 ) -> Iterator[tuple[np.ndarray, float]]:
-    """After each pass, the best vector so far and its objective. Ends once converged."""
+    """After each pass, the best vector so far and its objective. Ends once converged.
+
+    `curvature` is a rough Hessian of the losses, or its diagonal.
+    """
     l1, has_l1 = problem.l1, problem.knobs.l1 > 0
-    inverse = 1 / (curvature + problem.l2)
-    tolerance = min(max(rows, 10) * 1e-13, 1e-7)  # a few rows are cheap to fit to many digits
+    if curvature.ndim == 1:  # one-hot features overlap, so their own curvatures overstate a step's
+        inverse = 1 / ((curvature + problem.l2) ** 0.75)
+    else:
+        inverse = np.linalg.inv(curvature + np.diag(problem.l2))
+    tolerance = min(max(rows, 300) / 1e5, 1) ** 2 * 1e-6  # a few rows are cheap to fit closely
     history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=MEMORY)
     value, gradient = problem.smooth(vector)
     yield vector, value
@@ -108,8 +116,9 @@ def descend(
         if has_l1:  # the steepest one-sided slope
             at_zero = gradient - np.clip(gradient, -l1, l1)
             slope = np.where(vector == 0, at_zero, gradient + l1 * np.sign(vector))
-        free = inverse * ((vector != 0) | (slope != 0)) if has_l1 else inverse
-        direction = _direction(slope, free, history)
+        direction = _direction(
+            slope, _scaling(inverse, (vector != 0) | (slope != 0) if has_l1 else None), history
+        )
         if has_l1:
             direction[(vector == 0) & (direction * slope >= 0)] = 0
             orthant = np.where(vector == 0, -slope, vector) * l1
@@ -137,18 +146,26 @@ def descend(
         yield vector, value
 
 
+def _scaling(inverse: np.ndarray, free: np.ndarray | None) -> Callable[[np.ndarray], np.ndarray]:
+    """Multiplication by the inverse, among the weights that L1 leaves free to move."""
+    apply: Any = np.multiply if inverse.ndim == 1 else functools.partial(np.einsum, "ij,j")
+    return lambda x: apply(inverse, x) if free is None else apply(inverse, x * free) * free
+
+
 def _direction(
-    slope: np.ndarray, inverse: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray, float]]
+    slope: np.ndarray,
+    scaled: Callable[[np.ndarray], np.ndarray],
+    history: deque[tuple[np.ndarray, np.ndarray, float]],
 ) -> np.ndarray:
-    """The two-loop recursion, starting from the diagonal."""
+    """The two-loop recursion, starting from the rough Hessian."""
     direction, factors = -slope, []
     for step, change, bend in reversed(history):
         factors.append(_dot(step, direction) / bend)
         direction -= factors[-1] * change
-    direction *= inverse
+    direction = scaled(direction)
     if history:
         _, change, bend = history[-1]
-        direction *= bend / (_dot(change * inverse, change) or bend)
+        direction *= bend / (_dot(scaled(change), change) or bend)
     for (step, change, bend), factor in zip(history, reversed(factors), strict=True):
         direction += (factor - _dot(change, direction) / bend) * step
     return direction

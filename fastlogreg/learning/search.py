@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastlogreg.features.batch import Batch
-from fastlogreg.jit import kernel
 from fastlogreg.learning.averaging import averaged
 from fastlogreg.learning.learner import Design, Knobs
 from fastlogreg.learning.panel import Panel, means
@@ -37,12 +36,9 @@ class Trials:
 
     def __post_init__(self) -> None:
         if self.design.slots:
-            batch = self.rows.tight()
-            slots, distinct = batch.slots.astype(np.int32), np.empty(len(batch.slots), np.int32)
-            distinct = distinct[: renumber(slots, np.zeros(self.design.slots, np.int32), distinct)]
+            self.rows, distinct = self.rows.renumbered(self.design.slots)
             scales = None if self.design.scales is None else self.design.scales[distinct]
             self.design = replace(self.design, slots=len(distinct), scales=scales)
-            self.rows = replace(batch, slots=slots)
         self.usual_rate = self.design.rule.usual_rate * self.rate_unit
         if not self.design.rule.bounded:  # a step on the mean gradient of many rows can be longer
             self.usual_rate *= min(math.sqrt(min(self.design.batch_size, len(self.rows))), 16)
@@ -123,17 +119,3 @@ class Trials:
 def _scaled(unit: float, factors: Iterable[float]) -> list[float]:
     """To three digits, so that what is printed is what was used."""
     return [float(f"{unit * factor:.3g}") for factor in factors]
-
-
-@kernel
-def renumber(slots: np.ndarray, numbers: np.ndarray, distinct: np.ndarray) -> int:
-    """Number the slots from 0, in place, as they first appear. Returns how many there are."""
-    count = 0
-    for entry in range(len(slots)):
-        slot = np.uint32(slots[entry])
-        is_new = numbers[slot] == 0
-        distinct[count] = slot
-        count += is_new
-        numbers[slot] += count * is_new
-        slots[entry] = numbers[slot] - 1
-    return count

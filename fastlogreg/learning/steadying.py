@@ -14,8 +14,8 @@ from fastlogreg.learning.losses import Loss, matching_shift
 
 PROBE_ROWS = 256
 EVENTS_APART = 32  # of the rarer class, between readings
-FEWEST_ROWS_APART = 512
-READINGS = 64  # later, so many for each doubling or so of the rows
+FEWEST_ROWS_APART = 1024
+READINGS = 32  # later ones are a thirty-second further on than the last
 FEWEST_READINGS = 8
 GRID = 256
 RUNS_REMEMBERED = 8

@@ -54,6 +54,8 @@ def row_margin(
         rest.add(product(entry, 1))
     terms, sixteens = dense.shape[1], Total(linear.zeros(16))
     for term in steps(0, terms, 16):
+        for line in 0, 8:
+            dense.prefetch(terms * row + term + line + AHEAD)
         inputs = dense.load_some(terms * row + term, 16, terms - term)
         sixteens.add(linear.load_some(term, 16, terms - term) * inputs)
     return (fours.get() + sixteens.get().fold(4)).fold() + rest.get()

@@ -51,7 +51,12 @@ def check_model(model: Model) -> None:
     if encoding and model.tally:
         _check_tally(model.tally, len(slots), len(encoding.features))
     else:
-        _require(model.moments and model.moments.center.shape == (size,), "moments")
+        _require(
+            model.moments
+            and model.moments.columns[-1:].tolist() == [np.inf]
+            and len(model.moments.columns) > len(model.linear),
+            "moments",
+        )
     if model.state:
         _check_state(model, model.state, size)
 

@@ -104,15 +104,14 @@ class Model:
         coefficients[: len(self.linear)] += self.linear
         return coefficients
 
-    def spreads(self) -> tuple[Any, np.ndarray]:
-        """The units in which the slots' and the linear weights are compared."""
+    def linear_spreads(self) -> np.ndarray:
         if encoding := self.schema.encoding:
             own = [encoding.columns[i].spread if kind == RAW else 1 for i, kind in encoding.terms]
-            return 1.0, np.array(own, float)
+            return np.array(own, float)
         assert self.moments is not None
-        return self.moments.spread[self.slots], self.moments.spread[: len(self.linear)]
+        return self.moments.spread[: len(self.linear)]
 
     def sized_weights(self) -> np.ndarray:
         """The slots' and then the linear weights, each in units of its input's spread."""
-        hashed, linear = self.spreads()
-        return np.concatenate([self.hashed * hashed, self.linear * linear])
+        spreads = self.moments.at(self.slots).spread if self.moments else 1.0
+        return np.concatenate([self.hashed * spreads, self.linear * self.linear_spreads()])

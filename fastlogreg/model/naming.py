@@ -66,7 +66,8 @@ class Namer:
 def row_counts(model: Model) -> np.ndarray:
     """Beside `Model.sized_weights`."""
     if model.moments:
-        return np.append(model.moments.rows[model.slots], model.moments.rows[: len(model.linear)])
+        columns = np.append(model.slots, np.arange(len(model.linear)))
+        return (model.moments.at(columns).share * model.record.rows).round()
     assert model.tally is not None
     return np.append(model.tally.counts, np.full(len(model.linear), model.record.rows))
 
@@ -147,6 +148,7 @@ def column_importance(model: Model) -> list[Row]:
     else:  # one weight cannot memorise noise, so a matrix's columns need no exam
         assert model.moments is not None
         titles = [f"x{column}" for column in range(model.schema.width)]
+        spreads = model.moments.at(np.arange(model.schema.width)).spread
         bend = model.schema.loss.curvature(record.mean_label)
-        gains = (model.coefficients() * model.moments.spread) ** 2 * bend / 2
+        gains = (model.coefficients() * spreads) ** 2 * bend / 2
     return [{"column": titles[at], "importance": float(gains[at])} for at in ranked(-gains, None)]

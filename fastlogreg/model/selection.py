@@ -40,9 +40,11 @@ def select(
     curve = curve[:: -(len(curve) // CURVE_POINTS + 1)][::-1]
     record = replace(model.record, shifts=shifts, curve=curve, files=[], levels=[], unfinished=None)
     tally = model.tally and _narrowed(model.tally, model, hashed)
+    columns_left = np.append(model.slots[hashed], np.arange(len(linear)))
+    moments = model.moments and model.moments.narrowed(columns_left)
     return Model(
         schema, record, model.slots[hashed], model.hashed[hashed], model.linear * linear + 0.0,
-        intercept, tally, model.moments,
+        intercept, tally, moments,
     )  # fmt: skip
 
 

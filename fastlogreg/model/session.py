@@ -18,6 +18,7 @@ from fastlogreg.model.model import Model, Record, Schema
 from fastlogreg.model.shifts import shift_curve
 from fastlogreg.threads import in_order
 
+WIDE = 1 << 16  # columns of a sparse matrix
 PIECE_SLOTS = 1 << 17
 DIVERGED = "training diverged; lower --learning-rate (learning_rate), or leave it at 'auto'"
 
@@ -31,7 +32,8 @@ def design_for(
 ) -> Design:
     settings = schema.settings
     # Single precision halves the main job's memory traffic. Everything else is exact to the book.
-    is_main_job = schema.encoding and schema.is_logistic and settings.optimizer == "ftrl"
+    is_wide = schema.encoding or (schema.width > WIDE and not is_dense and scales is None)
+    is_main_job = is_wide and schema.is_logistic and settings.optimizer == "ftrl"
     return Design(
         RULES[settings.optimizer],
         schema.loss,

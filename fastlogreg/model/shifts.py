@@ -28,10 +28,12 @@ def shift_curve(model: Model, learner: Learner, probe: Batch) -> list[list[float
         return []
     probe, rows = probe.tight(), np.arange(len(probe))
     hashed = learner.slot_weights(probe.slots).astype(np.float64)
-    spread = 1.0 if model.moments is None else model.moments.spread[probe.slots]
+    spread = 1.0 if model.moments is None else model.moments.at(probe.slots).spread
     linear = (probe.dense - linear_centers(model)) * model.linear
     shares = np.append(hashed if probe.values is None else hashed * probe.values, linear)
-    sizes = abs(np.append(hashed * spread, np.tile(model.linear * model.spreads()[1], len(probe))))
+    sizes = abs(
+        np.append(hashed * spread, np.tile(model.linear * model.linear_spreads(), len(probe)))
+    )
     owners = np.append(rows.repeat(np.diff(probe.starts)), rows.repeat(len(model.linear)))
     if not sizes.any():
         return []
@@ -59,13 +61,15 @@ def after_dropping(
     """The intercept and the curve once the weights under these two masks are gone."""
     weights = model.hashed[hashed].astype(np.float64)
     if model.moments:
-        means = model.moments.center[model.slots[hashed]]
-        squares = means**2 + model.moments.spread[model.slots[hashed]] ** 2
+        own = model.moments.at(model.slots[hashed])
+        means, squares = own.center, own.center**2 + own.spread**2
     else:
         assert model.tally is not None
         means = squares = model.tally.counts[hashed] / max(model.record.rows, 1)
     mean = (weights * means).sum() + (model.linear * linear_centers(model))[linear].sum()
-    square = (weights**2 * squares).sum() + ((model.linear * model.spreads()[1])[linear] ** 2).sum()
+    square = (weights**2 * squares).sum() + (
+        (model.linear * model.linear_spreads())[linear] ** 2
+    ).sum()
     points = np.array(model.record.shifts or [[0.0, 0.0]])
     shift = float(np.interp(square, *points.T))
     rest = [[0.0, 0.0], *(points[points[:, 0] > square] - [square, shift]).tolist()]

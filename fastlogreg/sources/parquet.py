@@ -15,7 +15,7 @@ from fastlogreg.sources.request import Request
 
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
-LARGE_DICTIONARY_BYTES = 1 << 16
+CODED_BYTES = 3  # for each value; a column that takes more has a dictionary of mostly rare values
 
 
 class ParquetReader:
@@ -77,5 +77,5 @@ class ParquetReader:
             if column.path_in_schema in names
             and column.physical_type == "BYTE_ARRAY"
             and column.has_dictionary_page
-            and column.data_page_offset - column.dictionary_page_offset < LARGE_DICTIONARY_BYTES
+            and column.total_uncompressed_size < CODED_BYTES * column.num_values
         ]
