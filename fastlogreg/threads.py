@@ -12,6 +12,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 MAX_THREADS = 16  # one learner cannot take batches faster than this many threads make them
 SPARE = 2  # results that may wait ready, beyond one for each thread
+END = object()
 
 
 def usable_threads(requested: int | None) -> int:
@@ -26,7 +27,8 @@ def in_order(work: Callable[[T], R], items: Iterable[T], threads: int) -> Genera
     The caller counts as one of them: rather than wait for a result, it works on a later item.
     """
     items = iter(items)
-    yield from map(work, itertools.islice(items, 1 if threads > 1 else None))
+    # Not `map`, which would take a StopIteration from the work for the end of the items.
+    yield from (work(item) for item in itertools.islice(items, 1 if threads > 1 else None))
     second = list(itertools.islice(items, 1))
     if second:  # a job of one item starts no thread
         yield from Crew(work, itertools.chain(second, items), threads).results()
@@ -45,14 +47,13 @@ class Crew(Generic[T, R]):
 
     def results(self) -> Iterator[R]:
         try:
-            for helper in self.helpers:
-                helper.start()
+            self._start()
             while True:
                 turn = self.turns.get()
                 while turn.empty() and self._lend_a_hand():
                     pass
                 result, error = turn.get()
-                if isinstance(error, StopIteration):
+                if error is END:
                     return
                 if error is not None:
                     raise error
@@ -64,6 +65,13 @@ class Crew(Generic[T, R]):
             with contextlib.suppress(RuntimeError):  # the collector may close this from a helper
                 for helper in self.helpers:
                     helper.join(0.4 / len(self.helpers))
+
+    def _start(self) -> None:
+        try:
+            for helper in self.helpers:
+                helper.start()
+        except RuntimeError as error:  # no room for another stack
+            raise MemoryError(error) from error
 
     def _help(self) -> None:
         while self.room.acquire() and not self.stopped:
@@ -85,10 +93,12 @@ class Crew(Generic[T, R]):
         try:
             try:
                 self.turns.put(turn)
-                item = next(self.items)
+                item: Any = next(self.items, END)
             finally:
                 self.drawing.release()
-            turn.put((self.work(item), None))
+            if item is END:
+                self.stopped = True
+            turn.put((None, END) if item is END else (self.work(item), None))
         except caught as error:
             self.stopped = True
             turn.put((None, error))

@@ -1,5 +1,7 @@
 """What a run tells its user: notes, warnings and progress, all on standard error."""
 
+import contextlib
+import os
 import sys
 import time
 import warnings
@@ -35,7 +37,9 @@ class Voice:
 
     def say(self, text: str) -> None:
         self.clear()
-        print(printable(text), file=sys.stderr, flush=True)
+        if sys.stderr:
+            with contextlib.suppress(OSError):  # a run goes on when nobody is listening any more
+                print(printable(text), file=sys.stderr, flush=True)
 
     def restart(self) -> None:
         self.clear()
@@ -49,7 +53,7 @@ class Voice:
 
     def progress(self, rows: int, share: float | None, loss: float | None = None) -> None:
         """A bar on a terminal; in a log, plain lines that grow further apart."""
-        if not self.verbose:
+        if not (self.verbose and sys.stderr):
             return
         seconds = max(time.monotonic() - self.started, 1e-3)
         on_terminal = sys.stderr.isatty()
@@ -72,6 +76,13 @@ class Voice:
             from tqdm import tqdm
 
             shape = "{percentage:3.0f}%|{bar}| {desc}" if share else "{desc}"
-            self.bar = tqdm(desc=facts, total=1, bar_format=shape, leave=False, miniters=0)
+            # tqdm draws nothing on a terminal that gives its size as 0, as containers' may.
+            width = 79
+            with contextlib.suppress(OSError):
+                width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+            self.bar = tqdm(
+                desc=facts, total=1, initial=min(share or 0, 1), bar_format=shape, leave=False,
+                miniters=0, ncols=width, nrows=24,
+            )  # fmt: skip
         self.bar.set_description_str(facts, refresh=False)
         self.bar.update(min(share or 0, 1) - self.bar.n)

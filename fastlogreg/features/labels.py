@@ -1,5 +1,6 @@
 """Labels and row weights, from columns or from arrays."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -169,6 +170,7 @@ class LabelColumn:
 
     def _classify(self, chunk: Chunk, index: int, key: int, row: int, keys: np.ndarray) -> None:
         [text] = chunk.texts(index, [row])
+        text = re.sub(rf"^([-+]?\d+)[{chr(chunk.point)}](\d+)$", r"\1.\2", text)
         try:
             target = self.classes.classify(value_of(text), text)
         except DataError as error:

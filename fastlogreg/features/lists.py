@@ -37,6 +37,7 @@ def members(array: pa.Array, separator: str | None, seed: np.ndarray) -> Members
     keys = np.concatenate([cells.keys[0, places], missing_key(seed).repeat(len(empty))])
     places = np.concatenate([places, np.full(len(empty), -1)])
     # One sort key: the row, then enough of the hash to tell a row's members apart.
-    ranks = rows.astype(np.uint64) << 44 | keys >> 20
+    row_bits = max(len(array).bit_length(), 20)
+    ranks = rows.astype(np.uint64) << 64 - row_bits | keys >> row_bits
     _, kept = np.unique(ranks, return_index=True)
     return Members(rows[kept], keys[kept], places[kept], items)

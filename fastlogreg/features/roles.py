@@ -26,7 +26,16 @@ SAMPLE_ROWS = 10_000
 SAMPLE_CELLS = 1 << 21
 SCALE_ROWS = 256
 QUANTILES = 16
-GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([,. ']\d{3})+([.,]\d+)?")
+GLANCED_VALUES = 20
+# Forms that are read as text, though they were hardly meant so: `1,234`, `19,41`, `$5`, `7%`.
+DRESSED_NUMBER = re.compile(
+    r"(?![-+]?\d+(\.\d+)?$|(\d+\.){3}\d+$)"  # not a padded id, nor an IP address
+    r"[-+]?[$€£¥]?\s?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+)?\s?[%€$]?"
+)
+LOCAL_TIME = re.compile(
+    r"(\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{4}|\d{4}/\d\d?/\d\d?|\d\d?/\d\d?/\d\d)([ T:].*)?"
+)
+THOUSANDS_OR_FRACTION = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 ROLE_OPTIONS = {
     "categorical": "text",
     "numeric": "numeric",
@@ -109,6 +118,10 @@ class Sample:
         rows = np.flatnonzero(mask)
         return self.texts(np.sort(rows[np.unique(self.keys[rows], return_index=True)[1]])[:limit])
 
+    def looks_like(self, form: re.Pattern[str], mask: np.ndarray) -> bool:
+        """Whether the first few cells under the mask all have this form."""
+        return all(map(form.fullmatch, self.texts(np.flatnonzero(mask)[:GLANCED_VALUES])))
+
 
 def take_samples(chunks: list[Chunk], names: Sequence[str], modes: dict[int, int]) -> list[Sample]:
     """`chunks` hold exactly the sampled rows."""
@@ -177,6 +190,14 @@ def _role(column: Column, sample: Sample, distinct: int, voice: Voice) -> str:
         return _role_of_text(column, sample, is_text, distinct, voice)
     finite = sample.numbers[np.isfinite(sample.numbers)]
     large = finite[abs(finite) > 2**24]
+    if sample.chunks[0].point != numbers.POINT and (finite % 1).any():
+        fractions = np.floor(sample.numbers) < sample.numbers
+        if sample.looks_like(THOUSANDS_OR_FRACTION, fractions):
+            [first] = sample.texts(np.array([fractions.argmax()]))
+            voice.warn(
+                f"column {quoted(column.name)} has numbers like {quoted(first)}, read as "
+                "fractions; if the points mark thousands, save the file without them"
+            )
     if sample.inexact and column.repeats:
         voice.warn(
             f"column {quoted(column.name)} has floats too large to be exact, so it is read as "
@@ -204,22 +225,22 @@ def _role_of_text(
         cells = sample.texts(np.flatnonzero(is_text))
         if not any(math.isnan(times.parse_time(cell, None)) for cell in cells):
             return "time"
+    if LOCAL_TIME.fullmatch(first) and sample.looks_like(LOCAL_TIME, is_text):
+        voice.warn(
+            f"column {quoted(column.name)} looks like times, but {quoted(first)} is not ISO, so it "
+            "is read as text; give its format with --time-format, or name it in --categorical"
+        )
+        return "text"
+    # Among whole numbers a word may be one more id, but `?` or `#REF!` is not.
     has_fractions = (sample.numbers[np.isfinite(sample.numbers)] % 1).any()
-    stray = has_fractions and is_text.sum() < sample.present.sum() / 2 and distinct > QUANTILES
-    if (stray and not first.isalnum()) or (stray and first.isalpha()) or _is_grouped(first, sample):
+    is_odd = not first.isalnum() or first.isalpha() if has_fractions else first[:1] in "?#-."
+    stray = is_odd and is_text.sum() < sample.present.sum() / 2 and distinct > QUANTILES
+    if stray or (DRESSED_NUMBER.fullmatch(first) and sample.looks_like(DRESSED_NUMBER, is_text)):
         voice.warn(
             f"column {quoted(column.name)} looks like numbers, but {quoted(first)} is not one, so "
             "it is read as text; mend such cells, or name the column in --categorical"
         )
     return "text"
-
-
-def _is_grouped(first: str, sample: Sample) -> bool:
-    """Whether the column's text is numbers with separators of thousands."""
-    if not GROUPED_DIGITS.fullmatch(first):
-        return False
-    texts = sample.distinct_texts(sample.present & np.isnan(sample.numbers), 20)
-    return all(map(GROUPED_DIGITS.fullmatch, texts))
 
 
 def _measure(column: Column, values: np.ndarray, all_trends: bool) -> None:

@@ -64,8 +64,11 @@ class KernelCache(caching.NullCache):
             payload = serialize.dumps(result._reduce())
             draft = path.with_suffix(f".{os.getpid()}")
             with contextlib.suppress(OSError):
-                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-                draft.replace(path)
+                try:
+                    draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                    draft.replace(path)
+                finally:
+                    draft.unlink(missing_ok=True)
 
 
 def source_digest() -> str:
@@ -87,6 +90,8 @@ def cache_folder() -> Path | None:
         locators.insert(0, caching.UserProvidedCacheLocator)
     for locator in locators:
         folder = Path(locator(kernel, __file__).get_cache_path(), SOURCE_DIGEST)
+        if folder.parts[0] == "~":  # a user with no home
+            continue
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()

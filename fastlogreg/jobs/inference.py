@@ -88,10 +88,9 @@ def first_examples(schema: Schema, data: Data, run: Run, voice: Voice) -> Exampl
     modes = {
         i: numbers.PADDED_NUMBER for i, column in enumerate(columns) if column.role == "numeric"
     }
+    samples = roles.take_samples(sampled, wanted[: len(columns)], modes) if columns else []
     features = []
-    for column, sample in zip(
-        columns, roles.take_samples(sampled, wanted[: len(columns)], modes), strict=True
-    ):
+    for column, sample in zip(columns, samples, strict=True):
         if not column.role and _is_the_label(column.name, sample, data):
             reasons[column.name], schema.label = "label", column.name
         else:

@@ -12,6 +12,7 @@ from fastlogreg.voice import Voice
 FEWEST_ROWS = 20
 SAMPLED_ROWS = 64
 FAMILIAR = 0.25  # the share of values that must be known; collisions alone give fewer
+MOSTLY = 0.5
 
 
 class Watch:
@@ -31,12 +32,14 @@ class Watch:
         # A selected model has forgotten most of the values that it saw.
         known = [i for i in self.empty if i in own and columns[i].repeats and model.state]
         self.unseen = {index: own[index] for index in known}
+        self.wordy = {index for index in kept if columns[index].role in ("whole", "real")}
+        self.texts: set[int] = set()  # those of them that did show text
 
     def look(self, encoded: Encoded) -> None:
-        """Safe on any thread: suspects are only ever removed."""
+        """Safe on any thread: each set only shrinks, or only grows."""
         rows = encoded.chunk.rows
         self.rows += rows
-        if not self.empty and not self.unseen:
+        if not (self.empty or self.unseen or self.wordy):
             return
         cells = encoded.detail(np.arange(0, rows, rows // SAMPLED_ROWS + 1)).cells
         for index in self.empty.copy():
@@ -45,6 +48,11 @@ class Watch:
                 or not encoded.reading.read_column(index).is_missing(0).all()
             ):
                 self.empty.discard(index)
+        for index in self.wordy.copy():
+            if texts := cells.is_text(index).sum():
+                self.texts.add(index)
+            if texts < (~cells.is_missing(index)).sum() * MOSTLY:
+                self.wordy.discard(index)
         suspects = self.unseen.copy()
         if not suspects or not len(self.model.slots):
             return
@@ -65,7 +73,11 @@ class Watch:
     def report(self, voice: Voice) -> None:
         if self.rows < FEWEST_ROWS:
             return
-        for index in sorted(self.empty | set(self.unseen)):
-            what = "missing in every row" if index in self.empty else "all but wholly unseen values"
+        findings = (
+            dict.fromkeys(self.unseen, "all but wholly unseen values")
+            | dict.fromkeys(self.wordy & self.texts, "mostly text instead of numbers")
+            | dict.fromkeys(self.empty, "missing in every row")
+        )
+        for index, what in sorted(findings.items()):
             name = quoted(self.encoding.columns[index].name)
             voice.warn(f"column {name} is {what}, unlike in training; has its source changed?")

@@ -10,6 +10,7 @@ from fastlogreg.features.census import Tally
 from fastlogreg.learning.clock import Clock
 from fastlogreg.learning.rules import RULES
 from fastlogreg.model.model import Model
+from fastlogreg.options import TUNABLE
 
 
 def _require(holds: Any, what: str) -> None:
@@ -25,6 +26,8 @@ def _has_type(value: Any, kind: Any) -> bool:
         return isinstance(value, dict) and all(_has_type(item, inner[1]) for item in value.values())
     if inner:
         return any(_has_type(value, choice) for choice in inner)
+    if isinstance(value, int) and kind is float:
+        return abs(value) < 2**63
     return kind is Any or isinstance(value, int | float if kind is float else kind)
 
 
@@ -38,9 +41,12 @@ def check_model(model: Model) -> None:
     schema, encoding, slots = model.schema, model.schema.encoding, model.slots
     for record in schema, schema.classes, model.record, *(encoding.columns if encoding else ()):
         _check_fields(record)
+    _require(0 <= model.record.rows < 2**62 and model.record.runs >= 0, "count of rows")
+    _check_choices(model.record.choices)
     labels = [*schema.classes.negatives, schema.classes.positive or ["", ""]]
     _require(all(len(label) == 2 for label in labels), "classes")
-    _require(all(len(point) == 2 for point in model.record.curve + model.record.shifts), "curve")
+    pairs = [*model.record.curve, *model.record.shifts, *model.record.marks.values()]
+    _require(np.array(pairs, float).shape in [(0,), (len(pairs), 2)], "record")
     size = encoding.size if encoding else schema.width
     _require(slots.shape == model.hashed.shape and model.hashed.dtype.kind == "f", "weights")
     _require(not len(slots) or (slots.min() >= 0 and slots.max() < size), "slots")
@@ -59,6 +65,15 @@ def check_model(model: Model) -> None:
         )
     if model.state:
         _check_state(model, model.state, size)
+
+
+def _check_choices(choices: dict[str, Any]) -> None:
+    kinds = dict.fromkeys([*TUNABLE, "epochs"], float) | {"class_weights": list[float]}
+    for name, kind in kinds.items():
+        _require(_has_type(choices[name], kind), name)
+        _require(np.isfinite(np.array(choices[name], float)).all(), name)
+    _require(len(choices["class_weights"]) == 2 and "reorders" in choices, "choices")
+    _require(_has_type(choices["next_rate"], float | None), "next_rate")
 
 
 def _check_tally(tally: Tally, slots: int, features: int) -> None:

@@ -104,6 +104,19 @@ def from_numpy(array: np.ndarray, missing: np.ndarray | None = None) -> pa.Array
     return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), buffers)
 
 
+def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
+    """pyarrow cannot take from views of text, which is how Polars holds it."""
+    kind = _without_views(array.type)
+    return (array if kind == array.type else array.cast(kind)).take(from_numpy(rows))
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    if is_list(kind) and (inner := _without_views(kind.value_type)) != kind.value_type:
+        return pa.large_list(inner)
+    views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return next((plain for view, plain in views.items() if kind == view), kind)
+
+
 def decoded(array: pa.Array) -> pa.Array:
     """The same values without a dictionary or an extension type around them."""
     if types.is_dictionary(array.type):
@@ -137,7 +150,8 @@ def as_text(array: pa.Array) -> pa.Array:
 
     numbers = values(array).astype("f4" if array.type.byte_width < 8 else "f8")
     missing = nulls(array) | np.isnan(numbers)
-    whole = (numbers == np.floor(numbers)) & (abs(numbers) < 2**53) & ~missing
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        whole = (numbers == np.floor(numbers)) & (abs(numbers) < 2**53) & ~missing
     wholes = from_numpy(np.where(whole, numbers, 0).astype(np.int64), ~whole)
     others = from_numpy(numbers, missing | whole)
     return pc.coalesce(wholes.cast(pa.string()), others.cast(pa.string()))

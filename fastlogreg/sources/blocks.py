@@ -16,11 +16,9 @@ import pyarrow as pa
 
 from fastlogreg.sources import arrays, quotes
 from fastlogreg.sources.chunk import Chunk, RowError, Spans
-from fastlogreg.sources.dialect import NOT_UTF8, Dialect, Row, is_blank, records
+from fastlogreg.sources.dialect import NOT_UTF8, UNCLOSED, Dialect, Row, is_blank, records
 from fastlogreg.sources.headers import fold
 from fastlogreg.sources.scanner import scan
-
-UNCLOSED = "a quote opens here and is never closed; close it, or double it if it is text"
 
 
 @dataclass

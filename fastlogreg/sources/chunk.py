@@ -98,7 +98,7 @@ class Chunk:
         """A column, or some rows of it, as it came."""
         cells = self.cells[index]
         if not isinstance(cells, int):
-            return cells if rows is None else cells.take(arrays.from_numpy(rows))
+            return cells if rows is None else arrays.take(cells, rows)
         assert self.spans is not None
         rows = np.arange(self.rows) if rows is None else rows
         return arrays.from_text_buffers(*self.spans.copy(rows * self.spans.stride + cells))

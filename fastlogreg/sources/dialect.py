@@ -17,9 +17,11 @@ from fastlogreg.sources.headers import fold
 SEPARATORS = "\t;,| "  # in order of trust, where two fit equally
 SNIFFED_ROWS = 60
 TITLE_ROWS = 20
-NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+FEW_NUMBERS = 5  # so few may count up from 0 by chance
+NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 NO_VALUE = {"", "na", "nan", "null", "\\n", "n/a", "none", "?"}
 NOT_UTF8 = "this is not UTF-8 text; name its encoding with --encoding, such as cp1252 or utf-16"
+UNCLOSED = "a quote opens here and is never closed; close it, or double it if it is text"
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_ROW_BYTES))
 Row = list[str]
@@ -31,7 +33,7 @@ class Dialect:
     padded: bool  # spaces follow each separator
     trailing: bool  # a separator ends each row
     names: list[str]
-    header: Row  # the row to pass over wherever it comes again
+    header: Row  # the row to pass over wherever it comes again, unless it could be data
     preamble: bytes  # all that stands before the first row of data
     titles: int  # lines in the preamble other than the header
 
@@ -66,6 +68,8 @@ def infer_dialect(block: bytes, run: Run, expected: Sequence[str], label: str | 
     """`expected` has names that a header would hold; a file without one may lack `label`."""
     if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in block[:4]:
         raise DataError(NOT_UTF8)
+    if len(block) >= limits.MAX_ROW_BYTES and b"\n" not in block:
+        raise DataError(f"line 1 is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB")
     mark = codecs.BOM_UTF8 if block.startswith(codecs.BOM_UTF8) else b""
     text = block[len(mark) :].decode(errors="surrogateescape")
     has_header = not run.columns if run.header is None else run.header
@@ -82,17 +86,21 @@ def infer_dialect(block: bytes, run: Run, expected: Sequence[str], label: str | 
         return Dialect(separator, False, False, [], [], block, 0)
     top = _first_table_row(rows, wanted, has_header)
     first, body = rows[top], rows[top + 1 :]
-    if has_header and run.header is None:
-        _refuse_data_as_header(first, body)
-    if any("\udc80" <= character <= "\udcff" for character in "".join(first)):
+    before, through, _ = found[separator][top]
+    if re.search("[\udc80-\udcff]|\0\0", "".join(first)):
         raise DataError(NOT_UTF8)
+    if not body and first[-1].endswith("\n") and text.count('"') % 2:
+        raise DataError(f"line {before + 1}: {UNCLOSED}")
+    if has_header and run.header is None and len(first) <= limits.MAX_COLUMNS:
+        _refuse_data_as_header(first, body)
 
     trailing = _has_trailing_separator(first, body, has_header, len(run.columns or ()))
     if not first[-1].strip() and (trailing or (has_header and _width(body) < len(first))):
         first = first[:-1]
     names = _names(first, has_header, run.columns, label)
-    before, through, _ = found[separator][top]
-    skipped = through if has_header else before
+    header = first if has_header else (run.columns or [])
+    # Without a header, rows of empty fields above the first full one are rows all the same.
+    skipped = through if has_header else found[separator][top - 1][1] if top else 0
     preamble = "".join(itertools.islice(io.StringIO(text, newline=""), skipped))
     spaced = (row[1:] for *_, row in first_rows(separator, padded=False)[top:])
     starts = [cell.startswith(" ") for row in spaced for cell in row if cell]
@@ -101,7 +109,7 @@ def infer_dialect(block: bytes, run: Run, expected: Sequence[str], label: str | 
         padded=separator == " " or sum(starts) > len(starts) / 2,
         trailing=trailing,
         names=names,
-        header=first if has_header else (run.columns or []),
+        header=[] if all(map(NUMBER.fullmatch, header)) else header,
         preamble=mark + preamble.encode(errors="surrogateescape"),
         titles=skipped - has_header,
     )
@@ -138,7 +146,7 @@ def _first_table_row(rows: list[Row], wanted: set[str], has_header: bool) -> int
         if has_header:
             is_title = count <= width / 2 and (len(row) != width or bool(row[0]) or width > 2)
         else:
-            is_title = len(row) == 1 < width and not NUMBER.fullmatch(row[0])
+            is_title = count == 1 and len(row) < width and not NUMBER.fullmatch(row[0])
         if not is_title:
             return index
     return 0
@@ -146,12 +154,9 @@ def _first_table_row(rows: list[Row], wanted: set[str], has_header: bool) -> int
 
 def _refuse_data_as_header(first: Row, body: list[Row]) -> None:
     body = [row for row in body if row != first]
-    if [cell for cell in first if NUMBER.fullmatch(cell)][:2] == ["0", "1"] and all(
-        first.count(cell) == 1 for cell in first
-    ):
-        numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
-        if len(numbers) > 2 and numbers == [str(index) for index in range(len(numbers))]:
-            return  # the names that pandas gives to unnamed columns
+    numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
+    if len(numbers) > FEW_NUMBERS and numbers == [str(index) for index in range(len(numbers))]:
+        return  # the names that pandas gives to unnamed columns
     suspects = []
     for index, cell in enumerate(first):
         below = [row[index] for row in body if index < len(row)]

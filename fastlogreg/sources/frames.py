@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastlogreg.errors import DataError
 from fastlogreg.sources.chunk import Chunk, Piece, numbered, rows_per_chunk
 
 FEW_ROWS = 1024
@@ -92,6 +93,9 @@ def frame_reader(frame: Any) -> ColumnsReader:
 
 
 def records_reader(records: Sequence[Mapping[Any, Any]]) -> ColumnsReader:
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
+        row = next(row for row, record in enumerate(records) if not isinstance(record, Mapping))
+        raise DataError(f"the list of rows, row {row + 1}: expected a dict, like the first")
     keys = list(dict.fromkeys(key for record in records for key in record))
 
     def column(position: int) -> list[Any]:

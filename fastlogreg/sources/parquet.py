@@ -56,7 +56,8 @@ class ParquetReader:
         )
         start = self.span.before
         for batch in batches:
-            share = (start + len(batch)) / self.metadata.num_rows
+            # Some writers leave the footer's count of rows at 0.
+            share = (start + len(batch)) / max(self.metadata.num_rows, start + len(batch), 1)
             cells = [batch.column(name) for name in names]
             yield functools.partial(
                 Chunk, len(batch), cells, numbered(self.name, start), share=share

@@ -3,7 +3,6 @@
 import codecs
 import io
 import re
-from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -11,8 +10,14 @@ import pyarrow as pa
 from fastlogreg.errors import DataError
 
 
-def _arrow_codec(codec: str) -> Callable[[io.BufferedReader], Any]:
-    return lambda raw: pa.CompressedInputStream(pa.PythonFile(raw, mode="r"), codec)
+def _zstd(raw: io.BufferedReader) -> Any:
+    return pa.CompressedInputStream(pa.PythonFile(raw, mode="r"), "zstd")
+
+
+def _bz2(raw: io.BufferedReader) -> Any:
+    import bz2  # pyarrow's fails on an empty member
+
+    return bz2.BZ2File(raw)
 
 
 def _gzip(raw: io.BufferedReader) -> Any:
@@ -41,8 +46,8 @@ def _zip(raw: io.BufferedReader) -> Any:
 
 UNPACKERS = {
     rb"\x1f\x8b": _gzip,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _arrow_codec("zstd"),
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": _arrow_codec("bz2"),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _zstd,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": _bz2,
     rb"\xfd7zXZ\x00": _xz,
     rb"PK\x03\x04": _zip,
 }

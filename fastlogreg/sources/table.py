@@ -113,11 +113,13 @@ class Table:
 
 
 def open_reader(file: File, request: Request) -> Reader:
-    with reading(file.name, placed=False):
-        raw = file.open()
+    with reading(file.name, placed=False), contextlib.ExitStack() as on_failure:
+        raw = on_failure.enter_context(file.open())
         start = raw.peek(4)
         make = next(make for mark, make in FILE_FORMATS.items() if start.startswith(mark))
-        return make(file, raw, request)
+        reader = make(file, raw, request)
+        on_failure.pop_all()
+        return reader
 
 
 def _header(reader: Reader, partitions: dict[str, str]) -> Header:
