@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +31,7 @@ class Detail(NamedTuple):
     # Only with lists: each list column's members, and for each entry its key and its member.
     members: dict[int, lists.Members]
     keys: np.ndarray | None = None
-    entry_members: np.ndarray | None = None
+    entry_members: Any = None
 
 
 class Encoded:

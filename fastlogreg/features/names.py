@@ -6,9 +6,8 @@ import numpy as np
 
 from fastlogreg.features.encoder import Detail, Encoded
 from fastlogreg.features.encoding import Encoding
-from fastlogreg.features.hashing import U64
+from fastlogreg.features.hashing import U64, missing_key
 from fastlogreg.sources import arrays
-from fastlogreg.sources.chunk import Spans
 
 NAME_BYTES = 200
 
@@ -56,33 +55,29 @@ class NameTaker:
             rows, entries, owners = (each.repeat(lengths) for each in (rows, entries, owners))
             parts = (parts - lengths.cumsum() + lengths).repeat(lengths) + np.arange(len(rows))
         sources = self.part_rows[parts]
-        keys, sizes = detail.cells.keys[sources, rows], np.zeros(len(rows), np.uint8)
-        chunk, columns, rows = encoded.chunk, len(self.encoding.columns), detail.rows[rows]
-        fields = np.array(
-            [cells if isinstance(cells, int) else -1 for cells in chunk.cells[:columns]]
-        )
-        if chunk.spans and fields.min() >= 0 and not detail.members:  # all in one copy
-            own = np.flatnonzero(sources < columns)
-            text, offsets = chunk.spans.copy(
-                rows[own] * chunk.spans.stride + fields[sources[own]], NAME_BYTES
-            )
-            sizes[own] = np.diff(offsets)
-            return Names(owners, keys, sizes, text)
-
-        starts, texts, total = np.zeros(len(rows), np.int64), [arrays.NO_BYTES], 0
-        for column in np.flatnonzero(np.bincount(sources)[:columns]).tolist():
-            own = np.flatnonzero(sources == column)
-            if members := detail.members.get(column):
-                assert detail.entry_members is not None
-                member = detail.entry_members[entries[own]]
-                keys[own], places = members.keys[member], members.places[member]
-                array = members.items.take(arrays.from_numpy(places, places < 0))
+        keys, seeds = detail.cells.keys[sources, rows], self.encoding.seeds
+        for column, members in detail.members.items():
+            own = sources == column
+            keys[own] = members.keys[detail.entry_members[entries[own]]]
+        is_value = (sources < len(seeds)) & (keys != missing_key(seeds[sources % len(seeds)]))
+        valued = np.flatnonzero(is_value)
+        columns, rows = sources[valued], detail.rows[rows[valued]]
+        text, sizes = encoded.reading.copy_texts(columns, rows, NAME_BYTES)
+        for column in set(columns[sizes < 0].tolist()):  # typed values, and members of lists
+            own = np.flatnonzero(columns == column)
+            if column in detail.members:
+                members = detail.members[column]
+                places = members.places[detail.entry_members[entries[valued[own]]]]
+                array = members.items.take(arrays.from_numpy(places))
             else:
-                array = arrays.as_text(chunk.column(column, rows[own]))
-            text, offsets = arrays.text_buffers(array)
-            starts[own], sizes[own] = total + offsets[:-1], np.minimum(np.diff(offsets), NAME_BYTES)
-            texts.append(text)
-            total += len(text)
-        pairs = np.stack([starts, starts + sizes], axis=1).ravel()
-        joined = Spans(arrays.frozen(np.concatenate(texts)), pairs)
-        return Names(owners, keys, sizes, joined.copy(np.arange(0, len(pairs), 2))[0])
+                array = arrays.as_text(encoded.chunk.column(column, rows[own]))
+            cells = np.array(arrays.to_bytes(array), f"S{NAME_BYTES}")
+            text[own], sizes[own] = (
+                cells.view(np.uint8).reshape(len(own), -1),
+                np.strings.str_len(cells),
+            )
+        all_sizes = np.zeros(len(keys), np.uint8)
+        all_sizes[valued], longest = sizes, sizes.max(initial=0)
+        return Names(
+            owners, keys, all_sizes, text[:, :longest][np.arange(longest) < sizes[:, None]]
+        )

@@ -5,6 +5,7 @@ asked for, as they are for the few rows that are sampled.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,7 @@ from fastlogreg.features.cells import (
 )
 from fastlogreg.features.hashing import U64, missing_key
 from fastlogreg.features.numbers import POINT, TEXT
-from fastlogreg.jit import array_at, kernel, lowest_bit
+from fastlogreg.jit import Memory, Total, array_at, kernel, lowest_bit, steps, traced, when
 from fastlogreg.sources import arrays
 from fastlogreg.sources.chunk import Chunk, Spans
 
@@ -60,6 +61,7 @@ class Reading:
         self.rows, self.seeds = rows, seeds
         self.sources: dict[int, tuple[int, ...]] = {}
         self.held: list[np.ndarray] = []
+        self.dictionaries: dict[int, Reading] = {}
 
     @classmethod
     def of(cls, chunk: Chunk, modes: Mapping[int, int], seeds: np.ndarray) -> "Reading":
@@ -91,7 +93,11 @@ class Reading:
             spans = Spans.of(array, point)
             source, buffers, rest = kinds.SPANS, self._text_buffers(spans), (0, *spans[2:])
         elif types.is_dictionary(kind) and 0 < len(array.dictionary) <= 2 * len(array):
-            entries = cells_of(array.dictionary, self.seeds[column : column + 1], mode)
+            own = self.dictionaries[column] = Reading(
+                len(array.dictionary), self.seeds[column:][:1]
+            )
+            own.add(array.dictionary, 0, mode)
+            entries = own.read()
             codes = arrays.values(array.indices).astype(np.int32, copy=False)
             numbers = entries.numbers[0, : 0 if mode == TEXT else entries.rows]
             source, buffers = (
@@ -113,7 +119,7 @@ class Reading:
         """All the rows, or those at some rising positions."""
         runs = np.array([[0, self.rows]]) if rows is None else _runs(rows)
         cells = Cells(self.rows if rows is None else len(rows), self.seeds, recipe, kept)
-        sources = np.array(list(self.sources.values()), np.int64).reshape(-1, SOURCE_FIELDS)
+        sources = self._table()
         read_tiles(
             sources,
             runs,
@@ -133,6 +139,22 @@ class Reading:
         source = self.sources[column]
         own.sources[0] = (source[KIND], 0, *source[MODE:])
         return own.read()
+
+    def copy_texts(
+        self, columns: np.ndarray, rows: np.ndarray, limit: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A row of bytes for each of some cells, none of them null; and their sizes, or -1 for one
+        that is not held as text."""
+        sources = np.full((2, len(self.seeds), SOURCE_FIELDS), -1)
+        sources[:, list(self.sources)] = self._table()
+        for column, own in self.dictionaries.items():
+            sources[1, column] = own.sources[0] if sources[0, column, KIND] == kinds.CODES else -1
+        text, sizes = np.empty((len(rows), limit), np.uint8), np.empty(len(rows), np.int64)
+        copy_texts(sources, columns, rows, text, sizes)
+        return text, sizes
+
+    def _table(self) -> np.ndarray:
+        return np.array(list(self.sources.values()), np.int64).reshape(-1, SOURCE_FIELDS)
 
     def _text_buffers(self, spans: Spans) -> tuple[int, ...]:
         return *self._hold(spans.bounds, spans.data), 0, 0
@@ -205,3 +227,40 @@ def read_tiles(
                 read_others(sources, at, seeds, keys, numbers, row, count, out)
             derive_features(recipe, seeds, keys, numbers, out, count, slots, dense, done)
             done += count
+
+
+@traced()
+def _copy_texts(
+    sources: Memory, columns: Memory, rows: Memory, text: Memory, sizes: Memory
+) -> None:
+    """`sources` has each column's source, and then that of its text: its own, or its dictionary's."""
+    limit = text.shape[1]
+    for cell in steps(0, rows.size):
+        coded, own = (
+            [
+                sources[(part * sources.shape[1] + columns[cell]) * SOURCE_FIELDS + field]
+                for field in range(SOURCE_FIELDS)
+            ]
+            for part in (0, 1)
+        )
+        row = Total(rows[cell])
+        with when(coded[KIND] == kinds.CODES):
+            row.set(
+                rows.elsewhere(coded[VALUES], coded[VALUES + 1], np.int32)[row.get()].astype(
+                    np.int64
+                )
+            )
+        sizes.store(cell, row.start * 0 - 1)
+        with when(own[KIND] == kinds.SPANS):
+            bounds = rows.elsewhere(own[VALUES], own[VALUES + 1], np.int32)
+            data = rows.elsewhere(own[FIRST], own[FIRST + 1], np.uint8)
+            at = row.get() * own[Source.STRIDE] + own[FIELD]
+            start = bounds[at].astype(np.int64)
+            sizes.store(cell, np.minimum(limit, bounds[at + 1] - start - own[Source.GAP]))
+            for step in steps(0, sizes[cell]):
+                text.store(cell * limit + step, data[start + step])
+
+
+@kernel
+def copy_texts(*arguments: Any) -> None:
+    _copy_texts(*arguments)
