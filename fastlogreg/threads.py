@@ -11,7 +11,6 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 MAX_THREADS = 16  # one learner cannot take batches faster than this many threads make them
-SPARE = 2  # results that may wait ready, beyond one for each thread
 END = object()
 
 
@@ -20,25 +19,30 @@ def usable_threads(requested: int | None) -> int:
     return min(requested or cores or 1, MAX_THREADS)
 
 
-def in_order(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:
+def in_order(
+    work: Callable[[T], R], items: Iterable[T], threads: int, spare: int = 2
+) -> Generator[R, None, None]:
     """`map`, in bounded memory. Errors surface in their turn, and closing it stops the threads.
 
     The threads also draw the items, one at a time, so reading overlaps with the caller's own work.
     The caller counts as one of them: rather than wait for a result, it works on a later item.
+    Beyond one result for each thread, `spare` more may wait ready.
     """
     items = iter(items)
     # Not `map`, which would take a StopIteration from the work for the end of the items.
     yield from (work(item) for item in itertools.islice(items, 1 if threads > 1 else None))
     second = list(itertools.islice(items, 1))
     if second:  # a job of one item starts no thread
-        yield from Crew(work, itertools.chain(second, items), threads).results()
+        yield from Crew(work, itertools.chain(second, items), threads, spare).results()
 
 
 class Crew(Generic[T, R]):
-    def __init__(self, work: Callable[[T], R], items: Iterator[T], threads: int) -> None:
+    def __init__(
+        self, work: Callable[[T], R], items: Iterator[T], threads: int, spare: int
+    ) -> None:
         self.work, self.items = work, items
         self.turns: queue.SimpleQueue[queue.SimpleQueue[tuple[Any, Any]]] = queue.SimpleQueue()
-        self.room = threading.Semaphore(threads + SPARE)
+        self.room = threading.Semaphore(threads + spare)
         self.drawing, self.stopped = threading.Lock(), False
         # Daemons, because a thread that waits on a silent pipe cannot be stopped.
         self.helpers = [
@@ -81,9 +85,9 @@ class Crew(Generic[T, R]):
     def _lend_a_hand(self) -> bool:
         if self.stopped or not self.room.acquire(blocking=False):
             return False
-        if not self.drawing.acquire(blocking=False):
+        if not self.drawing.acquire(timeout=0.001):  # drawing may be the slowest stage
             self.room.release()
-            return False
+            return True
         self._take_one(Exception)  # Ctrl-C must not wait its turn
         return True
 

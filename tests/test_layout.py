@@ -5,7 +5,7 @@ from fastlogreg.options import FIELDS, flag_of
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    {"errors", "limits", "options", "threads", "voice", "jit", "urls", "__version__"},
+    {"errors", "limits", "options", "threads", "voice", "jit", "memory", "urls", "__version__"},
     {"sources", "outputs"},
     {"features"},
     {"learning"},

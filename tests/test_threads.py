@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from fastlogreg.threads import MAX_THREADS, SPARE, in_order, usable_threads
+from fastlogreg.threads import MAX_THREADS, in_order, usable_threads
 
 pytestmark = pytest.mark.parametrize("threads", [1, 2, 5])
 
@@ -49,7 +49,7 @@ def test_few_items_are_drawn_ahead_and_closing_stops_the_threads(threads):
     for helper in helpers:
         helper.join(30)
     assert not any(helper.is_alive() for helper in helpers)
-    assert next(items) <= 5 + threads + SPARE
+    assert next(items) <= 5 + threads + 2
 
 
 def test_the_thread_count_is_capped(threads):

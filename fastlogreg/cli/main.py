@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from fastlogreg.cli.parser import parse
 from fastlogreg.errors import FastlogregError, OptionError
+from fastlogreg.memory import reuse_buffers
 from fastlogreg.voice import Voice
 
 DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
@@ -42,6 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """`main` as a whole process, which may then skip what a short job would spend most time on."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    if sys.platform == "linux":  # pyarrow's default there holds twice what it uses
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
+        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "narenas:1")
+    reuse_buffers(one_heap=True)
     gc.disable()  # until the libraries are imported
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleared away
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -2,9 +2,6 @@
 
 import contextlib
 import copyreg
-import ctypes
-import functools
-import platform
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,9 +13,8 @@ from fastlogreg.features.encoding import Encoding
 from fastlogreg.jobs.reading import report_passed_over
 from fastlogreg.learning.losses import LOSSES
 from fastlogreg.learning.rules import RULES
+from fastlogreg.memory import reuse_buffers
 from fastlogreg.voice import Voice
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def check_version(who: str, theirs: str | None, ours: str) -> None:
@@ -31,24 +27,12 @@ def check_version(who: str, theirs: str | None, ours: str) -> None:
 
 def perform(version: str, task: Callable[..., Any], given: dict[str, Any], *results: Any) -> Any:
     check_version("a worker", fastlogreg.__version__, version)  # it may have joined late
-    _reuse_freed_memory()
+    reuse_buffers()  # Dask sets a trim threshold of 64 KB
     try:
         return task(*results, **given)
     except DataError as error:  # a row's error holds its chunk, which must not travel
         message = str(error)
     raise DataError(message)
-
-
-@functools.cache
-def _reuse_freed_memory() -> None:
-    """Dask sets MALLOC_TRIM_THRESHOLD_, under which each chunk's buffers are paged in afresh.
-
-    These are the values that glibc would have reached by itself.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
 
 
 def same(value: Any) -> Any:

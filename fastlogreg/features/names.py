@@ -7,6 +7,7 @@ import numpy as np
 from fastlogreg.features.encoder import Detail, Encoded
 from fastlogreg.features.encoding import Encoding
 from fastlogreg.features.hashing import U64, missing_key
+from fastlogreg.features.numbers import is_whole
 from fastlogreg.sources import arrays
 
 NAME_BYTES = 200
@@ -33,6 +34,7 @@ class Names(NamedTuple):
 class NameTaker:
     def __init__(self, encoding: Encoding) -> None:
         self.encoding, features = encoding, encoding.features
+        self.is_number = np.array([column.role in ("whole", "real") for column in encoding.columns])
         self.part_starts = np.cumsum([0, *map(len, features)])
         parts = [(part,) for feature in features for part in feature]
         self.part_rows = np.array([encoding.key_rows.get(part, 0) for part in parts], np.int64)
@@ -61,9 +63,18 @@ class NameTaker:
             keys[own] = members.keys[detail.entry_members[entries[own]]]
         is_value = (sources < len(seeds)) & (keys != missing_key(seeds[sources % len(seeds)]))
         valued = np.flatnonzero(is_value)
-        columns, rows = sources[valued], detail.rows[rows[valued]]
+        columns, numbers = sources[valued], detail.cells.numbers[sources[valued], rows[valued]]
+        rows = detail.rows[rows[valued]]
         text, sizes = encoded.reading.copy_texts(columns, rows, NAME_BYTES)
-        for column in set(columns[sizes < 0].tolist()):  # typed values, and members of lists
+
+        def put(places: np.ndarray, cells: np.ndarray) -> None:
+            text[places, : cells.itemsize] = cells[:, None].view(np.uint8)
+            sizes[places] = np.strings.str_len(cells)
+
+        typed = np.flatnonzero((sizes < 0) & self.is_number[columns])
+        if len(typed := typed[is_whole(numbers[typed])]):
+            put(typed, numbers[typed].astype(np.int64).astype("S20"))
+        for column in set(columns[sizes < 0].tolist()):  # other typed values, and members of lists
             own = np.flatnonzero(columns == column)
             if column in detail.members:
                 members = detail.members[column]
@@ -71,11 +82,7 @@ class NameTaker:
                 array = members.items.take(arrays.from_numpy(places))
             else:
                 array = arrays.as_text(encoded.chunk.column(column, rows[own]))
-            cells = np.array(arrays.to_bytes(array), f"S{NAME_BYTES}")
-            text[own], sizes[own] = (
-                cells.view(np.uint8).reshape(len(own), -1),
-                np.strings.str_len(cells),
-            )
+            put(own, np.array(arrays.to_bytes(array), f"S{NAME_BYTES}"))
         all_sizes = np.zeros(len(keys), np.uint8)
         all_sizes[valued], longest = sizes, sizes.max(initial=0)
         return Names(

@@ -233,7 +233,7 @@ def read_tiles(
 def _copy_texts(
     sources: Memory, columns: Memory, rows: Memory, text: Memory, sizes: Memory
 ) -> None:
-    """`sources` has each column's source, and then that of its text: its own, or its dictionary's."""
+    """`sources` has each column's source, then that of its text: its own, or its dictionary's."""
     limit = text.shape[1]
     for cell in steps(0, rows.size):
         coded, own = (

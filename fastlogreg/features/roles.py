@@ -189,7 +189,7 @@ def _role(column: Column, sample: Sample, distinct: int, voice: Voice) -> str:
     if is_text.any():
         return _role_of_text(column, sample, is_text, distinct, voice)
     finite = sample.numbers[np.isfinite(sample.numbers)]
-    large = finite[abs(finite) > 2**24]
+    large = finite[(abs(finite) > 2**24) & (abs(finite) < numbers.EXACT_LIMIT)]
     if sample.chunks[0].point != numbers.POINT and (finite % 1).any():
         fractions = np.floor(sample.numbers) < sample.numbers
         if sample.looks_like(THOUSANDS_OR_FRACTION, fractions):

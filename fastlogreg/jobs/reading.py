@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
-import numpy as np
-
 from fastlogreg.errors import DataError
+from fastlogreg.memory import raise_thresholds
 from fastlogreg.model.model import Schema
 from fastlogreg.options import Run
 from fastlogreg.sources.chunk import Chunk, Piece
@@ -57,9 +56,13 @@ class Walk:
             chunk = piece()
             return chunk, work(chunk) if chunk.rows else None
 
-        _keep_freed_memory()
+        raise_thresholds()
+        spare = 2 if self.table.request.last_dialect else 0  # other chunks than text's are large
         threads = usable_threads(self.table.request.run.n_jobs)
-        with self.table, contextlib.closing(in_order(parse_and_work, pieces, threads)) as results:
+        with (
+            self.table,
+            contextlib.closing(in_order(parse_and_work, pieces, threads, spare)) as results,
+        ):
             for chunk, result in results:
                 self.share = chunk.share
                 if chunk.rows:
@@ -83,11 +86,3 @@ def report_passed_over(voice: Voice, passed_over: Counter[str], first_bad: str) 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _keep_freed_memory() -> None:
-    """Once glibc has freed one block this large, it reuses smaller ones instead of unmapping them.
-
-    That spares every chunk's buffers their page faults. The block itself is never touched.
-    """
-    np.empty(31 << 20, np.uint8)

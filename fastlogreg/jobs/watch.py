@@ -12,6 +12,7 @@ from fastlogreg.voice import Voice
 FEWEST_ROWS = 20
 SAMPLED_ROWS = 64
 FAMILIAR = 0.25  # the share of values that must be known; collisions alone give fewer
+CROWDED = 0.9
 MOSTLY = 0.5
 
 
@@ -29,8 +30,9 @@ class Watch:
             for n, f in enumerate(self.encoding.features)
             if f[1:] == () and f[0][1] == VALUE
         }
-        # A selected model has forgotten most of the values that it saw.
-        known = [i for i in self.empty if i in own and columns[i].repeats and model.state]
+        # A selected model has forgotten most of the values that it saw; a crowded one mixes them.
+        remembers = model.state and len(model.slots) < CROWDED * self.encoding.size
+        known = [i for i in self.empty if i in own and columns[i].repeats and remembers]
         self.unseen = {index: own[index] for index in known}
         self.wordy = {index for index in kept if columns[index].role in ("whole", "real")}
         self.texts: set[int] = set()  # those of them that did show text
@@ -62,7 +64,8 @@ class Watch:
         present = keys != missing_key(cells.seeds[indices, None])
         slots = self.encoding.slots(keys)
         places = np.minimum(
-            np.searchsorted(self.model.slots, slots.astype(np.int64)), len(self.model.slots) - 1
+            np.searchsorted(self.model.slots, slots.astype(self.model.slots.dtype)),
+            len(self.model.slots) - 1,
         )
         owned = tally.features[places] == np.array(list(suspects.values()))[:, None]
         known = owned & (self.model.slots[places] == slots) & (tally.counts[places] > 0) & present

@@ -1,6 +1,5 @@
 """The rows of each epoch, in their order: streamed once, then held or spilled if needed again."""
 
-import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -11,10 +10,11 @@ import numpy as np
 from fastlogreg.features.batch import Batch, RowQueue, concatenate
 from fastlogreg.learning.order import Runs, follows_the_clock
 from fastlogreg.learning.store import Held, Spill
+from fastlogreg.memory import release_freed
 
 SMALL_ROWS = 150_000
 SMALL_ENTRIES = 1 << 23
-TRIAL_ROWS = 1 << 16
+TRIAL_ROWS = 50_000
 SORTED = "shuffling, because the labels come in long runs (--no-shuffle keeps the order)"
 BY_CLOCK = "shuffling, because hours cannot be learned in time order (--no-shuffle keeps it)"
 
@@ -101,8 +101,11 @@ class Feed:
         return (reweighted(batch, *self.class_weights) for batch in batches)
 
     def _streamed(self) -> Iterator[Batch]:
-        head = (self.head.popleft() for _ in range(len(self.head)))
-        return itertools.chain(head, self.queue)
+        release_freed()  # by the trials
+        while self.head:
+            yield self.head.popleft()
+        release_freed()
+        yield from self.queue
 
     def _first_epoch(self) -> Iterator[Batch]:
         rows = RowQueue(self._streamed())

@@ -60,7 +60,9 @@ def check_model(model: Model) -> None:
         _require(
             model.moments
             and model.moments.columns[-1:].tolist() == [np.inf]
-            and len(model.moments.columns) > len(model.linear),
+            and len(model.moments.columns) > len(model.linear)
+            and np.isfinite(model.moments[1:]).all()
+            and (abs(model.moments.share) <= 1).all(),
             "moments",
         )
     if model.state:

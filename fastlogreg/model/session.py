@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -85,10 +86,7 @@ class Session:
 
     def model(self) -> Model:
         learner, design = self.learner, self.learner.design
-        starts = range(0, max(design.slots, 1), PIECE_SLOTS)
-        pieces = list(in_order(self._used_slots, starts, self.threads))
-        slots, cells, hashed, *by_slot = map(np.concatenate, zip(*pieces, strict=True))
-        del pieces
+        slots, cells, hashed, *by_slot = self._used_slots()
         linear, intercept = learner.linear_weights()
         if not (np.isfinite(linear).all() and math.isfinite(intercept)):
             raise TrainingError(DIVERGED)
@@ -113,20 +111,32 @@ class Session:
             record.shifts = shift_curve(model, learner, self.probe)
         return model
 
-    def _used_slots(self, start: int) -> tuple[np.ndarray, ...]:
-        """What a model keeps of one piece of the tables."""
-        slots = self.learner.touched(start, start + PIECE_SLOTS)
-        cells = self.learner.table.take(slots, axis=0)[:, :, 0]
-        with np.errstate(all="ignore"):
-            hashed = self.learner.slot_weights(slots, cells=cells)
-        if not (np.isfinite(cells).all() and np.isfinite(hashed).all()):
-            raise TrainingError(DIVERGED)
-        return (
-            slots.astype(np.int32),
-            cells,
-            hashed,
-            *(self.census.by_slot(slots) if self.census else ()),
-        )
+    def _used_slots(self) -> list[np.ndarray]:
+        """What a model keeps of the tables, gathered in pieces that stay in the cache."""
+        learner, starts = self.learner, range(0, max(self.learner.design.slots, 1), PIECE_SLOTS)
+
+        def used(start: int) -> np.ndarray:
+            return learner.touched(start, start + PIECE_SLOTS).astype(np.int32)
+
+        def gathered(slots: np.ndarray) -> list[np.ndarray]:
+            cells = learner.table.take(slots, axis=0)[:, :, 0]
+            with np.errstate(all="ignore"):
+                hashed = learner.slot_weights(slots, cells=cells)
+            if not (np.isfinite(cells).all() and np.isfinite(hashed).all()):
+                raise TrainingError(DIVERGED)
+            return [cells, hashed, *(self.census.by_slot(slots) if self.census else ())]
+
+        def fill(start: int) -> None:
+            piece = slice(start, start + PIECE_SLOTS)
+            for whole, part in zip(parts, gathered(slots[piece]), strict=True):
+                whole[piece] = part
+
+        slots = np.concatenate(list(in_order(used, starts, self.threads)))
+        parts = [
+            np.empty((len(slots), *like.shape[1:]), like.dtype) for like in gathered(slots[:0])
+        ]
+        deque(in_order(fill, range(0, len(slots), PIECE_SLOTS), self.threads), maxlen=0)
+        return [slots, *parts]
 
     @contextlib.contextmanager
     def undone_on_failure(self, slots: np.ndarray | None) -> Iterator[None]:

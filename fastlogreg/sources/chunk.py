@@ -12,7 +12,7 @@ from fastlogreg.errors import DataError, quoted
 from fastlogreg.jit import kernel
 from fastlogreg.sources import arrays
 
-CHUNK_CELLS = 1 << 20  # for readers that count in rows
+CHUNK_CELLS = 1_700_000  # for readers that count in rows
 POINT = ord(".")
 
 

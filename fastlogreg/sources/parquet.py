@@ -15,7 +15,7 @@ from fastlogreg.sources.request import Request
 
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
-CODED_BYTES = 3  # for each value; a column that takes more has a dictionary of mostly rare values
+CODED_BYTES = 2.8  # for each value; a column that takes more has a dictionary of mostly rare values
 
 
 class ParquetReader:

@@ -14,16 +14,22 @@ from fastlogreg.sources.dialect import Dialect
 NEWLINE, RETURN, QUOTE, SPACE = b'\n\r" '
 STEP = 64
 AHEAD = 2048
+SAMPLED_BYTES = 1 << 13
 BURST = 14  # ends written without a branch; the next step overwrites the spare ones
 CELLS, LINES, WRAPPERS, NON_ASCII = range(4)
 
 
 def scan(data: np.ndarray, dialect: Dialect, header: np.ndarray) -> tuple[Spans | None, bool]:
     """The cells of a block that ends in a newline, if it is plain; and whether it is all ASCII."""
-    bounds = np.empty(len(data) + STEP + BURST, np.int32)
-    tally = np.zeros(4, np.int64)
-    width = dialect.width
-    regular = find_cells(data, ord(dialect.separator), width, header, bounds, tally)
+    tally, width = np.zeros(4, np.int64), dialect.width
+    # Room for a quarter more cells than the first bytes suggest; failing that, for any number.
+    start = data[:SAMPLED_BYTES]
+    ends = np.count_nonzero((start == ord(dialect.separator)) | (start == NEWLINE))
+    for room in int(ends + 16) * len(data) * 5 // (4 * len(start)), len(data):
+        bounds = np.empty(room + STEP + BURST, np.int32)
+        regular = find_cells(data, ord(dialect.separator), width, header, bounds, tally)
+        if tally[CELLS] <= room:
+            break
     cells, _, wrappers, non_ascii = tally.tolist()
     spans = None
     if regular and (wrappers or dialect.padded):
@@ -44,10 +50,11 @@ def _find_ends(data: Memory, separator: Lanes, bounds: Memory, tally: Memory) ->
         newlines = text == NEWLINE
         ends = Total((newlines | (text == separator)).bits())
         count = np.bitwise_count(ends.get()).astype(np.int64)
+        first = np.minimum(cells.get(), bounds.size - STEP - BURST)  # past its room, only count
         for done in steps(0, count, BURST):
             mask = ends.get()
             for index in range(BURST):
-                bounds.store(cells.get() + done + index + 1, at + 1 + mask.trailing_zeros())
+                bounds.store(first + done + index + 1, at + 1 + mask.trailing_zeros())
                 mask = mask & (mask - 1)
             ends.set(mask)
         cells.add(count)
@@ -77,7 +84,7 @@ def find_cells(
     """Fill `bounds`, and say whether every line has `width` cells and none repeats the header."""
     bounds[0] = 0
     _find_ends(data, separator, bounds, tally)
-    if tally[CELLS] != tally[LINES] * width:
+    if tally[CELLS] != tally[LINES] * width or tally[CELLS] > len(bounds) - STEP - BURST:
         return False
     for row in range(tally[LINES]):
         start, end = bounds[row * width], bounds[(row + 1) * width]

@@ -1,0 +1,40 @@
+"""Telling glibc's allocator how chunks come and go. Elsewhere these do nothing."""
+
+import ctypes
+import functools
+import sys
+from typing import Any
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+
+
+@functools.cache
+def _glibc() -> Any:
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    return libc if hasattr(libc, "gnu_get_libc_version") else None
+
+
+def reuse_buffers(one_heap: bool = False) -> None:
+    """Keep freed buffers for the next chunk, which spares it their page faults.
+
+    This binds the whole process, so only one that is ours calls it. With `one_heap`, what one
+    thread frees serves any other, so that each does not keep a hoard of its own.
+    """
+    if libc := _glibc():
+        libc.mallopt(M_MMAP_THRESHOLD, 15 << 20)
+        libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
+        if one_heap:
+            libc.mallopt(M_ARENA_MAX, 1)
+
+
+def raise_thresholds() -> None:
+    """Much the same in any process: glibc keeps blocks as large as the largest it has unmapped."""
+    if libc := _glibc():
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free(ctypes.c_void_p(libc.malloc(31 << 20)))
+
+
+def release_freed() -> None:
+    """Hand back what a phase has freed and the next will not use."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
