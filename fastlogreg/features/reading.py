@@ -28,6 +28,7 @@ from fastlogreg.jit import Memory, Total, array_at, kernel, lowest_bit, steps, t
 from fastlogreg.sources import arrays
 from fastlogreg.sources.chunk import Chunk, Spans
 
+LONGEST_DICTIONARY = 8  # times the rows; a longer one costs more to read than they would
 KINDS = {np.dtype(dtype): kind for kind, dtype in kinds.TYPED.items()}
 KIND, COLUMN, MODE, VALUES, FIRST, FIELD = (
     int(Source[name]) for name in ("KIND", "COLUMN", "MODE", "VALUES", "FIRST", "FIELD")
@@ -61,12 +62,15 @@ class Reading:
         self.rows, self.seeds = rows, seeds
         self.sources: dict[int, tuple[int, ...]] = {}
         self.held: list[np.ndarray] = []
+        self.memo: dict[Any, Any] = {}
         self.dictionaries: dict[int, Reading] = {}
 
     @classmethod
     def of(cls, chunk: Chunk, modes: Mapping[int, int], seeds: np.ndarray) -> "Reading":
         """The chunk's columns that have a mode."""
         reading = cls(chunk.rows, seeds)
+        if chunk.dictionaries is not None:
+            reading.memo = chunk.dictionaries
         buffers = chunk.spans and reading._text_buffers(chunk.spans)
         for column, mode in modes.items():
             if isinstance(field := chunk.cells[column], int):
@@ -92,12 +96,12 @@ class Reading:
         if kind in arrays.OFFSETS:
             spans = Spans.of(array, point)
             source, buffers, rest = kinds.SPANS, self._text_buffers(spans), (0, *spans[2:])
-        elif types.is_dictionary(kind) and 0 < len(array.dictionary) <= 2 * len(array):
-            own = self.dictionaries[column] = Reading(
-                len(array.dictionary), self.seeds[column:][:1]
+        elif types.is_dictionary(kind) and 0 < len(array.dictionary) <= LONGEST_DICTIONARY * len(
+            array
+        ):
+            self.dictionaries[column], entries = self._read_dictionary(
+                array.dictionary, column, mode
             )
-            own.add(array.dictionary, 0, mode)
-            entries = own.read()
             codes = arrays.values(array.indices).astype(np.int32, copy=False)
             numbers = entries.numbers[0, : 0 if mode == TEXT else entries.rows]
             source, buffers = (
@@ -152,6 +156,22 @@ class Reading:
         text, sizes = np.empty((len(rows), limit), np.uint8), np.empty(len(rows), np.int64)
         copy_texts(sources, columns, rows, text, sizes)
         return text, sizes
+
+    def _read_dictionary(
+        self, dictionary: pa.Array, column: int, mode: int
+    ) -> tuple["Reading", Cells]:
+        seed = self.seeds[column : column + 1]
+        key = (
+            int(seed[0]),
+            mode,
+            dictionary.offset,
+            *(buffer and buffer.address for buffer in dictionary.buffers()),
+        )
+        if key not in self.memo:
+            own = Reading(len(dictionary), seed)
+            own.add(dictionary, 0, mode)
+            self.memo[key] = own, own.read(), dictionary  # which keeps its addresses its own
+        return self.memo[key][:2]
 
     def _table(self) -> np.ndarray:
         return np.array(list(self.sources.values()), np.int64).reshape(-1, SOURCE_FIELDS)

@@ -12,7 +12,7 @@ from fastlogreg.errors import DataError, quoted
 from fastlogreg.jit import kernel
 from fastlogreg.sources import arrays
 
-CHUNK_CELLS = 1_700_000  # for readers that count in rows
+CHUNK_CELLS = 1_250_000  # for readers that count in rows
 POINT = ord(".")
 
 
@@ -71,6 +71,7 @@ class Chunk:
     rejected: list[int] = field(default_factory=list)  # bad rows, which keep their places
     skips: bool = False  # whether a bad row is noted, rather than an error
     passed_over: Counter[str] = field(default_factory=Counter)
+    dictionaries: dict[Any, Any] | None = None  # a memo for chunks that have the same ones
     share: float | None = None  # of the input, read so far
 
     def error(self, row: int, problem: str) -> RowError:

@@ -2,8 +2,10 @@
 
 import functools
 import io
+import itertools
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,6 +17,7 @@ from fastlogreg.sources.request import Request
 
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
+LONGER = 4
 CODED_BYTES = 2.8  # for each value; a column that takes more has a dictionary of mostly rare values
 
 
@@ -42,27 +45,27 @@ class ParquetReader:
         self.names = self.schema.names if self.metadata.num_rows or self.schema.names else []
 
     def pieces(self, positions: list[int]) -> Iterator[Piece]:
-        names = [self.names[position] for position in positions]
-        opened = self.open(
-            metadata=self.metadata,
-            read_dictionary=self._with_small_dictionaries(set(names)),
-            page_checksum_verification=True,
-        )
-        batches = opened.iter_batches(
-            rows_per_chunk(len(names)),
-            row_groups=range(self.span.start, self.span.stop),
-            columns=list(dict.fromkeys(names or self.names[:1])),
-            use_threads=self.use_threads,
-        )
-        start = self.span.before
-        for batch in batches:
+        names, start = [self.names[position] for position in positions], self.span.before
+        coded, rows = self._with_small_dictionaries(set(names)), rows_per_chunk(len(names))
+        groups = [(list(dict.fromkeys(names or self.names[:1])), rows)]
+        if coded and self.metadata.num_rows > rows:
+            # pyarrow copies a dictionary into each batch, so coded columns come in longer ones.
+            plain = [name for name in groups[0][0] if name not in coded]
+            groups = [(coded, rows * LONGER), *[(plain, rows)] * bool(plain)]
+        streams = [self._batches(columns, coded, size) for columns, size in groups]
+        for count, columns, memo in _side_by_side(streams, rows):
             # Some writers leave the footer's count of rows at 0.
-            share = (start + len(batch)) / max(self.metadata.num_rows, start + len(batch), 1)
-            cells = [batch.column(name) for name in names]
-            yield functools.partial(
-                Chunk, len(batch), cells, numbered(self.name, start), share=share
-            )
-            start += len(batch)
+            share = (start + count) / max(self.metadata.num_rows, start + count)
+            cells, place = [columns[name] for name in names], numbered(self.name, start)
+            yield functools.partial(Chunk, count, cells, place, share=share, dictionaries=memo)
+            start += count
+
+    def _batches(self, names: list[str], coded: list[str], rows: int) -> Iterator[pa.RecordBatch]:
+        opened = self.open(
+            metadata=self.metadata, read_dictionary=coded, page_checksum_verification=True
+        )
+        groups = range(self.span.start, self.span.stop)
+        return filter(len, opened.iter_batches(rows, groups, names, self.use_threads))
 
     def close(self) -> None:
         self.source.close()
@@ -80,3 +83,24 @@ class ParquetReader:
             and column.has_dictionary_page
             and column.total_uncompressed_size < CODED_BYTES * column.num_values
         ]
+
+
+def _side_by_side(
+    streams: list[Iterator[pa.RecordBatch]], rows: int
+) -> Iterator[tuple[int, dict[str, pa.Array], dict[Any, Any]]]:
+    """The same rows of every stream, and a memo that lasts as long as the first one's batch."""
+    fronts: list[Any] = [None] * len(streams)
+    while True:
+        if not fronts[0]:
+            memo: dict[Any, Any] = {}
+        fronts = [
+            front or next(stream, None) for front, stream in zip(fronts, streams, strict=True)
+        ]
+        if not any(fronts):
+            return
+        if not all(fronts):
+            raise ValueError("its columns differ in length")
+        count = min(rows, *map(len, fronts))
+        parts = (zip(front.schema.names, front[:count].columns, strict=True) for front in fronts)
+        yield count, dict(itertools.chain(*parts)), memo
+        fronts = [front[count:] if count < len(front) else None for front in fronts]
