@@ -10,6 +10,7 @@ from fastlogreg.errors import DataError, OptionError
 from fastlogreg.jobs.examples import Data
 from fastlogreg.model.model import Schema
 from fastlogreg.options import TABLE_OPTIONS
+from fastlogreg.sources.frames import is_records
 from fastlogreg.sources.paths import is_paths
 from fastlogreg.sources.table import is_table
 
@@ -87,7 +88,8 @@ def _weights(sample_weight: Any) -> np.ndarray:
 def held_out(estimator: Any, validation: Any, training: Data) -> Data | None:
     if validation is None:
         return None
-    is_pair = isinstance(validation, tuple) and len(validation) in (2, 3)
+    is_pair = isinstance(validation, tuple | list) and len(validation) in (2, 3)
+    is_pair = is_pair and not is_records(validation)
     # Two paths are two files, unless the second is the label's name.
     if is_pair and (not is_paths(validation) or validation[1] == training.y):
         X, y, weights = (*validation, None)[:3]

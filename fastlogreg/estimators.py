@@ -131,7 +131,8 @@ class Estimator(Run, Settings, Fitted):
 
     def select_features(
         self, k: int | None = None, *, min_weight: float | None = None,
-        columns: str | Sequence[str] | None = None, X: Any = None, y: Any = None, **options: Any,
+        columns: str | Sequence[str] | None = None, X: Any = None, y: Any = None,
+        sample_weight: Any = None, **options: Any,
     ) -> Self:  # fmt: skip
         """A smaller model that only scores. Given `X`, its weights are fitted again."""
         model = selection.select(
@@ -140,7 +141,7 @@ class Estimator(Run, Settings, Fitted):
         run, voice = self._run(options)
         if X is not None:
             model = selecting.refit(
-                model, arguments.data(self, X, y, None, model.schema), run, voice
+                model, arguments.data(self, X, y, sample_weight, model.schema), run, voice
             )
         return clone(self)._adopt(model)
 
@@ -291,17 +292,24 @@ class LogisticRegression(ClassifierMixin, Estimator):
     loss = LOGISTIC
 
     def decision_function(self, X: Any, **options: Any) -> np.ndarray:
-        return self._margins(X, options)
+        return self._margins(X, options) * self._sign
 
     def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
-        margins = self._margins(X, options)
+        margins = self.decision_function(X, **options)
         return np.column_stack([LOGISTIC.prediction(-margins), LOGISTIC.prediction(margins)])
 
     def predict(self, X: Any, **options: Any) -> np.ndarray:
         probabilities = LOGISTIC.prediction(self._margins(X, options))
-        labels = self.classes_[(probabilities > self.model_.schema.settings.threshold).astype(int)]
-        skipped = np.isnan(probabilities)
+        is_positive = probabilities > self.model_.schema.settings.threshold
+        labels, skipped = (
+            self.classes_[:: self._sign][is_positive.astype(int)],
+            np.isnan(probabilities),
+        )
         return np.where(skipped, np.array(None), labels) if skipped.any() else labels
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy. As for `evaluate`, `y` may name a column."""
+        return self.evaluate(X, y, sample_weight)["accuracy"]
 
     def predict_proba_one(self, row: Mapping[Any, Any]) -> float:
         """The probability of the positive class for one row, in a few microseconds."""
@@ -311,16 +319,24 @@ class LogisticRegression(ClassifierMixin, Estimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        values = self._source().schema.classes.values
+        values = self._source().schema.classes.values[:: self._sign]
         return np.array(values, None if type(values[0]) is type(values[1]) else object)
 
     @property
     def coef_(self) -> np.ndarray:
-        return self.model_.coefficients()[None, :]
+        return self.model_.coefficients()[None, :] * self._sign
 
     @property
     def intercept_(self) -> np.ndarray:
-        return np.array([self.model_.intercept])
+        return np.array([self.model_.intercept * self._sign])
+
+    @property
+    def _sign(self) -> int:
+        """-1 if `positive` sorts first in `classes_`, whose second the scores are always for."""
+        classes = self._source().schema.classes
+        negative, positive = classes.values
+        is_turned = classes.is_sorted and isinstance(negative, str) == isinstance(positive, str)
+        return -1 if is_turned and positive < negative else 1
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -86,7 +86,7 @@ def class_weights(value: Any) -> dict[str, float]:
         value = dict(item.rpartition("=")[::2] for item in value.split(","))
     if not isinstance(value, Mapping):
         raise ValueError("a weight for each label, such as {1: 10} or 1=10")
-    return {str(label): number(0)(weight) for label, weight in value.items()}
+    return {str(label): number(0, above=True)(weight) for label, weight in value.items()}
 
 
 def separator(value: Any) -> str:

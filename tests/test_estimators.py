@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectFromModel
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -127,3 +128,30 @@ def test_misuse_is_named(matrix, clicks):
         LogisticRegression().fit(clicks(200), "click").predict(matrix[0])
     with pytest.raises(DataError, match="y has 199 values"):
         LogisticRegression().fit(clicks(200), clicks(199).click.to_numpy())
+
+
+def test_classes_of_an_array_stay_sorted_for_scorers(matrix):
+    X, y = matrix[0], np.array(["view", "click"])[matrix[1]]
+    model = LogisticRegression(positive="click").fit(X, y)
+    assert model.classes_.tolist() == ["click", "view"]
+    assert get_scorer("roc_auc")(model, X, y) == pytest.approx(model.evaluate(X, y)["auc"])
+    assert model.score(X, y) == (model.predict(X) == y).mean() > 0.85
+    np.testing.assert_allclose(X @ model.coef_[0] + model.intercept_, model.decision_function(X))
+
+
+def test_intervals_and_periods_are_text(clicks):
+    frame = clicks(200)
+    frame = frame.assign(
+        band=pd.qcut(frame.price, 4),
+        month=pd.period_range("2026-01", periods=2, freq="M").repeat(100),
+    )
+    model = LogisticRegression().fit(frame, "click")
+    assert (model.predict_proba(frame) == model.predict_proba(frame.to_dict("records"))).all()
+
+
+def test_a_named_layout_still_knows_a_header(clicks, tmp_path):
+    frame = clicks(200)
+    frame.to_csv(tmp_path / "bare.csv", index=False, header=False)
+    frame[frame.columns[::-1]].to_csv(tmp_path / "headed.csv", index=False)
+    model = LogisticRegression().fit(tmp_path / "bare.csv", "click", columns=list(frame))
+    assert (model.predict_proba(tmp_path / "headed.csv") == model.predict_proba(frame)).all()

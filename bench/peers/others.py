@@ -8,10 +8,10 @@ from bench.files import LABEL
 from bench.measure import Result, model_path, once_a_round, python
 from bench.synthetic import Log
 
-# pyarrow decompresses faster than the gzip module or the gzip command.
+# ISA-L, which fastlogreg uses too, is faster than pyarrow, the gzip module or the gzip command.
 DECOMPRESS = """
-import pyarrow, sys
-with pyarrow.input_stream(sys.argv[1]) as file:
+import isal.igzip, sys
+with isal.igzip.open(sys.argv[1]) as file:
     while file.read(2**20):
         pass
 """

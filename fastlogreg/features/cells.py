@@ -136,16 +136,17 @@ class Reader:
                 self._store(index, self._present(index), *self._of_numbers(group))
         codes, keys = self.buffer(Source.VALUES, np.uint32), self.buffer(Source.FIRST, U64)
         numbers = self.buffer(Source.SECOND, np.float64)
-        for index in range(0, TILE, 16):
-            codes.prefetch(np.where(kind == CODES, self.row + index + 2 * TILE, 0))
+        for line in range(0, TILE, 16):
+            codes.prefetch(np.where(kind == CODES, self.row + line + 2 * TILE, 0))
         for out, entries in (self.keys, keys), (self.numbers, numbers):
-            last = (entries.size - 1).astype(np.uint32)  # the code under a null is arbitrary
+            last_code = entries.size.astype(np.uint32) - 1  # the code under a null is arbitrary
             for index in steps(
                 0, np.where((kind == CODES) & (entries.size > 0), self.count, 0), GROUP
             ):
                 rows = [np.minimum(self.row + index + i, codes.size - 1) for i in range(GROUP)]
                 out.store(
-                    self.out + index, entries.gather([np.minimum(codes[r], last) for r in rows])
+                    self.out + index,
+                    entries.gather([np.minimum(codes[r], last_code) for r in rows]),
                 )
         with when((kind <= CODES) & (self.fields[Source.VALID + 1] > 0)):
             for index in steps(0, self.count, GROUP):

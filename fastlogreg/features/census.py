@@ -147,7 +147,7 @@ def _count(
                 least = needed.gather([origins[entry] for entry in entries])
             places = [slots[entry].astype(np.int64) * 4 for entry in entries]
             old = records.gather(places, 4)
-            new, is_held = _vote(*(old[field::4] for field in range(4)), tag, own, weight)
+            new, is_held = _vote([old[field::4] for field in range(4)], tag, own, weight)
             level = np.minimum(named[0] >> NAMES_PER_LEVEL.bit_length() - 1, 15)
             earned = is_held & (new[STATUS] < NAMED) & (new[STATUS] >> 16 >= least << level)
             earned = earned & Memory.first(end - first, GROUP)
@@ -165,15 +165,14 @@ def _count(
     return found.get()
 
 
-def _vote(
-    count: Value, owner: Value, lead: Value, status: Value, tag: Value, own: Value, weight: Value
-) -> tuple[list[Value], Value]:
+def _vote(record: list[Value], tag: Value, own: Value, weight: Value) -> tuple[list[Value], Value]:
     """A slot's new record once a value is seen, and whether that value now holds the slot."""
+    count, owner, lead, status = record
     is_owner = owner == tag
     keeps = is_owner | (status == own)  # a model keeps no tag for an unnamed owner; any inherits
     is_held = keeps | (lead < weight)
     lead = np.where(is_held, _capped(np.where(keeps, lead, 0), weight), lead - weight)
-    seen = np.where(is_owner, status, own)
+    seen: Value = np.where(is_owner, status, own)
     seen = np.where(seen < limits.MAX_NAME_COUNT * SIGHTING, seen + SIGHTING, seen)
     return [
         _capped(count, weight),

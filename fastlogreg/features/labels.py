@@ -45,6 +45,7 @@ class Classes:
     negatives: list[list[Any]] = field(default_factory=list)
     named: bool = False  # the positive label was named, so any other may be negative
     settled: bool = False  # the classes are known, and a new label is a mistake
+    is_sorted: bool = False  # they came as an array, so scikit-learn expects them in rising order
 
     @classmethod
     def starting_with(cls, positive: Any) -> "Classes":
@@ -69,6 +70,8 @@ class Classes:
 
     def settle(self) -> None:
         self.settled = self.positive is not None and len(self.negatives) == 1
+        if len(self.negatives) > 1:  # the rest are raw data, and all that matters is that they vary
+            self.negatives = [["", ""], ["", ""]]
 
     def classify(self, value: Any, text: str) -> float:
         """The label as 0 or 1. Raises the rest of a sentence that starts with the label."""
@@ -115,14 +118,14 @@ class Classes:
             word = word_of(label)
             if self.positive and word == self.positive[0]:
                 weights[1] = weight
-            elif word in [listed for listed, _ in self.negatives]:
+            elif [word] == [listed for listed, _ in self.negatives]:
                 weights[0] = weight
             elif (truth := TRUTHS.get(word)) is not None:
                 weights[int(truth)] = weight
-            elif self.settled or not self.named:
-                raise OptionError(f"--class-weight names {quoted(label)}, which is not a label")
             else:
-                weights[0] = weight
+                raise OptionError(
+                    f"--class-weight names {quoted(label)}, which is not one of the two labels"
+                )
         return weights[0], weights[1]
 
 

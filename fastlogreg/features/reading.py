@@ -165,7 +165,8 @@ class Reading:
             int(seed[0]),
             mode,
             dictionary.offset,
-            *(buffer and buffer.address for buffer in dictionary.buffers()),
+            len(dictionary),
+            *(buffer.address for buffer in dictionary.buffers() if buffer),
         )
         if key not in self.memo:
             own = Reading(len(dictionary), seed)

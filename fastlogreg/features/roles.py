@@ -257,8 +257,9 @@ def _measure(column: Column, values: np.ndarray, all_trends: bool) -> None:
     core = np.clip(values, values[tail], values[-1 - tail]) / unit
     core = core if core[0] < core[-1] else values / unit
     varies = core[0] < core[-1]
-    column.center = float(core.mean()) * unit
-    column.spread = max(float(core.std()) * unit, 1e-300) if varies else unit
+    # Rounded, so that a column with one value, or one in a sea of zeros, does not give it away.
+    column.spread = float(f"{max(float(core.std()) * unit, 1e-300) if varies else unit:.2g}")
+    column.center = round(float(core.mean()) * unit, 1 - math.floor(math.log10(column.spread)))
     if column.role != "whole":
         places = np.arange(1, QUANTILES) * len(values) // QUANTILES
         column.edges = _round_edges(values, places)

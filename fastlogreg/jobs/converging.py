@@ -76,7 +76,11 @@ def refit(model: Model, feed: Feed, offset: float) -> Model:
     frame = np.column_stack(
         [[center, scale, np.ones(len(scale))], [0, schema.settings.fit_intercept, 0]]
     )
-    design = design_for(schema, frame, None, 1.0, is_dense=len(model.linear) > 0)
+    scales = None
+    if model.moments and len(model.slots):  # the penalty is on weights in their columns' units
+        scales = np.ones((schema.width, 2))
+        scales[model.slots, 0] = 1 / model.moments.at(model.slots).largest
+    design = design_for(schema, frame, scales, 1.0, is_dense=len(model.linear) > 0)
     knobs = Knobs(1.0, 0.0, max(model.record.choices["l2"], 1.0))
     problem = lbfgs.Problem(design, knobs, model.slots, local_gradient(schema, feed, offset))
     feed.fill()

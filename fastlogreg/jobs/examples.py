@@ -16,10 +16,11 @@ from fastlogreg.features.hashing import U64
 from fastlogreg.features.labels import LabelColumn
 from fastlogreg.features.matrices import matrix_batch
 from fastlogreg.features.reading import Cells, Reading
-from fastlogreg.jobs.reading import Walk, open_table
+from fastlogreg.jobs.reading import Walk, open_table, sized_for
 from fastlogreg.model.model import Schema
 from fastlogreg.options import Run
 from fastlogreg.sources.chunk import Chunk, Piece
+from fastlogreg.sources.headers import fold
 from fastlogreg.sources.table import Table, is_table
 from fastlogreg.voice import Voice
 
@@ -63,6 +64,8 @@ def targets_of(schema: Schema, data: Data) -> Targets:
     label = schema.label if data.y is None else data.y if isinstance(data.y, str) else None
     if data.y is None and label is None:
         raise OptionError("name the label column with --label (y), or pass the labels as y")
+    if label and schema.encoding and fold(label) in map(fold, schema.encoding.names):
+        raise OptionError(f"column {quoted(label)} is one of the model's features, not its label")
     return Targets(label, schema.settings.weight_column, schema.settings.impressions_column)
 
 
@@ -130,7 +133,7 @@ class Examples:
 
     def __iter__(self) -> Iterator[Labelled]:
         rows = 0
-        for chunk, parts in self.walk.map(self._encode, self.pieces):
+        for chunk, parts in self.walk.map(self._encode, sized_for(self.encoding, self.pieces)):
             labelled = self._label(chunk, *parts)
             rows += len(labelled.batch)
             if labelled.batch:

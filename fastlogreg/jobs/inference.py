@@ -22,7 +22,8 @@ from fastlogreg.sources.request import Request
 from fastlogreg.sources.table import Table
 from fastlogreg.voice import Voice
 
-ENOUGH_TO_BE_A_COPY = 20  # rows in which an unnamed y equals a column
+ENOUGH_TO_BE_A_COPY = 10  # rows in which y equals a column of another name
+ENOUGH_TO_BE_RECODED = 50
 
 
 def new_schema(loss: Loss, settings: Settings, data: Data, classes: np.ndarray | None) -> Schema:
@@ -33,6 +34,7 @@ def new_schema(loss: Loss, settings: Settings, data: Data, classes: np.ndarray |
                 raise OptionError(f"{name} is for logistic loss only")
     label = data.y if isinstance(data.y, str) else None
     schema = Schema(loss, settings, Classes.starting_with(settings.positive), label=label)
+    schema.classes.is_sorted = label is None
     given = data.y if classes is None else classes
     is_classes = loss is LOGISTIC and not settings.impressions_column
     if is_classes and isinstance(given, np.ndarray) and settings.positive is None:
@@ -91,8 +93,12 @@ def first_examples(schema: Schema, data: Data, run: Run, voice: Voice) -> Exampl
     samples = roles.take_samples(sampled, wanted[: len(columns)], modes) if columns else []
     features = []
     for column, sample in zip(columns, samples, strict=True):
-        if not column.role and _is_the_label(column.name, sample, data):
-            reasons[column.name], schema.label = "label", column.name
+        if (
+            not column.role
+            and (len(columns) > 1 or data.y_name == column.name)
+            and _is_the_label(column.name, sample, data, schema, voice)
+        ):
+            reasons[column.name] = "label"
         else:
             features.append(roles.infer_column(column, sample, not schema.is_logistic, voice))
     if not features:
@@ -107,25 +113,44 @@ def _peek(pieces: Iterator[Piece], rows: int) -> tuple[list[Chunk], Iterator[Pie
     chunks, sampled = [], []
     while rows > 0 and (piece := next(pieces, None)):
         chunks.append(chunk := piece())
-        sampled += [chunk.head(rows)] if chunk.rows else []
+        sampled += [next(chunk.split(rows))] if chunk.rows else []
         rows -= chunk.rows
     again = ([chunks.pop(0)].pop for _ in range(len(chunks)))  # pieces that hold nothing once used
     return sampled, itertools.chain(again, pieces)
 
 
-def _is_the_label(name: str, sample: roles.Sample, data: Data) -> bool:
-    """Whether y was taken from this column, or made from it."""
-    if not isinstance(data.y, np.ndarray) or len(data.y) < len(sample.keys):
-        return False
-    y = data.y[: len(sample.keys)]
-    if data.y_name is not None:
-        if fold(data.y_name) != fold(name):
-            return False
-        _, firsts, places = np.unique(sample.keys, return_index=True, return_inverse=True)
-        return bool((y[firsts][places] == y).all())
-    if len(y) < ENOUGH_TO_BE_A_COPY:
-        return False
+def _is_copied(sample: roles.Sample, y: np.ndarray) -> bool:
+    """Whether y has this column's values."""
     if y.dtype.kind in "biuf":
         return bool(np.allclose(sample.numbers, y, rtol=1e-6, atol=0))
     rows = np.arange(len(y))
     return all(sample.texts(part) == y[part].tolist() for part in (rows[:4], rows))
+
+
+def _decides(sample: roles.Sample, y: np.ndarray) -> bool:
+    """Whether y could have been computed from this column."""
+    distinct, firsts, places = np.unique(sample.keys, return_index=True, return_inverse=True)
+    if len(distinct) > len(y) / 2 and y.dtype.kind in "biuf" and not np.isnan(sample.numbers).any():
+        # Anything is a function of values that never repeat, so it must rise or fall with them.
+        changes = np.diff(y[np.lexsort([y, sample.numbers])].astype(float))
+        return bool((changes >= 0).all() or (changes <= 0).all())
+    return bool((y[firsts][places] == y).all())
+
+
+def _is_the_label(
+    name: str, sample: roles.Sample, data: Data, schema: Schema, voice: Voice
+) -> bool:
+    """Whether y was taken or made from this column. If taken, the schema remembers it."""
+    if not isinstance(data.y, np.ndarray) or len(data.y) < len(sample.keys):
+        return False
+    y, is_named = data.y[: len(sample.keys)], fold(data.y_name or "") == fold(name)
+    varies = bool((y != y[0]).any())
+    if (is_named or (varies and len(y) >= ENOUGH_TO_BE_A_COPY)) and _is_copied(sample, y):
+        schema.label = name if is_named or not schema.label else schema.label
+        return True
+    if is_named:
+        return _decides(sample, y)
+    is_first = sample.keys == sample.keys[0]
+    if varies and len(y) >= ENOUGH_TO_BE_RECODED and (is_first == (y == y[0])).all():
+        voice.warn(f"column {quoted(name)} tells y exactly; if it is the label, name it in ignore=")
+    return False

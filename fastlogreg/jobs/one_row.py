@@ -28,7 +28,9 @@ UNUSUAL = END  # as a cell's text, it sends the row the general way
 
 def encode_one(model: Model, row: Mapping[Any, Any]) -> Encoded:
     """The general way: as a table of one row."""
-    with open_table([dict(row)], model.schema, Run(), Voice()) as table:
+    with open_table(
+        [dict(row)] if model.schema.encoding else row, model.schema, Run(), Voice()
+    ) as table:
         assert model.schema.encoding is not None
         [piece] = table.pieces(model.schema.encoding.names)
         return Encoded(model.schema.encoding, piece())

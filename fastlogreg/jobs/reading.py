@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from fastlogreg.errors import DataError
+from fastlogreg.features.encoding import Encoding
 from fastlogreg.memory import raise_thresholds
 from fastlogreg.model.model import Schema
 from fastlogreg.options import Run
@@ -18,6 +19,7 @@ from fastlogreg.threads import in_order, usable_threads
 from fastlogreg.voice import Voice
 
 T = TypeVar("T")
+CROSSED_ENTRIES = 1 << 21
 BAD_ROW = "bad row"
 
 
@@ -40,6 +42,14 @@ def open_table(source: Any, schema: Schema, run: Run, voice: Voice) -> Table:
     if schema.label and schema.label in columns and schema.label not in table.header:
         voice.note(f"{table.name} is one column short, so it is read as lacking the label")
     return table
+
+
+def sized_for(encoding: Encoding, pieces: Iterable[Piece]) -> Iterable[Piece]:
+    """The pieces; cut smaller if crosses make a batch far larger than its chunk."""
+    if len(encoding.features) <= 3 * len(encoding.columns):
+        return pieces
+    rows = CROSSED_ENTRIES // len(encoding.features)
+    return ([part].pop for piece in pieces for part in piece().split(rows))
 
 
 class Walk:

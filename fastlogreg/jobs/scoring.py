@@ -10,7 +10,7 @@ import numpy as np
 from fastlogreg.errors import OptionError, quoted
 from fastlogreg.features import matrices
 from fastlogreg.features.encoder import Encoded
-from fastlogreg.jobs.reading import Walk, open_table
+from fastlogreg.jobs.reading import Walk, open_table, sized_for
 from fastlogreg.jobs.watch import Watch
 from fastlogreg.jobs.writers import writer_for
 from fastlogreg.model.model import Model
@@ -48,7 +48,9 @@ def scored(
 
     rows = 0
     voice.restart()
-    for chunk, result in walk.map(score, table.pieces([*encoding.names, *extra])):
+    for chunk, result in walk.map(
+        score, sized_for(encoding, table.pieces([*encoding.names, *extra]))
+    ):
         voice.progress(rows := rows + chunk.rows, walk.share)
         yield result
     voice.clear()

@@ -23,6 +23,7 @@ FOLDS = 5
 ENOUGH_HELD_OUT = 2000  # rows of the rarer class
 MOST_EPOCHS = 30
 PATIENCE = 4
+LUCK = 5e-3
 WORTHWHILE = 3e-5  # the share of the loss that an epoch must save
 
 
@@ -112,7 +113,9 @@ class Trials:
     def best(losses: np.ndarray, last_only: bool) -> tuple[int, int]:
         """The number of epochs, and the setting."""
         first = len(losses) - 1 if last_only else 0
-        epoch, setting = np.unravel_index(losses[first:].argmin(), losses[first:].shape)
+        # The first epochs are noisy, so they must win by more than luck.
+        judged = (losses * (1 + LUCK / np.arange(1, len(losses) + 1) ** 2)[:, None])[first:]
+        epoch, setting = np.unravel_index(judged.argmin(), judged.shape)
         return first + int(epoch) + 1, int(setting)
 
 

@@ -23,15 +23,17 @@ def select(
     """Each criterion that is given narrows the choice."""
     if top is None and min_weight is None and columns is None:
         raise OptionError("say what to keep: --top (k), --min-weight or --keep-columns (columns)")
-    if (top is not None and top < 1) or (min_weight is not None and not min_weight >= 0):
-        raise OptionError("--top (k) must be at least 1, and --min-weight at least 0")
+    if (top is not None and not (top >= 1 and top % 1 == 0)) or (
+        min_weight is not None and not min_weight >= 0
+    ):
+        raise OptionError("--top (k) must be a whole number from 1, and --min-weight at least 0")
     sizes, schema = abs(model.sized_weights()), model.schema
     kept = (np.append(model.hashed, model.linear) != 0) & (sizes >= (min_weight or 0))
     if columns is not None:
         encoding, in_columns = _with_columns(model, columns)
         schema, kept = replace(schema, encoding=encoding), kept & in_columns
     if top is not None:
-        best = ranked(np.where(kept, -sizes, np.nan), top)
+        best = ranked(np.where(kept, -sizes, np.nan), int(top))
         kept = np.zeros_like(kept)
         kept[best] = True
     hashed, linear = np.split(kept, [len(model.slots)])

@@ -1,5 +1,6 @@
 """Some rows of a table, over the reader's own buffers."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -91,9 +92,21 @@ class Chunk:
         cells = [self.cells[places.get(index, 0)] for index in range(max(places) + 1)]
         return replace(self, cells=cells)
 
-    def head(self, rows: int) -> "Chunk":
-        cells = [cells if isinstance(cells, int) else cells[:rows] for cells in self.cells]
-        return replace(self, rows=min(rows, self.rows), cells=cells, rejected=[])
+    def split(self, rows: int) -> Iterator["Chunk"]:
+        """In parts of at most so many rows. The first has the lines passed over."""
+        for start in range(0, max(self.rows, 1), rows):
+            stop, spans = min(start + rows, self.rows), self.spans
+            yield replace(
+                self,
+                rows=stop - start,
+                cells=[
+                    cells if isinstance(cells, int) else cells[start:stop] for cells in self.cells
+                ],
+                locate=functools.partial(lambda first, row: self.locate(first + row), start),
+                spans=spans and spans._replace(bounds=spans.bounds[start * spans.stride :]),
+                rejected=[row - start for row in self.rejected if start <= row < stop],
+                passed_over=Counter() if start else self.passed_over,
+            )
 
     def column(self, index: int, rows: np.ndarray | None = None) -> pa.Array:
         """A column, or some rows of it, as it came."""

@@ -7,7 +7,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError, quoted
@@ -91,6 +91,9 @@ def infer_dialect(block: bytes, run: Run, expected: Sequence[str], label: str | 
         raise DataError(NOT_UTF8)
     if not body and first[-1].endswith("\n") and text.count('"') % 2:
         raise DataError(f"line {before + 1}: {UNCLOSED}")
+    named = set(map(fold, run.columns or ()))
+    if not has_header and set(map(fold, first)) <= named and not any(map(NUMBER.fullmatch, first)):
+        has_header, run = True, replace(run, header=True, columns=None)  # it has one after all
     if has_header and run.header is None and len(first) <= limits.MAX_COLUMNS:
         _refuse_data_as_header(first, body)
 

@@ -36,6 +36,9 @@ def cell_text(value: Any) -> str:
 
 def to_arrow(values: Any) -> pa.Array:
     """A column of Python or pandas values. Mixed types go as text, for their column to read."""
+    kind = getattr(getattr(values, "categories", values), "dtype", None)
+    if type(kind).__name__ in ("IntervalDtype", "PeriodDtype"):  # which Arrow holds as bare numbers
+        return pa.array([cell_text(value) for value in values], pa.string())
     is_objects = getattr(values, "dtype", np.dtype(object)) == np.dtype(object)
     try:
         array = pa.array(values, from_pandas=True)

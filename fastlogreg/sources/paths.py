@@ -15,6 +15,7 @@ from urllib.parse import unquote
 
 from fastlogreg import urls
 from fastlogreg.errors import DataError
+from fastlogreg.sources.pipes import open_pipe
 
 STANDARD_INPUT = "-"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -51,10 +52,11 @@ class File:
 
     def open(self, read_ahead: int = urls.READ_BYTES) -> io.BufferedReader:
         if self.path == STANDARD_INPUT:
-            return open(sys.stdin.fileno(), "rb", closefd=False)
+            return open_pipe(sys.stdin.fileno())
         if urls.is_url(self.path):
             return io.BufferedReader(urls.Download(self.path), read_ahead)
-        return open(os.path.join(self.folder, self.path), "rb")
+        path = os.path.join(self.folder, self.path)
+        return open_pipe(path) if self.size is None else open(path, "rb")
 
     def fingerprint(self, size: int) -> str:
         """A digest of samples spread over the first `size` bytes; of them all, if they are few."""

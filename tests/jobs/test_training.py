@@ -9,7 +9,7 @@ import pytest
 
 import fastlogreg
 from fastlogreg import DataError, LogisticRegression, OptionError
-from fastlogreg.jobs import course
+from fastlogreg.jobs import course, reading
 from fastlogreg.learning import feed
 from fastlogreg.model import file
 from fastlogreg.sources import chunk, delimited
@@ -43,6 +43,7 @@ def test_the_file_is_the_same_for_any_threads_and_chunks(clicks, tmp_path, monke
         lambda f: f.click,
         lambda f: f.click.to_numpy(),
         lambda f: f.click > 0,
+        lambda f: f.click.rename("target"),
         lambda f: f[["click"]],
     ],
 )
@@ -263,3 +264,37 @@ def test_a_planted_cross_lowers_the_loss():
         for crosses in (None, [("a", "b")], "all", ["c:b:a"])
     ]
     assert losses[0] > 0.68 and max(losses[1:]) < 0.52
+
+
+def test_crosses_come_in_parts_that_change_nothing(clicks, tmp_path, monkeypatch):
+    frame = clicks(3000).assign(**{f"c{n}": np.arange(3000) % (n + 2) for n in range(4)})
+    (path := tmp_path / "log.csv").write_text(frame.to_csv(index=False) + "short,row\n")
+    whole = LogisticRegression(crosses="all", **FIXED).fit(frame, "click")
+    monkeypatch.setattr(reading, "CROSSED_ENTRIES", 5000)
+    with pytest.warns(UserWarning, match="1 bad row, the first at .*line 3002"):
+        parts = LogisticRegression(crosses="all", **FIXED).fit(path, "click", on_bad_rows="skip")
+    assert same(parts, whole) and same(
+        LogisticRegression(crosses="all", **FIXED).fit(frame, "click"), whole
+    )
+
+
+def test_a_label_made_from_a_column_is_neither_learned_nor_confused_with_it(clicks):
+    frame = clicks(500)
+    model = LogisticRegression().fit(frame, 1 - frame.click)
+    assert "click" not in model.info()["columns"] and model.info()["label"] is None
+    assert "price" not in LogisticRegression().fit(frame, frame.price > 50).info()["columns"]
+    assert "price" in LogisticRegression().fit(frame, frame.price.shift() > 50).info()["columns"]
+    with pytest.warns(UserWarning, match="'click' tells y exactly"):
+        LogisticRegression().fit(frame, np.where(frame.click, "c", "n"))
+    with pytest.raises(OptionError, match="'mobile' is one of the model's features"):
+        LogisticRegression().fit(frame, "click").partial_fit(frame, "mobile")
+
+
+def test_other_labels_are_not_kept_and_class_weights_must_name_one(clicks):
+    frame = clicks(300)
+    frame["click"] = np.where(frame.click, "click", [f"secret{row}" for row in range(300)])
+    model = LogisticRegression(positive="click").fit(frame, "click")
+    assert b"secret" not in file.to_bytes(model.model_)
+    assert model.score(frame) == (model.predict(frame) == (frame.click == "click")).mean()
+    with pytest.raises(OptionError, match="'clik', which is not one"):
+        model.set_params(class_weight={"clik": 5}).fit(frame, "click")

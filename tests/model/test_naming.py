@@ -91,7 +91,7 @@ def test_a_linear_weight_ranks_in_units_of_its_spread():
             == model.column_importance().column.tolist()
             == names
         )
-        assert model.top_features().weight.tolist() == pytest.approx([2, 0.5], rel=0.2)
+        assert model.top_features().weight.tolist() == pytest.approx([2, 0.5], abs=0.2)
 
 
 @pytest.mark.parametrize("rows", [20_000, 400_000])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import fastlogreg
 from fastlogreg import DataError, LogisticRegression, OptionError
@@ -77,3 +78,15 @@ def test_a_matrix_model_too():
     small = LogisticRegression().fit(X, y).select_features(1)
     assert np.flatnonzero(small.coef_).tolist() == [0]
     assert small.evaluate(X, y)["calibration"] == pytest.approx(1, abs=0.04)
+
+
+def test_refitting_a_sparse_matrix_of_small_values():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 6))
+    y, tiny = random.logistic(size=2000) < X @ [2, 2, 1, 0, 0, 0], sp.csr_array(X / 100)
+    model = LogisticRegression().fit(tiny, y)
+    losses = [
+        model.select_features(3, X=given, y=y).evaluate(tiny, y)["log_loss"]
+        for given in (None, tiny)
+    ]
+    assert losses[1] < 1.02 * losses[0]
