@@ -42,13 +42,18 @@ def selection(rows: int) -> Iterator[Figure]:
     whole = fit(log, l1=0, l2=0)
     small = fit(log, l1=4).select_features(np.count_nonzero(whole.coef_) // 50)
     yield "L1 of 4, 2% of the weights: loss", change(loss(small, test), loss(whole, test)), "+0.2%"
+    refitted = fit(log, l1=5).select_features(
+        np.count_nonzero(whole.coef_) // 50, X=log.file("parquet")
+    )
+    figure = change(loss(refitted, test), loss(whole, test))
+    yield "L1 of 5, 2% of the weights, refitted: loss", figure, "+0.2%"
     with tempfile.TemporaryDirectory() as folder:
         paths = Path(folder, "small"), Path(folder, "whole")
-        small.save(paths[0]), whole.save(paths[1])
+        refitted.save(paths[0]), whole.save(paths[1])
         sizes = [path.stat().st_size / 1e6 for path in paths]
     figure = f"{sizes[0] / sizes[1]:.1%} ({sizes[0]:.2f} MB against {sizes[1]:.1f} MB)"
     yield "the same: file size", figure, "in proportion"
-    calibration = small.evaluate(test.file("parquet"))["calibration"]
+    calibration = refitted.evaluate(test.file("parquet"))["calibration"]
     yield "the same: calibration", f"{calibration:.3f}", "near 1"
 
 
@@ -105,9 +110,14 @@ def crosses(rows: int) -> Iterator[Figure]:
 
 
 def forgetting(rows: int) -> Iterator[Figure]:
-    log = Log(rows // 2, drift=0.2)
-    losses = [loss(fit(log, half_life=rows), log.held_out(100_000)) for rows in (10_000, None)]
-    yield "drifting log, `--half-life 10000`: loss on the next rows", change(*losses), "lower"
+    for drift in 0.2, 1.0:
+        log = Log(rows // 2, drift=drift)
+        losses = [loss(fit(log, half_life=life), log.held_out(100_000)) for life in (10_000, None)]
+        yield (
+            f"`--half-life 10000` at {drift} radians of drift a million rows: loss",
+            change(*losses),
+            "lower if fast",
+        )
 
 
 CHECKS = {

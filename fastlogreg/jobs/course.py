@@ -50,6 +50,7 @@ class Course:
         self.checkpoint_seconds, self.saved_at = math.inf, time.monotonic()
         self.scores = np.full(len(list(plan.panel)), np.inf)  # what the settings are ranked by
         self.levels: list[Any] = []  # by setting
+        self.gauge: Batch | None = None
         self.best: Learner | None = None
         self.place: dict[str, Any] = self.record.unfinished or {
             "epoch": 0,
@@ -98,10 +99,11 @@ class Course:
             at_start = means(self.panel.test([probe], self.offset)).min()
             self.place["limit"] = BLOWN_UP * max(at_start, at_zero)
             self.record.history, self.record.validation_history = [], []
-        is_one_pass = self.epochs == 1 and not self._matches_mean
-        return (
-            steadying.first_interval(first.labels) if self.plan.steadies and is_one_pass else None
-        )
+        if not self.plan.steadies or self.epochs > 1 or self._matches_mean:
+            return None
+        interval = steadying.first_interval(first.labels)
+        self.gauge = steadying.gauge(first, interval)
+        return interval
 
     def _first_pass(self, interval: int | None) -> None:
         feed, panel = self.feed, self.panel
@@ -110,7 +112,7 @@ class Course:
         if not done:
             is_counted = feed.held and self.epochs > 1 and not panel.design.upfront
             panel.begin_epoch(self.record.rows + feed.rows if is_counted else None)
-        first_pass = FirstPass(self.session, panel, self.offset, interval, self.place)
+        first_pass = FirstPass(self.session, panel, self.offset, interval, self.gauge, self.place)
         for batch in first_pass.batches(rows, done):
             self._learn(batch, done := done + len(batch), self.walk.share if self.walk else None)
             if done % panel.design.batch_size == 0 and rows.peek():

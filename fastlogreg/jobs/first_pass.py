@@ -28,14 +28,14 @@ class FirstPass:
         panel: Panel,
         offset: float,
         interval: int | None,
+        gauge: Any,
         place: dict[str, Any],
     ) -> None:
         self.record, self.panel, self.offset = session.record, panel, offset
         self.interval, self.readings, self.place = interval, place["readings"], place
         self.width = len(session.schema.encoding.fixed) if session.schema.encoding else 0
         self.exam = Exam(session.schema.encoding) if session.schema.encoding else None
-        assert session.probe is not None
-        self.probe = session.probe[: steadying.PROBE_ROWS]
+        self.probe = gauge
 
     def batches(self, rows: RowQueue, done: int) -> Iterator[Batch]:
         """The rows from `done` on. Each batch must be learned before the next is asked for."""
@@ -68,7 +68,9 @@ class FirstPass:
         table = np.array([*self.readings, self._levels(done)])
         with np.errstate(all="ignore"):  # a setting that has diverged is dealt with elsewhere
             return [
-                steadying.steady(*each, self.probe, table[:, [0, setting + 1]], record.levels)
+                steadying.steady(
+                    *each, self.probe, table[:, [0, setting + 1]], record.levels, self.interval
+                )
                 for setting, each in enumerate(self.panel)
             ]
 

@@ -14,6 +14,7 @@ from fastlogreg.learning.losses import Loss, matching_shift
 
 PROBE_ROWS = 256
 EVENTS_APART = 32  # of the rarer class, between readings
+FEWEST_EVENTS = 3000  # to average over, which sets the level to about 2%
 FEWEST_ROWS_APART = 1024
 READINGS = 32  # later ones are a thirty-second further on than the last
 FEWEST_READINGS = 8
@@ -24,11 +25,17 @@ RUNS_REMEMBERED = 8
 def first_interval(labels: np.ndarray) -> int:
     positives = np.count_nonzero(labels > labels.mean())
     rate = (min(positives, len(labels) - positives) + 1) / len(labels)
-    return max(int(EVENTS_APART / rate), FEWEST_ROWS_APART)
+    return int(EVENTS_APART / rate)
+
+
+def gauge(first: Batch, interval: int) -> Batch:
+    """The rows to read the level on. With rare clicks few carry the mean, so it takes many."""
+    rows = min(max(interval, PROBE_ROWS), len(first))
+    return first.take(np.arange(rows) * len(first) // rows)
 
 
 def next_reading(last: int, interval: int) -> int:
-    return last + max(interval, last // READINGS)
+    return last + max(interval, FEWEST_ROWS_APART, last // READINGS)
 
 
 def levels(loss: Loss, margins: np.ndarray) -> list[float]:
@@ -37,7 +44,12 @@ def levels(loss: Loss, margins: np.ndarray) -> list[float]:
 
 
 def steady(
-    learner: Learner, lane: int, probe: Batch, readings: np.ndarray, earlier: list[list[float]]
+    learner: Learner,
+    lane: int,
+    probe: Batch,
+    readings: np.ndarray,
+    earlier: list[list[float]],
+    interval: int,
 ) -> list[list[float]]:
     """Readings are rows and levels, from this run's start to its end.
 
@@ -50,19 +62,20 @@ def steady(
     span = min((rows - points[0, 0]) * (1 if earlier else 7 / 8), RUNS_REMEMBERED * rows)
     grid = np.linspace(rows - span, rows, GRID)
     levels = np.interp(grid, *points.T)
-    target = _forecast(levels, ahead=round(GRID * min(rows / span, 1 / 4)))
+    shortest = min(GRID * interval * FEWEST_EVENTS / EVENTS_APART / span, GRID)
+    target = _forecast(levels, round(GRID * min(rows / span, 1 / 4)), shortest)
     loss = learner.design.loss
     margins = learner.margins(probe)[:, lane]
     learner.shift(matching_shift(loss, margins, float(loss.prediction(target))), lane)
     return np.column_stack([(grid - rows).round(), (levels - target).round(5)]).tolist()
 
 
-def _forecast(levels: np.ndarray, ahead: int) -> float:
+def _forecast(levels: np.ndarray, ahead: int, shortest: float) -> float:
     sums, ends = np.append(0, levels.cumsum()), np.arange(1, len(levels) + 1)
     future = (sums[ahead + 1 :] - sums[1:-ahead]) / ahead
     best = np.inf, levels[-1]
     for length in 2 ** np.arange(GRID.bit_length()):
-        starts = np.maximum(ends - length, 0)
+        starts = np.maximum(ends - max(length, int(shortest)), 0)
         past = (sums[ends] - sums[starts]) / (ends - starts)
         best = min(best, (((past[:-ahead] - future)[GRID // 8 :] ** 2).mean(), past[-1]))
     return float(best[1])
