@@ -69,7 +69,12 @@ class FirstPass:
         with np.errstate(all="ignore"):  # a setting that has diverged is dealt with elsewhere
             return [
                 steadying.steady(
-                    *each, self.probe, table[:, [0, setting + 1]], record.levels, self.interval
+                    *each,
+                    self.probe,
+                    table[:, [0, setting + 1]],
+                    record.levels,
+                    self.interval,
+                    self.offset,
                 )
                 for setting, each in enumerate(self.panel)
             ]
@@ -86,7 +91,9 @@ class FirstPass:
         with np.errstate(all="ignore"):
             return [
                 done,
-                *steadying.levels(self.panel.design.loss, self.panel.margins(self.probe, 0.0)),
+                *steadying.levels(
+                    self.panel.design.loss, self.panel.margins(self.probe, self.offset)
+                ),
             ]
 
     def _examine(self, batch: Batch, position: int) -> None:

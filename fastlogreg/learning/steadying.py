@@ -12,10 +12,10 @@ from fastlogreg.features.batch import Batch
 from fastlogreg.learning.learner import Learner
 from fastlogreg.learning.losses import Loss, matching_shift
 
-PROBE_ROWS = 256
+GAUGE_ENTRIES = 1 << 17  # fewer, and the level follows the luck of these rows
 EVENTS_APART = 32  # of the rarer class, between readings
 FEWEST_EVENTS = 3000  # to average over, which sets the level to about 2%
-FEWEST_ROWS_APART = 1024
+FEWEST_ROWS_APART = 4096
 READINGS = 32  # later ones are a thirty-second further on than the last
 FEWEST_READINGS = 8
 GRID = 256
@@ -30,7 +30,7 @@ def first_interval(labels: np.ndarray) -> int:
 
 def gauge(first: Batch, interval: int) -> Batch:
     """The rows to read the level on. With rare clicks few carry the mean, so it takes many."""
-    rows = min(max(interval, PROBE_ROWS), len(first))
+    rows = min(max(interval, GAUGE_ENTRIES * len(first) // first.entries, 256), len(first))
     return first.take(np.arange(rows) * len(first) // rows)
 
 
@@ -50,6 +50,7 @@ def steady(
     readings: np.ndarray,
     earlier: list[list[float]],
     interval: int,
+    offset: float,
 ) -> list[list[float]]:
     """Readings are rows and levels, from this run's start to its end.
 
@@ -65,7 +66,7 @@ def steady(
     shortest = min(GRID * interval * FEWEST_EVENTS / EVENTS_APART / span, GRID)
     target = _forecast(levels, round(GRID * min(rows / span, 1 / 4)), shortest)
     loss = learner.design.loss
-    margins = learner.margins(probe)[:, lane]
+    margins = learner.margins(probe, offset)[:, lane]
     learner.shift(matching_shift(loss, margins, float(loss.prediction(target))), lane)
     return np.column_stack([(grid - rows).round(), (levels - target).round(5)]).tolist()
 
@@ -75,7 +76,7 @@ def _forecast(levels: np.ndarray, ahead: int, shortest: float) -> float:
     future = (sums[ahead + 1 :] - sums[1:-ahead]) / ahead
     best = np.inf, levels[-1]
     for length in 2 ** np.arange(GRID.bit_length()):
-        starts = np.maximum(ends - max(length, int(shortest)), 0)
+        starts = np.maximum(ends - np.maximum(length, int(shortest)), 0)
         past = (sums[ends] - sums[starts]) / (ends - starts)
         best = min(best, (((past[:-ahead] - future)[GRID // 8 :] ** 2).mean(), past[-1]))
     return float(best[1])
