@@ -30,13 +30,13 @@ class Spans(NamedTuple):
     def of(cls, array: pa.Array, point: int = POINT) -> "Spans":
         return cls(*arrays.text_buffers(array), point=point)
 
-    def copy(self, cells: np.ndarray, limit: int = 1 << 30) -> tuple[np.ndarray, np.ndarray]:
-        """The bytes of these cells end to end, each cut at `limit`, and their offsets."""
+    def copy(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bytes of these cells end to end, and their offsets."""
         offsets = np.zeros(len(cells) + 1, np.int32)
-        sizes = np.minimum(self.bounds[cells + 1] - self.bounds[cells] - self.gap, limit)
-        np.cumsum(sizes, out=offsets[1:])
+        starts = self.bounds[cells]
+        np.cumsum(self.bounds[cells + 1] - starts - self.gap, out=offsets[1:])
         data = np.empty(offsets[-1], np.uint8)
-        copy_runs(self.data, self.bounds[cells].astype(np.int64), data, offsets)
+        copy_runs(self.data, starts.astype(np.int64), data, offsets)
         return data, offsets
 
 
