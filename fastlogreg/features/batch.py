@@ -76,6 +76,11 @@ class Batch:
                 copy_runs(part, firsts, taken[name], starts)
         return replace(self, starts=starts, **taken)
 
+    def narrowed(self, width: int) -> "Batch":
+        """The first slots of each row, for rows that are all alike and have no values."""
+        slots = self.tight().slots.reshape(len(self), -1)[:, :width].ravel()
+        return replace(self, starts=np.arange(len(self) + 1) * width, slots=slots, width=width)
+
     def renumbered(self, size: int) -> tuple["Batch", np.ndarray]:
         """The rows with slots that count from 0, and what each of those was among `size`."""
         batch = self.tight()

@@ -57,6 +57,12 @@ class Encoding:
         self.key_rows: dict[Feature, int] = {((i, VALUE),): i for i in range(len(columns))}
         self.recipe = self._recipe()
 
+    @property
+    def cross_places(self) -> np.ndarray | None:
+        """The first and the end of the places that crosses have in every row, if they have any."""
+        singles = sum(len(self.features[number]) == 1 for number in self.fixed)
+        return np.array([singles, len(self.fixed)]) if singles < len(self.fixed) else None
+
     def is_kept(self, feature: Feature) -> bool:
         return not self.dropped or all(self.columns[i].name not in self.dropped for i, _ in feature)
 

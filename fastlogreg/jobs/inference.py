@@ -1,8 +1,5 @@
 """The schema of a new model, from the options and the first rows."""
 
-import itertools
-from collections.abc import Iterator
-
 import numpy as np
 
 from fastlogreg.errors import DataError, OptionError, quoted
@@ -11,10 +8,11 @@ from fastlogreg.features.columns import Column
 from fastlogreg.features.encoding import Encoding
 from fastlogreg.features.labels import TRUTHS, Classes, distinct_labels, word_of
 from fastlogreg.jobs.examples import Data, Examples, Targets, targets_of
+from fastlogreg.learning.feed import small_rows
 from fastlogreg.learning.losses import LOGISTIC, Loss
 from fastlogreg.model.model import Schema
-from fastlogreg.options import Run, Settings
-from fastlogreg.sources.chunk import Chunk, Piece
+from fastlogreg.options import AUTO, Run, Settings
+from fastlogreg.sources.chunk import peek
 from fastlogreg.sources.frames import cell_text
 from fastlogreg.sources.headers import fold, is_index
 from fastlogreg.sources.paths import natural
@@ -84,7 +82,7 @@ def first_examples(schema: Schema, data: Data, run: Run, voice: Voice) -> Exampl
     wanted = [*(column.name for column in columns), *targets.names]
     header.check_distinct(wanted)
 
-    sampled, pieces = _peek(table.pieces(wanted), roles.sample_rows(len(columns)))
+    sampled, pieces = peek(table.pieces(wanted), roles.sample_rows(len(columns)))
     if not sampled:
         raise DataError(f"{table.name}: there are no rows, only a header")
     modes = {
@@ -108,15 +106,15 @@ def first_examples(schema: Schema, data: Data, run: Run, voice: Voice) -> Exampl
     return Examples(table, schema, data, targets, voice, started=(wanted, pieces))
 
 
-def _peek(pieces: Iterator[Piece], rows: int) -> tuple[list[Chunk], Iterator[Piece]]:
-    """Exactly the first rows; and all the pieces, still to be read."""
-    chunks, sampled = [], []
-    while rows > 0 and (piece := next(pieces, None)):
-        chunks.append(chunk := piece())
-        sampled += [next(chunk.split(rows))] if chunk.rows else []
-        rows -= chunk.rows
-    again = ([chunks.pop(0)].pop for _ in range(len(chunks)))  # pieces that hold nothing once used
-    return sampled, itertools.chain(again, pieces)
+def is_short(examples: Examples) -> bool:
+    """Whether only its crosses keep a table from being small, and all is left to `auto`."""
+    settings, encoding = examples.schema.settings, examples.encoding
+    is_auto = settings.epochs == settings.learning_rate == settings.shuffle == AUTO
+    if not (is_auto and encoding.crosses) or encoding.lists:
+        return False
+    most = small_rows(len(encoding.features) - len(encoding.crosses) + len(encoding.terms) + 1)
+    first, examples.pieces = peek(examples.pieces, most + 1)
+    return sum(chunk.rows for chunk in first) <= most
 
 
 def _is_copied(sample: roles.Sample, y: np.ndarray) -> bool:

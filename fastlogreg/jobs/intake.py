@@ -53,13 +53,21 @@ class Intake(contextlib.ExitStack):
         self.class_sums += (len(batch) if weights is None else weights.sum()) - positive, positive
         return batch
 
-    def feed(self, rows: Rows, schema: Schema, class_weights: list[float] | None = None) -> Feed:
+    def feed(
+        self,
+        rows: Rows,
+        schema: Schema,
+        class_weights: list[float] | None = None,
+        short: bool = False,
+    ) -> Feed:
         """`class_weights` are those that the model has, if it is being resumed."""
         settings, encoding = schema.settings, schema.encoding
         is_one_step = settings.batch_size == "all" and isinstance(rows, Batch)
         shuffle = False if is_one_step else settings.shuffle
         hours = encoding.hours if encoding and settings.learning_rate == AUTO else []
-        feed = Feed(rows, self._spill(), shuffle, settings.random_state, self.voice.note, hours)
+        feed = Feed(
+            rows, self._spill(), shuffle, settings.random_state, self.voice.note, hours, short
+        )
         if class_weights:
             feed.class_weights = class_weights
         elif settings.class_weight == "balanced":

@@ -4,13 +4,13 @@ import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batch import Batch, concatenate
 from fastlogreg.features.columns import RAW
 from fastlogreg.features.matrices import Moments, is_tame
 from fastlogreg.learning.feed import Feed
@@ -60,12 +60,12 @@ class Planner:
         grid: Mapping[str, Sequence[Any]] | None, is_partial: bool,
     ) -> None:  # fmt: skip
         self.schema, self.settings = schema, (settings := schema.settings)
-        self.feed, self.rows, self.offset = feed, feed.first_rows(), offset
+        self.feed, self.rows, self.offset = feed, _rows_to_choose_on(schema, feed), offset
         self.rates, l1s, l2s = (
             (grid or {}).get(name, [getattr(settings, name)]) for name in TUNABLE
         )
         self.is_lbfgs = settings.optimizer == "lbfgs"
-        self.is_whole = feed.small and not is_partial  # all the rows are at hand
+        self.is_whole = (feed.small or feed.short) and not is_partial  # all the rows are at hand
         self.can_hold_out = (
             self.is_whole and len(self.rows) >= FEWEST_ROWS and not settings.textbook
         )
@@ -88,6 +88,18 @@ class Planner:
         unit = self.rate_unit * (float(weights.mean()) or 1.0) if self.picks_rate else 1.0
         scaled = self.picks_rate or self.is_lbfgs or bool(schema.encoding and not settings.textbook)
         self.design = _design(schema, self.rows, moments, scaled, self.picks_penalty, unit)
+        if self.picks_rate and no_penalty and not self.is_lbfgs:
+            self.design = replace(self.design, cross_gain=self._cross_gain())
+
+    def _cross_gain(self) -> float:
+        """Many crosses would drown the other features, so together they step no further than those.
+
+        Over many epochs they would still get there, and so they are held back twice over.
+        """
+        if self.design.crosses is None or not self.design.upfront:
+            return 1.0
+        singles, end = self.design.crosses.tolist()
+        return min(max(singles, 1) / (end - singles), 1) ** (2 if self.picks_penalty else 1)
 
     @functools.cached_property
     def trials(self) -> Trials:
@@ -153,6 +165,14 @@ class Planner:
             self.l2s = [candidates[best].l2]
         rate = self._one_pass_rate() if self.is_lbfgs else candidates[best].learning_rate
         return rate, epochs if self.is_lbfgs else best_epochs
+
+
+def _rows_to_choose_on(schema: Schema, feed: Feed) -> Batch:
+    """All the rows of a short table without its crosses choose better than a few rows with them."""
+    if not (feed.short and schema.encoding):
+        return feed.first_rows()
+    singles = len(schema.encoding.features) - len(schema.encoding.crosses)
+    return concatenate([batch.narrowed(singles) for batch in feed.epoch(0)])
 
 
 def _design(

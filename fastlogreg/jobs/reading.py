@@ -12,7 +12,7 @@ from fastlogreg.features.encoding import Encoding
 from fastlogreg.memory import raise_thresholds
 from fastlogreg.model.model import Schema
 from fastlogreg.options import Run
-from fastlogreg.sources.chunk import Chunk, Piece
+from fastlogreg.sources.chunk import Chunk, Piece, piece_of
 from fastlogreg.sources.request import Request
 from fastlogreg.sources.table import Table, is_table
 from fastlogreg.threads import in_order, usable_threads
@@ -49,7 +49,7 @@ def sized_for(encoding: Encoding, pieces: Iterable[Piece]) -> Iterable[Piece]:
     if len(encoding.features) <= 3 * len(encoding.columns):
         return pieces
     rows = CROSSED_ENTRIES // len(encoding.features)
-    return ([part].pop for piece in pieces for part in piece().split(rows))
+    return (piece_of(part) for piece in pieces for part in piece().split(rows))
 
 
 class Walk:

@@ -14,7 +14,7 @@ from fastlogreg.features.batch import Batch
 from fastlogreg.jobs import converging, resuming, tuning
 from fastlogreg.jobs.course import Course, held_out_losses
 from fastlogreg.jobs.examples import Data, Examples, labelled_matrix
-from fastlogreg.jobs.inference import first_examples, new_schema
+from fastlogreg.jobs.inference import first_examples, is_short, new_schema
 from fastlogreg.jobs.intake import Intake, Rows, known_matrix
 from fastlogreg.jobs.planning import Plan, Planner, start_from
 from fastlogreg.jobs.summary import choice_summary, role_summary
@@ -64,10 +64,12 @@ class Training:
         offset = negative_offset(schema, self.run.negative_rate)
         with self.intake as intake:
             rows: Rows
+            short = False
             if self.data.is_table:
                 examples = first_examples(schema, self.data, self.run, self.voice)
                 for line in role_summary(schema):
                     self.voice.note(line)
+                short = not self.is_partial and is_short(examples)
                 rows = intake.counted(intake.labelled(examples), census := new_census(schema))
             else:
                 if given := [name for name in TABLE_OPTIONS if getattr(settings, name)]:
@@ -77,7 +79,7 @@ class Training:
                 schema.width = self.data.source.shape[1]
                 rows = intake.totalled(labelled_matrix(schema, self.data))
                 moments = matrices.moments(rows, schema.width)
-            feed = intake.feed(rows, schema)
+            feed = intake.feed(rows, schema, short=short)
             held_out = intake.held_out(
                 self.validation, schema, isinstance(rows, Batch) and rows.width == 0
             )

@@ -16,7 +16,7 @@ from fastlogreg.learning.rules import Rule, Step
 BLOCK_BYTES = 64
 LINEAR_BLOCK = BLOCK_BYTES // 8
 SHORT_BLOCK = 4  # features; what is left of a row goes in these
-AHEAD = 512  # entries between a slot's prefetch and its use
+AHEAD = 512  # entries between a slot's prefetch and its use; a whole row, if that is longer
 DENSE_AHEAD = 512
 CENTER, SCALE, PENALTY = range(3)  # the rows of `frame`
 INPUTS, WEIGHTS, CELLS = range(3)  # the rows of a stash; the cells take several
@@ -27,6 +27,7 @@ class State(NamedTuple):
     linear: Any  # the same for the linear terms, then the intercept, padded to whole blocks
     frame: Any  # for each of those, how to standardise it and its penalty's factor
     scales: Any  # None, or [slot, (scale, penalty factor)]
+    crosses: Any  # None, or the first and the end of their places in a row
     knobs: Any
     clock: Any
     losses: Any  # the sum for each setting, then the sum of the row weights
@@ -142,12 +143,21 @@ class Hashed(Part):
         self.read_clock()
         for index, slots, _ in self.blocks():
             step = self.timing(self._scales(slots)[1])
+            step = step._replace(gain=self._gains(index, len(slots), step.gain))
             records = self.descend(index, len(slots), slope.astype(self.dtype), step)
             self.memory.scatter([slot * self.record for slot in slots], records)
 
+    def _gains(self, index: Lanes, count: int, gain: Lanes) -> Lanes:
+        if (crosses := self.state.crosses) is None:
+            return gain
+        places = self.each(index.constant(range(count)) + index)
+        is_cross = (places >= crosses[0]) & (places < crosses[1])
+        return np.where(is_cross, gain * self.clock[Clock.CROSS_GAIN], gain)
+
     def prefetch(self) -> None:
-        end = np.minimum(self.end + AHEAD, self.slots.size - 3)
-        for entry in steps(self.start + AHEAD, end, 4):
+        ahead = np.maximum(self.count, AHEAD)
+        end = np.minimum(self.end + ahead, self.slots.size - 3)
+        for entry in steps(self.start + ahead, end, 4):
             for index in range(4):
                 self.memory.prefetch(self._slot(entry + index) * self.record)
 

@@ -29,8 +29,9 @@ class Clock(IntEnum):
     ROWS = 6
     SPREAD = 7  # the share of the penalty for one row; negative while the rows are uncounted
     DECAY = 8
-    WAITING = 9  # rows in the mini-batch so far
-    LISTED = 10  # and its distinct slots
+    CROSS_GAIN = 9  # see `Design`
+    WAITING = 10  # rows in the mini-batch so far
+    LISTED = 11  # and its distinct slots
 
 
 def step_of(knobs: Any, clock: Any, penalty: Value) -> Step:

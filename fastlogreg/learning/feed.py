@@ -29,13 +29,19 @@ def reweighted(batch: Batch, negative: float, positive: float) -> Batch:
     return replace(batch, labels=labels, weights=total * batch.row_weights())
 
 
+def small_rows(entries: float) -> int:
+    """The most rows that a small table has, if each has so many entries."""
+    return min(SMALL_ROWS, int(SMALL_ENTRIES / entries))
+
+
 class Feed:
     """Reads the first rows at once, to see if they are all there is and how they are ordered."""
 
     def __init__(
         self, rows: Iterable[Batch] | Batch, spill: Spill, shuffle: Any = False, seed: int = 0,
-        note: Callable[[str], None] = print, hours: list[int] | None = None,
+        note: Callable[[str], None] = print, hours: list[int] | None = None, short: bool = False,
     ) -> None:  # fmt: skip
+        """A `short` table would be small but for its crosses."""
         self.spill, self.seed, self.note = spill, seed, note
         self.threads = spill.threads
         self.class_weights = [1.0, 1.0]
@@ -44,14 +50,15 @@ class Feed:
         self.queue = RowQueue([rows] if isinstance(rows, Batch) else rows)
         head = list(self.queue.parts(256))
         start = concatenate(head)
-        limit = min(SMALL_ROWS, SMALL_ENTRIES * 256 // start.entries)
+        limit = small_rows(start.entries / 256)
         head += self.queue.parts(max(limit, 256) - 256)
         self.small = self.queue.peek() is None
         whole = rows if isinstance(rows, Batch) else concatenate(head) if self.small else None
         self.held = Held(whole) if whole else None
+        self.short = short and not self.small
         self.trial_rows = min(TRIAL_ROWS, limit // (2 if start.width else 6))
-        self.shuffled, self.runs = shuffle is True, None
-        if shuffle == "auto":
+        self.shuffled, self.runs = shuffle is True or self.short, None
+        if shuffle == "auto" and not self.short:
             self.runs = Runs(whole.labels if whole else np.concatenate([b.labels for b in head]))
             is_sorted = self.runs.sorted or (self.runs.one_class and not whole)
             by_clock = bool(hours and not self.small and follows_the_clock(start, hours))

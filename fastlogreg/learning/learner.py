@@ -48,6 +48,8 @@ class Design:
     batch_size: float = 1  # infinite for all the rows
     decay: float = 1.0
     half_life: float | None = None
+    crosses: np.ndarray | None = None  # the first and the end of their places in a row
+    cross_gain: float = 1.0  # multiplies the rate of crosses, and divides their penalties
 
     @property
     def terms(self) -> int:
@@ -81,6 +83,7 @@ class Learner:
         self.frame[:, : design.terms + 1] = design.frame
         self.clock = np.zeros(len(Clock))
         self.clock[[Clock.CLOCK, Clock.GAIN, Clock.DECAY]] = design.upfront, 1, design.decay
+        self.clock[Clock.CROSS_GAIN] = design.cross_gain
         self.clock[Clock.FORGET] = 1 - 0.5 ** (1 / design.half_life) if design.half_life else 0
         self.losses = np.zeros(self.lanes + 1)
         self.stash = self._stash(0, design.dtype)
@@ -131,8 +134,8 @@ class Learner:
         if self.stash.shape[1] < (longest + SHORT_BLOCK) * self.lanes:
             self.stash = self._stash(2 * longest, design.dtype)
         state = State(
-            self.table, self.linear, self.frame, design.scales, self.knobs, self.clock, losses,
-            self.stash, self.linear_stash,
+            self.table, self.linear, self.frame, design.scales, design.crosses, self.knobs,
+            self.clock, losses, self.stash, self.linear_stash,
         )  # fmt: skip
         weights = NOTHING if batch.weights is None else batch.weights
         rows = sweep.Rows(*batch.for_kernels(), batch.labels, weights, float(offset))
@@ -209,6 +212,7 @@ class Learner:
             self._put(self.linear, slice(self.design.terms + 1), 0, once(*self._linear(0)))
             self.clock[Clock.CLOCK] = 1
             if rate:
+                self.clock[Clock.CROSS_GAIN] **= 0.5  # as it would be for one pass
                 hashed, linear = self.slot_weights(slots), self.linear_weights()
                 self.settings = [self.settings[0]._replace(learning_rate=rate)]
                 self.knobs[[Knob.RATE, Knob.PACE], 0] = rate, 1 / rate

@@ -31,25 +31,24 @@ def design_for(
     gradient_unit: float,
     is_dense: bool,
 ) -> Design:
-    settings = schema.settings
+    settings, encoding = schema.settings, schema.encoding
     # Single precision halves the main job's memory traffic. Everything else is exact to the book.
-    is_wide = schema.encoding or (schema.width > WIDE and not is_dense and scales is None)
+    is_wide = encoding or (schema.width > WIDE and not is_dense and scales is None)
     is_main_job = is_wide and schema.is_logistic and settings.optimizer == "ftrl"
+    batch_size = math.inf if settings.batch_size == "all" else settings.batch_size
+    slots = encoding.size if encoding else 0 if is_dense else schema.width
     return Design(
-        RULES[settings.optimizer],
-        schema.loss,
-        schema.encoding.size if schema.encoding else (0 if is_dense else schema.width),
-        np.float32 if is_main_job else np.float64,
-        frame,
-        scales,
-        gradient_unit,
-        1
-        if settings.optimizer == "lbfgs"
-        else math.inf
-        if settings.batch_size == "all"
-        else settings.batch_size,
-        settings.decay,
-        settings.half_life,
+        rule=RULES[settings.optimizer],
+        loss=schema.loss,
+        slots=slots,
+        dtype=np.float32 if is_main_job else np.float64,
+        frame=frame,
+        scales=scales,
+        gradient_unit=gradient_unit,
+        batch_size=1 if settings.optimizer == "lbfgs" else batch_size,
+        decay=settings.decay,
+        half_life=settings.half_life,
+        crosses=encoding.cross_places if encoding else None,
     )
 
 

@@ -1,6 +1,7 @@
 """Some rows of a table, over the reader's own buffers."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -130,6 +131,21 @@ class Chunk:
 
 
 Piece = Callable[[], Chunk]  # read in turn, then parsed on any thread
+
+
+def piece_of(chunk: Chunk) -> Piece:
+    """A chunk that is parsed already. Once called, the piece no longer holds it."""
+    return [chunk].pop
+
+
+def peek(pieces: Iterator[Piece], rows: int) -> tuple[list[Chunk], Iterator[Piece]]:
+    """Exactly the first rows; and all the pieces, still to be read."""
+    first, again = [], []
+    while rows > 0 and (piece := next(pieces, None)):
+        again.append(piece_of(chunk := piece()))
+        first += [next(chunk.split(rows))] if chunk.rows else []
+        rows -= chunk.rows
+    return first, itertools.chain(again, pieces)
 
 
 class Reader(Protocol):
