@@ -5,6 +5,7 @@ Short, plain cells are read many at a time. The rest, and so every special case,
 read all the columns of a chunk, whatever carried them.
 """
 
+from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any
 
@@ -13,20 +14,23 @@ import numpy as np
 from fastlogreg.features import hashing
 from fastlogreg.features.hashing import U64, hash_short, hash_span, hash_word, missing_key
 from fastlogreg.features.numbers import (
+    LONG_WORDS,
     MINUS,
     POINT,
     TEXT,
     ZERO,
     canonical,
     float_key,
+    read_long_numbers,
     read_number,
     read_short_wholes,
 )
-from fastlogreg.jit import Lanes, Memory, Total, helper, steps, traced, when
+from fastlogreg.jit import Lanes, Memory, Total, Value, helper, steps, traced, when
 
 TILE = 64  # rows that are read together
 GROUP = 8
 TEXT_GROUP = 16  # two vectors' worth, so that one's multiplications overlap the other's
+MANY_LONG = 6  # cells of a tile; fewer are quicker read one by one
 SPACE = ord(" ")
 SPANS, CODES, INT32, INT64, FLOAT64 = range(5)
 TYPED = {INT32: np.int32, INT64: np.int64, FLOAT64: np.float64}
@@ -72,47 +76,87 @@ def read_cell(
 
 
 class Reader:
-    """Emits the reading of `count` rows of one column, from `row` on, to the place `out`."""
+    """Emits the reading of one tile of one column, to the place `out`.
+
+    Each row of `tiles` is a first row and a count. Two more follow the last, to be prefetched.
+    """
 
     def __init__(
-        self, sources: Memory, at: Lanes, seeds: Memory, keys: Memory, numbers: Memory, row: Lanes,
-        count: Lanes, out: Lanes,
+        self, sources: Memory, at: Lanes, seeds: Memory, keys: Memory, numbers: Memory,
+        tiles: Memory, tile: Lanes, out: Lanes,
     ) -> None:  # fmt: skip
         self.fields = [sources[at * SOURCE_FIELDS + field] for field in range(SOURCE_FIELDS)]
-        self.keys, self.numbers, self.row, self.count = keys, numbers, row, count
+        self.keys, self.numbers = keys, numbers
+        self.row, self.next_row, self.later_row = (tiles[2 * (tile + i)] for i in range(3))
+        self.count = tiles[2 * tile + 1]
         self.seed = seeds[self.fields[Source.COLUMN]]
         self.out = self.fields[Source.COLUMN] * keys.shape[1] + out
 
     def buffer(self, field: Source, dtype: type) -> Memory:
         return self.keys.elsewhere(self.fields[field], self.fields[field + 1], dtype)
 
-    def read_spans(self) -> Lanes:
-        """Returns a mask of the rows, at most 64, that are left for `read_cell`."""
-        data, bounds = self.buffer(Source.FIRST, np.uint8), self.buffer(Source.VALUES, np.uint32)
-        field, stride, gap = self.fields[Source.FIELD : Source.POINT]
-        # Each field fetches its share of the tiles to come, which no processor would foresee.
-        ahead = (self.row + TILE) * stride + field * TILE
-        for index in range(0, TILE, 16):
-            bounds.prefetch(ahead + TILE * stride + index)
-        first, end = (bounds[np.minimum(ahead + i, bounds.size - 1)] for i in (0, TILE))
-        for at in steps(first, end, 64):
-            data.prefetch(at)
+    def of_numbers(self, values: Lanes) -> tuple[Lanes, Lanes]:
+        if values.dtype.kind == "f":
+            values = canonical(values)
+            return float_key(values, self.seed), values
+        key = hash_word(values.astype(np.int64).view(U64), self.seed, hashing.WHOLE)
+        return key, values.astype(np.float64)
+
+    def store(self, index: Lanes, present: Lanes, keys: Lanes, numbers: Lanes) -> None:
+        self.keys.store(self.out + index, np.where(present, keys, missing_key(self.seed)))
+        self.numbers.store(self.out + index, np.where(present, numbers, np.nan))
+
+
+class SpanReader(Reader):
+    """For a column of text."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.data = self.buffer(Source.FIRST, np.uint8)
+        self.bounds = self.buffer(Source.VALUES, np.uint32)
+        self.field, self.stride, self.gap, self.point = self.fields[Source.FIELD :]
+
+    def read(self) -> Lanes:
+        """Returns a mask of the rows that are left for `read_cell`."""
+        self._prefetch()
         # Whole groups only, and none whose last load of eight bytes would pass the end.
         whole = self.count & -TEXT_GROUP
-        last = bounds[np.maximum(self.row + whole - 1, 0) * stride + field]
-        whole = np.where(data.size - last >= 8, whole, 0)
+        last = self.bounds[self._place(np.maximum(whole - 1, 0))]
+        whole = np.where(self.data.size - last >= 8, whole, 0)
         left = Total(np.where(whole < self.count, (2 << self.count - 1) - (1 << whole), 0))
         is_text = self.fields[Source.MODE] == TEXT
         for wanted, read in (is_text, self._texts), (~is_text, self._wholes):
             for index in steps(0, np.where(wanted, whole, 0), TEXT_GROUP):
-                places = [(self.row + index + i) * stride + field for i in range(TEXT_GROUP)]
-                pairs = bounds.gather(places, 2).view(U64)
-                size = (pairs >> 32) - (pairs & 0xFFFFFFFF) - gap
-                word = data.gather([bounds[place] for place in places], 8).view(U64)
+                _, word, size = self._cells(index, TEXT_GROUP)
                 word = np.where(size < 8, word & (1 << (8 * size & 63)) - 1, word)
                 is_plain = read(word, size, index)
                 left.add(((size > 8) | (size > 0) & ~is_plain).bits() << index)
+
+        has_room = self.bounds[self._place(0)] >= 8 * LONG_WORDS  # for loads from before a cell
+        is_worthwhile = np.bitwise_count(left.get()) > MANY_LONG
+        for index in steps(0, np.where(~is_text & has_room & is_worthwhile, whole, 0), GROUP):
+            left.set(left.get() & ~(self._long_numbers(index).bits() << index))
         return left.get()
+
+    def _place(self, index: Value) -> Lanes:
+        return (self.row + index) * self.stride + self.field
+
+    def _prefetch(self) -> None:
+        """Each field fetches its share of the tiles to come, which no processor would foresee."""
+        bounds, share = self.bounds, self.field * TILE
+        for index in range(0, TILE, 16):
+            bounds.prefetch(self.later_row * self.stride + share + index)
+        start = self.next_row * self.stride + share
+        first, end = (bounds[np.minimum(start + i, bounds.size - 1)] for i in (0, TILE))
+        for at in steps(first, end, 64):
+            self.data.prefetch(at)
+
+    def _cells(self, index: Lanes, count: int) -> tuple[list[Lanes], Lanes, Lanes]:
+        """The places in `bounds` of some cells, their first eight bytes, and their sizes."""
+        places = [self._place(index + i) for i in range(count)]
+        pairs = self.bounds.gather(places, 2).view(U64)
+        word = self.data.gather([self.bounds[place] for place in places], 8).view(U64)
+        return places, word, (pairs >> 32) - (pairs & 0xFFFFFFFF) - self.gap
 
     def _texts(self, word: Lanes, size: Lanes, index: Lanes) -> Lanes:
         self.keys.store(self.out + index, hash_short(word, size, self.seed))
@@ -122,65 +166,75 @@ class Reader:
 
     def _wholes(self, word: Lanes, size: Lanes, index: Lanes) -> Lanes:
         value, is_short_whole = read_short_wholes(word, size)
-        self._store(index, size > 0, *self._of_numbers(value.astype(np.int32)))
+        self.store(index, size > 0, *self.of_numbers(value.astype(np.int32)))
         return is_short_whole
 
-    def read_others(self) -> None:
-        """Read a column that is not text; and of any column, make the nulls missing."""
+    def _long_numbers(self, index: Lanes) -> Lanes:
+        places, head, size = self._cells(index, GROUP)
+        ends = [self.bounds[place + 1].astype(np.int64) - self.gap for place in places]
+        tails = [
+            self.data.gather([end - 8 * (word + 1) for end in ends], 8).view(U64)
+            for word in range(LONG_WORDS)
+        ]
+        *read, is_plain = read_long_numbers(head, tails, size, self.point, self.seed)
+        for out, new in zip((self.keys, self.numbers), read, strict=True):
+            out.store(self.out + index, np.where(is_plain, new, out.load(self.out + index, GROUP)))
+        return is_plain
+
+
+class ArrayReader(Reader):
+    """For a column that is typed or coded; and for the nulls of any column."""
+
+    def read(self) -> None:
         kind = self.fields[Source.KIND]
+        self.valid = self._validity()
         for own, dtype in TYPED.items():
-            values = self.buffer(Source.VALUES, dtype)
-            for index in steps(0, np.where(kind == own, self.count, 0), GROUP):
-                values.prefetch(self.row + index + 2 * TILE)
-                group = values.load_some(self.row + index, GROUP, self.count - index)
-                self._store(index, self._present(index), *self._of_numbers(group))
-        codes, keys = self.buffer(Source.VALUES, np.uint32), self.buffer(Source.FIRST, U64)
-        numbers = self.buffer(Source.SECOND, np.float64)
-        for line in range(0, TILE, 16):
-            codes.prefetch(np.where(kind == CODES, self.row + line + 2 * TILE, 0))
-        for out, entries in (self.keys, keys), (self.numbers, numbers):
-            last_code = entries.size.astype(np.uint32) - 1  # the code under a null is arbitrary
-            for index in steps(
-                0, np.where((kind == CODES) & (entries.size > 0), self.count, 0), GROUP
-            ):
-                rows = [np.minimum(self.row + index + i, codes.size - 1) for i in range(GROUP)]
-                out.store(
-                    self.out + index,
-                    entries.gather([np.minimum(codes[r], last_code) for r in rows]),
-                )
-        with when((kind <= CODES) & (self.fields[Source.VALID + 1] > 0)):
+            with when(kind == own):
+                for index, values in self._groups(dtype):
+                    self.store(index, self._present(index), *self.of_numbers(values))
+        with when(kind == CODES):
+            self._codes()
+        with when((kind == SPANS) & (self.fields[Source.VALID + 1] > 0)):
             for index in steps(0, self.count, GROUP):
                 read = (each.load(self.out + index, GROUP) for each in (self.keys, self.numbers))
-                self._store(index, self._present(index), *read)
+                self.store(index, self._present(index), *read)
 
-    def _of_numbers(self, values: Lanes) -> tuple[Lanes, Lanes]:
-        if values.dtype.kind == "f":
-            values = canonical(values)
-            return float_key(values, self.seed), values
-        key = hash_word(values.astype(np.int64).view(U64), self.seed, hashing.WHOLE)
-        return key, values.astype(np.float64)
+    def _groups(self, dtype: type) -> Iterator[tuple[Lanes, Lanes]]:
+        values = self.buffer(Source.VALUES, dtype)
+        for index in steps(0, self.count, GROUP):
+            values.prefetch(self.later_row + index)
+            yield index, values.load_some(self.row + index, GROUP, self.count - index)
+
+    def _codes(self) -> None:
+        """The codes wait in the place of their keys, made safe: those under nulls are arbitrary."""
+        keys, numbers = self.buffer(Source.FIRST, U64), self.buffer(Source.SECOND, np.float64)
+        for index, codes in self._groups(np.uint32):
+            self.keys.store(self.out + index, np.minimum(codes, keys.size - 1))
+        entries = (self.numbers, numbers, np.nan), (self.keys, keys, missing_key(self.seed))
+        for out, known, missing in entries:
+            for index in steps(0, np.where(known.size > 0, self.count, 0), GROUP):
+                found = known.gather([self.keys[self.out + index + i] for i in range(GROUP)])
+                out.store(self.out + index, np.where(self._present(index), found, missing))
+
+    def _validity(self) -> Lanes:
+        """A bit for each row of the tile."""
+        valid, first, skip = self.buffer(Source.VALID, np.uint8), self.row >> 3, self.row & 7
+        bits = Total(~self.keys.zeros(1))
+        with when(valid.size > 0):
+            words = valid.load_some(first, 16, valid.size - first).view(U64)
+            bits.set(words[:1] >> skip | words[1:] << 1 << 63 - skip)
+        return bits.get()
 
     def _present(self, index: Lanes) -> Lanes:
-        valid, row = self.buffer(Source.VALID, np.uint8), self.row + index
-        with_nulls = Total(valid.zeros(1).astype(np.uint32) + 255)
-        with when(valid.size > 0):
-            low, high = (
-                valid[np.minimum((row >> 3) + i, valid.size - 1)].astype(np.uint32) for i in (0, 1)
-            )
-            with_nulls.set((low | high << 8) >> (row & 7))
-        bits = with_nulls.get()
+        bits = (self.valid >> index).astype(np.uint32)
         return (bits.constant([1 << bit for bit in range(GROUP)]) & bits) != 0
-
-    def _store(self, index: Lanes, present: Lanes, keys: Lanes, numbers: Lanes) -> None:
-        self.keys.store(self.out + index, np.where(present, keys, missing_key(self.seed)))
-        self.numbers.store(self.out + index, np.where(present, numbers, np.nan))
 
 
 @traced(U64)
 def read_plain_spans(*arguments: Any) -> Lanes:
-    return Reader(*arguments).read_spans()
+    return SpanReader(*arguments).read()
 
 
 @traced()
 def read_others(*arguments: Any) -> None:
-    Reader(*arguments).read_others()
+    ArrayReader(*arguments).read()

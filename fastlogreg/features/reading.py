@@ -24,15 +24,13 @@ from fastlogreg.features.cells import (
 )
 from fastlogreg.features.hashing import U64, missing_key
 from fastlogreg.features.numbers import POINT, TEXT
-from fastlogreg.jit import Memory, Total, array_at, kernel, lowest_bit, steps, traced, when
+from fastlogreg.jit import Memory, Total, array_at, helper, kernel, lowest_bit, steps, traced, when
 from fastlogreg.sources import arrays
 from fastlogreg.sources.chunk import Chunk, Spans
 
 LONGEST_DICTIONARY = 8  # times the rows; a longer one costs more to read than they would
 KINDS = {np.dtype(dtype): kind for kind, dtype in kinds.TYPED.items()}
-KIND, COLUMN, MODE, VALUES, FIRST, FIELD = (
-    int(Source[name]) for name in ("KIND", "COLUMN", "MODE", "VALUES", "FIRST", "FIELD")
-)
+KIND, COLUMN, MODE, _, VALUES, FIRST, _, FIELD, STRIDE, GAP, MARK = map(int, Source)  # for Numba
 
 
 class Cells:
@@ -121,20 +119,10 @@ class Reading:
         self, rows: np.ndarray | None = None, recipe: Recipe = NO_FEATURES, kept: bool = True
     ) -> Cells:
         """All the rows, or those at some rising positions."""
-        runs = np.array([[0, self.rows]]) if rows is None else _runs(rows)
+        tiles = _all_tiles(self.rows) if rows is None else _tiles(rows)
         cells = Cells(self.rows if rows is None else len(rows), self.seeds, recipe, kept)
-        sources = self._table()
-        read_tiles(
-            sources,
-            runs,
-            kept,
-            recipe,
-            self.seeds,
-            cells.keys,
-            cells.numbers,
-            cells.slots,
-            cells.dense,
-        )
+        outputs = cells.keys, cells.numbers, cells.slots, cells.dense
+        read_tiles(self._table(), tiles, kept, recipe, self.seeds, *outputs)
         return cells
 
     def read_column(self, column: int) -> Cells:
@@ -193,12 +181,22 @@ def cells_of(array: pa.Array, seed: np.ndarray, mode: int, point: int = POINT) -
     return reading.read()
 
 
-def _runs(rows: np.ndarray) -> np.ndarray:
-    """Rising positions as pairs of a start and an end."""
-    breaks = np.flatnonzero(rows[1:] != rows[:-1] + 1)
-    return np.column_stack(
-        [np.append(rows[:1], rows[breaks + 1]), np.append(rows[breaks], rows[-1:]) + 1]
-    )
+def _all_tiles(rows: int) -> np.ndarray:
+    tiles = np.full((-(-rows // TILE) + 2, 2), TILE)
+    tiles[:, 0] = np.arange(0, len(tiles) * TILE, TILE)
+    tiles[-3:-2, 1] = (rows - 1) % TILE + 1
+    return tiles
+
+
+def _tiles(rows: np.ndarray) -> np.ndarray:
+    """Rising positions, cut where they jump and otherwise into tiles. See `Reader`."""
+    is_first = np.ones(len(rows), bool)
+    is_first[1:] = rows[1:] != rows[:-1] + 1
+    in_run = rows - np.maximum.accumulate(rows * is_first)
+    firsts = np.flatnonzero(in_run % TILE == 0)
+    tiles = np.zeros((len(firsts) + 2, 2), np.int64)
+    tiles[:-2, 0], tiles[:-2, 1] = rows[firsts], np.diff(firsts, append=len(rows))
+    return tiles
 
 
 def _plain_numbers(array: pa.Array) -> np.ndarray | None:
@@ -214,40 +212,39 @@ def _plain_numbers(array: pa.Array) -> np.ndarray | None:
     return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
 
 
+@helper
+def _read_left(
+    source: np.ndarray, row: int, left: int, seed: int, keys: np.ndarray, numbers: np.ndarray
+) -> None:
+    """The cells of a tile that are under a mask, one by one."""
+    bounds = array_at(source[VALUES], source[VALUES + 1], np.int32(0))
+    data = array_at(source[FIRST], source[FIRST + 1], np.uint8(0))
+    while left:
+        index = U64(lowest_bit(left))
+        cell = (U64(row) + index) * U64(source[STRIDE]) + U64(source[FIELD])
+        start, end = np.int64(bounds[cell]), bounds[cell + U64(1)] - source[GAP]
+        keys[index], numbers[index] = read_cell(data, start, end, source[MARK], source[MODE], seed)
+        left &= left - U64(1)
+
+
 @kernel
 def read_tiles(
-    sources: np.ndarray, runs: np.ndarray, kept: bool, recipe: Recipe, seeds: np.ndarray,
+    sources: np.ndarray, tiles: np.ndarray, kept: bool, recipe: Recipe, seeds: np.ndarray,
     keys: np.ndarray, numbers: np.ndarray, slots: np.ndarray, dense: np.ndarray,
 ) -> None:  # fmt: skip
     done = 0
-    for run in range(len(runs)):
-        for row in range(runs[run, 0], runs[run, 1], TILE):
-            count, out = min(runs[run, 1] - row, TILE), done * kept
-            for at in range(len(sources)):
-                source = sources[at]
-                if source[KIND] == kinds.SPANS:
-                    left = read_plain_spans(sources, at, seeds, keys, numbers, row, count, out)
-                    bounds = array_at(source[VALUES], source[VALUES + 1], np.int32(0))
-                    data = array_at(source[FIRST], source[FIRST + 1], np.uint8(0))
-                    column, mode = U64(source[COLUMN]), source[MODE]
-                    while left:
-                        index = lowest_bit(left)
-                        cell = U64((row + index) * source[FIELD + 1] + source[FIELD])
-                        start, end = (
-                            np.int64(bounds[cell]),
-                            bounds[cell + U64(1)] - source[FIELD + 2],
-                        )
-                        key, number = read_cell(
-                            data, start, end, source[FIELD + 3], mode, seeds[column]
-                        )
-                        keys[column, U64(out + index)], numbers[column, U64(out + index)] = (
-                            key,
-                            number,
-                        )
-                        left &= left - U64(1)
-                read_others(sources, at, seeds, keys, numbers, row, count, out)
-            derive_features(recipe, seeds, keys, numbers, out, count, slots, dense, done)
-            done += count
+    for tile in range(len(tiles) - 2):
+        row, count, out = tiles[tile, 0], tiles[tile, 1], done * kept
+        for at in range(len(sources)):
+            source, column = sources[at], sources[at, COLUMN]
+            if source[KIND] == kinds.SPANS:
+                left = read_plain_spans(sources, at, seeds, keys, numbers, tiles, tile, out)
+                if left:
+                    own_keys, own_numbers = keys[column][out:], numbers[column][out:]
+                    _read_left(source, row, left, seeds[column], own_keys, own_numbers)
+            read_others(sources, at, seeds, keys, numbers, tiles, tile, out)
+        derive_features(recipe, seeds, keys, numbers, out, count, slots, dense, done)
+        done += count
 
 
 @traced()

@@ -14,7 +14,7 @@ from fastlogreg.errors import DataError, quoted
 from fastlogreg.jit import kernel
 from fastlogreg.sources import arrays
 
-CHUNK_CELLS = 1_250_000  # for readers that count in rows
+CHUNK_CELLS = 1 << 21  # for readers that count in rows
 POINT = ord(".")
 
 
@@ -160,7 +160,9 @@ class Reader(Protocol):
 
 
 def rows_per_chunk(columns: int) -> int:
-    return max(min(CHUNK_CELLS // max(columns, 1), 1 << 16), 1)
+    """A multiple of 8 where it can be, so that each chunk's validity bits start on a byte."""
+    rows = min(CHUNK_CELLS // max(columns, 1), 1 << 16)
+    return rows // 8 * 8 or max(rows, 1)
 
 
 def numbered(name: str, start: int) -> Callable[[int], str]:

@@ -2,7 +2,6 @@
 
 import functools
 import io
-import itertools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -11,13 +10,13 @@ import pyarrow as pa
 
 from fastlogreg import urls
 from fastlogreg.errors import DataError
-from fastlogreg.sources.chunk import Chunk, Piece, numbered, rows_per_chunk
+from fastlogreg.sources.chunk import Chunk, Piece, numbered, piece_of, rows_per_chunk
 from fastlogreg.sources.paths import File, Span
 from fastlogreg.sources.request import Request
 
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
-LONGER = 4
+CHUNKS_A_BATCH = 2  # pyarrow copies every dictionary into each batch, so those are long
 CODED_BYTES = 2.8  # for each value; a column that takes more has a dictionary of mostly rare values
 
 
@@ -46,26 +45,23 @@ class ParquetReader:
 
     def pieces(self, positions: list[int]) -> Iterator[Piece]:
         names, start = [self.names[position] for position in positions], self.span.before
-        coded, rows = self._with_small_dictionaries(set(names)), rows_per_chunk(len(names))
-        groups = [(list(dict.fromkeys(names or self.names[:1])), rows)]
-        if coded and self.metadata.num_rows > rows:
-            # pyarrow copies a dictionary into each batch, so coded columns come in longer ones.
-            plain = [name for name in groups[0][0] if name not in coded]
-            groups = [(coded, rows * LONGER), *[(plain, rows)] * bool(plain)]
-        streams = [self._batches(columns, coded, size) for columns, size in groups]
-        for count, columns, memo in _side_by_side(streams, rows):
-            # Some writers leave the footer's count of rows at 0.
-            share = (start + count) / max(self.metadata.num_rows, start + count)
-            cells, place = [columns[name] for name in names], numbered(self.name, start)
-            yield functools.partial(Chunk, count, cells, place, share=share, dictionaries=memo)
-            start += count
-
-    def _batches(self, names: list[str], coded: list[str], rows: int) -> Iterator[pa.RecordBatch]:
+        rows = rows_per_chunk(len(names))
         opened = self.open(
-            metadata=self.metadata, read_dictionary=coded, page_checksum_verification=True
+            metadata=self.metadata,
+            read_dictionary=self._with_small_dictionaries(set(names)),
+            page_checksum_verification=True,
         )
-        groups = range(self.span.start, self.span.stop)
-        return filter(len, opened.iter_batches(rows, groups, names, self.use_threads))
+        groups, columns = range(self.span.start, self.span.stop), names or self.names[:1]
+        for batch in opened.iter_batches(rows * CHUNKS_A_BATCH, groups, columns, self.use_threads):
+            memo: dict[Any, Any] = {}
+            for offset in range(0, len(batch), rows):
+                part, place = batch.slice(offset, rows), numbered(self.name, start)
+                start += len(part)
+                # Some writers leave the footer's count of rows at 0.
+                share = start / max(self.metadata.num_rows, start)
+                cells = list(map(part.column, names))
+                yield piece_of(Chunk(len(part), cells, place, share=share, dictionaries=memo))
+            del batch, part, cells
 
     def close(self) -> None:
         self.source.close()
@@ -83,24 +79,3 @@ class ParquetReader:
             and column.has_dictionary_page
             and column.total_uncompressed_size < CODED_BYTES * column.num_values
         ]
-
-
-def _side_by_side(
-    streams: list[Iterator[pa.RecordBatch]], rows: int
-) -> Iterator[tuple[int, dict[str, pa.Array], dict[Any, Any]]]:
-    """The same rows of every stream, and a memo that lasts as long as the first one's batch."""
-    fronts: list[Any] = [None] * len(streams)
-    while True:
-        if not fronts[0]:
-            memo: dict[Any, Any] = {}
-        fronts = [
-            front or next(stream, None) for front, stream in zip(fronts, streams, strict=True)
-        ]
-        if not any(fronts):
-            return
-        if not all(fronts):
-            raise ValueError("its columns differ in length")
-        count = min(rows, *map(len, fronts))
-        parts = (zip(front.schema.names, front[:count].columns, strict=True) for front in fronts)
-        yield count, dict(itertools.chain(*parts)), memo
-        fronts = [front[count:] if count < len(front) else None for front in fronts]

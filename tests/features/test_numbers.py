@@ -86,3 +86,24 @@ def test_random_text_is_a_number_exactly_when_it_is_spelled_as_one(rounds=20_000
             assert math.isnan(found), text
         elif abs(float(text)) > 1e-300:
             assert found == pytest.approx(float(text), rel=2**-24), text
+
+
+@pytest.mark.parametrize("point", ".,")
+def test_long_numbers_read_alike_together_and_one_by_one(point):
+    chance = random.Random(0)
+
+    def digits(most):
+        return "".join(chance.choices("00123456789", k=chance.randint(0, most)))
+
+    texts = [
+        chance.choice(["", "", "-"])
+        + chance.choice(["0", digits(3), digits(9), digits(21)])
+        + chance.choice(["", ".", point, point + "0" * chance.randint(1, 6)])
+        + chance.choice(["", "000", digits(8), digits(20), digits(20), digits(4) + "x"])
+        for _ in range(20_000)
+    ]
+    together = parse(texts, point=ord(point))
+    one_by_one = parse([f" {text}" for text in texts], point=ord(point))  # spaces force it
+    assert together[0] == one_by_one[0]
+    assert np.array(together[1]).tobytes() == np.array(one_by_one[1]).tobytes()
+    assert 0.5 < np.isfinite(together[1]).mean() < 0.95
