@@ -1,11 +1,14 @@
 """Work on several threads, results in order."""
 
 import contextlib
+import functools
 import itertools
 import os
-import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent import futures
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -36,14 +39,55 @@ def in_order(
         yield from Crew(work, itertools.chain(second, items), threads, spare).results()
 
 
+class Aside:
+    """Calls made one at a time on another thread, while the caller goes on. Leaving it waits."""
+
+    def __init__(self, has_core: bool) -> None:
+        self.pool = futures.ThreadPoolExecutor(1) if has_core else None
+        self.running: list[futures.Future[None]] = []
+        self.calls = 0
+
+    def call(self, work: Callable[..., None], *arguments: Any) -> None:
+        self.wait()
+        self.calls += 1
+        if self.pool and self.calls > 1:  # a job of one call starts no thread
+            self.running = [self.pool.submit(work, *arguments)]
+        else:
+            work(*arguments)
+
+    def wait(self) -> None:
+        """Until the last call is done. Its error surfaces here."""
+        for future in self.running:
+            future.result()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        if self.pool:
+            self.pool.shutdown()
+
+
+@dataclass
+class Turn:
+    """An item, and later its result or its error."""
+
+    value: Any
+    error: BaseException | None = None
+    is_done: bool = False
+
+
 class Crew(Generic[T, R]):
+    """Helpers draw before they work, since only one can draw and that may be the slowest stage."""
+
     def __init__(
         self, work: Callable[[T], R], items: Iterator[T], threads: int, spare: int
     ) -> None:
-        self.work, self.items = work, items
-        self.turns: queue.SimpleQueue[queue.SimpleQueue[tuple[Any, Any]]] = queue.SimpleQueue()
-        self.room = threading.Semaphore(threads + spare)
-        self.drawing, self.stopped = threading.Lock(), False
+        self.work, self.items, self.room = work, items, threads + spare
+        self.turns: deque[Turn] = deque()
+        self.unstarted: deque[Turn] = deque()
+        self.changed = threading.Condition()
+        self.is_drawing = self.is_drawn = self.is_stopped = False
         # Daemons, because a thread that waits on a silent pipe cannot be stopped.
         self.helpers = [
             threading.Thread(target=self._help, daemon=True) for _ in range(threads - 1)
@@ -53,19 +97,17 @@ class Crew(Generic[T, R]):
         try:
             self._start()
             while True:
-                turn = self.turns.get()
-                while turn.empty() and self._lend_a_hand():
-                    pass
-                result, error = turn.get()
-                if error is END:
+                with self.changed:
+                    task = self.changed.wait_for(self._task_of_caller)
+                if task is not True:
+                    task(Exception)  # Ctrl-C must not wait its turn
+                elif self.turns[0].value is END:
                     return
-                if error is not None:
-                    raise error
-                self.room.release()
-                yield result
+                else:
+                    yield self._next_result()
         finally:
-            self.stopped = True
-            self.room.release(len(self.helpers))
+            with self._changing():
+                self.is_stopped = True
             with contextlib.suppress(RuntimeError):  # the collector may close this from a helper
                 for helper in self.helpers:
                     helper.join(0.4 / len(self.helpers))
@@ -78,31 +120,60 @@ class Crew(Generic[T, R]):
             raise MemoryError(error) from error
 
     def _help(self) -> None:
-        while self.room.acquire() and not self.stopped:
-            self.drawing.acquire()
-            self._take_one(BaseException)
+        while True:
+            with self.changed:
+                task = self.changed.wait_for(self._task_of_helper)
+            if task is True:
+                return
+            task(BaseException)
 
-    def _lend_a_hand(self) -> bool:
-        if self.stopped or not self.room.acquire(blocking=False):
-            return False
-        if not self.drawing.acquire(timeout=0.001):  # drawing may be the slowest stage
-            self.room.release()
-            return True
-        self._take_one(Exception)  # Ctrl-C must not wait its turn
-        return True
+    def _task_of_caller(self) -> Any:
+        is_ready = bool(self.turns) and self.turns[0].is_done
+        return is_ready or self._claim_work() or self._claim_drawing()
 
-    def _take_one(self, caught: type[BaseException]) -> None:
-        """Draw an item, let go of `drawing`, and do the work."""
-        turn: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
+    def _task_of_helper(self) -> Any:
+        return self.is_stopped or self._claim_drawing() or self._claim_work()
+
+    def _claim_drawing(self) -> Any:
+        if self.is_drawing or self.is_drawn or len(self.turns) >= self.room:
+            return None
+        self.is_drawing = True
+        return self._draw
+
+    def _claim_work(self) -> Any:
+        return self.unstarted and functools.partial(self._work, self.unstarted.popleft())
+
+    def _draw(self, caught: type[BaseException]) -> None:
         try:
-            try:
-                self.turns.put(turn)
-                item: Any = next(self.items, END)
-            finally:
-                self.drawing.release()
-            if item is END:
-                self.stopped = True
-            turn.put((None, END) if item is END else (self.work(item), None))
+            turn = Turn(next(self.items, END))
         except caught as error:
-            self.stopped = True
-            turn.put((None, error))
+            turn = Turn(None, error)
+        with self._changing():
+            self.is_drawing = False
+            self.turns.append(turn)
+            if turn.value is END or turn.error:
+                self.is_drawn = turn.is_done = True
+            else:
+                self.unstarted.append(turn)
+
+    def _work(self, turn: Turn, caught: type[BaseException]) -> None:
+        try:
+            turn.value = self.work(turn.value)
+        except caught as error:
+            turn.error, self.is_drawn = error, True
+        with self._changing():
+            turn.is_done = True
+
+    def _next_result(self) -> R:
+        with self._changing():
+            turn = self.turns.popleft()
+        if turn.error:
+            raise turn.error
+        result, turn.value = turn.value, None  # a helper may still hold the turn
+        return result
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self.changed:
+            yield
+            self.changed.notify_all()

@@ -58,6 +58,11 @@ class Encoding:
         self.recipe = self._recipe()
 
     @property
+    def is_crowded(self) -> bool:
+        """Whether crosses make a batch far larger than its chunk."""
+        return len(self.features) > 3 * len(self.columns)
+
+    @property
     def cross_places(self) -> np.ndarray | None:
         """The first and the end of the places that crosses have in every row, if they have any."""
         singles = sum(len(self.features[number]) == 1 for number in self.fixed)

@@ -16,7 +16,7 @@ from fastlogreg.learning.feed import Feed
 from fastlogreg.learning.store import Spill
 from fastlogreg.model.model import Schema
 from fastlogreg.options import AUTO, Run
-from fastlogreg.threads import usable_threads
+from fastlogreg.threads import Aside, usable_threads
 from fastlogreg.voice import Voice
 
 Rows = Iterable[Batch] | Batch  # a matrix is one batch
@@ -31,6 +31,7 @@ class Intake(contextlib.ExitStack):
             raise DataError(f"--temp-dir {run.temp_dir} is not a folder")
         self.run, self.voice = run, voice
         self.walk: Walk | None = None
+        self.counting = Aside(has_core=False)
         self.rows = 0
         self.class_sums = np.zeros(2)  # the weight of the negatives and of the positives
 
@@ -42,9 +43,17 @@ class Intake(contextlib.ExitStack):
         self, labelled: Iterable[Labelled], census: Census, seen: int = 0
     ) -> Iterator[Batch]:
         """`seen` rows were counted before a checkpoint."""
+        # With two threads, reading keeps the second busy unless crosses slow the learner.
+        busy = 1 if census.encoding.is_crowded else 2
+        self.counting = Aside(has_core=usable_threads(self.run.n_jobs) > busy)
+        self.enter_context(self.counting)
+        return self._counted(labelled, census, seen)
+
+    def _counted(self, labelled: Iterable[Labelled], census: Census, seen: int) -> Iterator[Batch]:
         for batch, encoded, _, used in labelled:
-            census.observe(encoded, used, max(seen - self.rows, 0))
+            self.counting.call(census.observe, encoded, used, max(seen - self.rows, 0))
             yield self.totalled(batch)
+        self.counting.wait()
 
     def totalled(self, batch: Batch) -> Batch:
         self.rows += len(batch)

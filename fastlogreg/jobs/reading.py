@@ -45,8 +45,8 @@ def open_table(source: Any, schema: Schema, run: Run, voice: Voice) -> Table:
 
 
 def sized_for(encoding: Encoding, pieces: Iterable[Piece]) -> Iterable[Piece]:
-    """The pieces; cut smaller if crosses make a batch far larger than its chunk."""
-    if len(encoding.features) <= 3 * len(encoding.columns):
+    """The pieces; cut smaller if crosses would make their batches too large."""
+    if not encoding.is_crowded:
         return pieces
     rows = CROSSED_ENTRIES // len(encoding.features)
     return (piece_of(part) for piece in pieces for part in piece().split(rows))

@@ -114,7 +114,10 @@ class Training:
         schema, learner = replace(session.schema, settings=settings), session.learner
         with self.intake as intake:
             rows, slots = self._more_rows(session, schema)
-            with session.undone_on_failure(None if learner.needs_recount else slots):
+            with (
+                session.undone_on_failure(None if learner.needs_recount else slots),
+                intake.counting,
+            ):
                 session.schema, record = schema, session.record
                 feed = intake.feed(rows, schema, record.choices["class_weights"])
                 held_out = intake.held_out(self.validation, schema, not learner.design.slots)
@@ -138,6 +141,10 @@ class Training:
         rows = intake.counted(itertools.chain(first, labelled), census, seen)
         return rows, first[0].batch.slots if len(first) == 1 else None
 
+    def _save_checkpoint(self, session: Session) -> None:
+        self.intake.counting.wait()
+        file.save(session.model(), self.run.checkpoint)
+
     def _train(self, session: Session, plan: Plan, feed: Feed, held_out: Feed | None) -> None:
         schema, record, run, walk = session.schema, session.record, self.run, self.intake.walk
         files = resuming.identities(walk.table.files) if walk else []
@@ -160,7 +167,7 @@ class Training:
         )
         course.place = {"files": prints, "start": record.rows} | course.place
         if run.checkpoint and not (self.grid or plan.averages):
-            course.checkpoint = lambda: file.save(session.model(), run.checkpoint)
+            course.checkpoint = lambda: self._save_checkpoint(session)
             course.checkpoint_seconds = run.checkpoint_seconds
         self.voice.restart()
         course.run()
