@@ -11,10 +11,12 @@ from fastlogreg.model.session import Session
 from fastlogreg.options import AUTO, Run, Settings, spelled
 from fastlogreg.sources.headers import fold
 from fastlogreg.sources.paths import File
+from fastlogreg.threads import in_order
 from fastlogreg.voice import Voice
 
 CHANGEABLE = ("epochs", "shuffle", "random_state", "threshold")
 HEAD_BYTES = 4096
+GROUP_FILES = 16
 
 
 def resumed_settings(schema: Schema, record: Record, given: Mapping[str, Any]) -> Settings:
@@ -78,8 +80,12 @@ def identity(file: File) -> dict[str, Any]:
     return {"name": file.name, "size": file.size, "head": head, "fingerprint": whole}
 
 
-def identities(files: list[File]) -> list[dict[str, Any]]:
-    return [identity(file) for file in files if file.size]
+def identities(files: list[File], threads: int = 1) -> list[dict[str, Any]]:
+    def of_group(group: list[File]) -> list[dict[str, Any]]:
+        return [identity(file) for file in group if file.size]
+
+    groups = (files[start : start + GROUP_FILES] for start in range(0, len(files), GROUP_FILES))
+    return [each for group in in_order(of_group, groups, threads) for each in group]
 
 
 def new_files(files: list[File], record: Record, voice: Voice) -> list[File]:

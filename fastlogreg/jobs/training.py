@@ -147,7 +147,7 @@ class Training:
 
     def _train(self, session: Session, plan: Plan, feed: Feed, held_out: Feed | None) -> None:
         schema, record, run, walk = session.schema, session.record, self.run, self.intake.walk
-        files = resuming.identities(walk.table.files) if walk else []
+        files = resuming.identities(walk.table.files, feed.threads) if walk else []
         prints = [entry["fingerprint"] for entry in files]
         if record.unfinished and record.unfinished["files"] != prints:
             raise DataError(

@@ -61,11 +61,13 @@ class File:
     def fingerprint(self, size: int) -> str:
         """A digest of samples spread over the first `size` bytes; of them all, if they are few."""
         digest = hashlib.sha256(str(size).encode())
-        last = max(size - PROBE_BYTES, 0)
         with self.open(PROBE_BYTES) as file:
-            for start in sorted({last * probe // (PROBES - 1) for probe in range(PROBES)}):
-                file.seek(start)
-                digest.update(file.read(min(PROBE_BYTES, size)))
+            if size <= PROBES * PROBE_BYTES:
+                digest.update(file.read(size))
+            else:
+                for probe in range(PROBES):
+                    file.seek((size - PROBE_BYTES) * probe // (PROBES - 1))
+                    digest.update(file.read(PROBE_BYTES))
         return digest.hexdigest()[:32]
 
 

@@ -4,8 +4,8 @@ import contextlib
 import functools
 import io
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from fastlogreg.sources import arrays, frames, parquet
 from fastlogreg.sources.chunk import Chunk, Piece, Reader, RowError
 from fastlogreg.sources.delimited import DelimitedReader
 from fastlogreg.sources.headers import Header
+from fastlogreg.sources.joining import joining_small
 from fastlogreg.sources.paths import File, find_files, is_paths
 from fastlogreg.sources.request import Request
 
@@ -36,6 +37,14 @@ def is_table(source: Any) -> bool:
     return is_paths(source) or any(accepts(source) for accepts in MEMORY_FORMATS)
 
 
+class Part(NamedTuple):
+    """One open file of a table, or all of a table in memory."""
+
+    reader: Reader
+    file: File
+    span: tuple[float, float]  # its start and its length, as shares of the input
+
+
 class Table:
     """Read once. `header` has the first part's columns, then its partition keys."""
 
@@ -46,8 +55,8 @@ class Table:
         self.first = next(self.parts, None)
         if self.first is None:
             raise DataError(f"{self.files[0].name}: the input is empty, with no rows")
-        reader, partitions, *_ = self.first
-        self.header = _header(reader, partitions)
+        reader = self.first.reader
+        self.header = _header(reader.name, reader.names, self.first.file.partitions)
         self.partitions = self.header.names[len(reader.names) :]
         more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
         self.name = reader.name + more
@@ -64,51 +73,60 @@ class Table:
 
     def pieces(self, wanted: Sequence[str]) -> Iterator[Piece]:
         """The wanted columns, in that order. Every part must have them."""
-        part, skips = self.first, self.request.run.on_bad_rows == "skip"
-        while part is not None:
-            reader, partitions, span, (first, stop) = part
-            header = self.header if part is self.first else _header(reader, partitions)
+        pieces = self._sized_pieces(wanted)
+        return joining_small(pieces) if len(self.files) > 1 else (piece for piece, _ in pieces)
+
+    def _sized_pieces(self, wanted: Sequence[str]) -> Iterator[tuple[Piece, int | None]]:
+        assert self.first is not None
+        skips = self.request.run.on_bad_rows == "skip"
+
+        @functools.lru_cache(maxsize=1)  # most files of a log have the columns of the one before
+        def found(names: tuple[str, ...], keys: tuple[str, ...]) -> tuple[Header, list[int]]:
+            header = _header(reader.name, names, keys)
             if not self.has_header and len(header.names) != len(self.header.names):
                 raise DataError(f"{reader.name} has another number of columns than {self.name}")
-            positions = [header.position(name) for name in wanted]
-            stored = [position for position in positions if position < len(reader.names)]
+            return header, [header.position(name) for name in wanted]
+
+        for reader, file, span in itertools.chain([self.first], self.parts):
+            width, partitions = len(reader.names), file.partitions
+            header, positions = found(tuple(reader.names), tuple(partitions))
             constants = {
                 index: partitions[header.names[position]]
                 for index, position in enumerate(positions)
-                if position >= len(reader.names)
+                if position >= width
             }
             with reading(reader.name):
-                pieces = itertools.islice(reader.pieces(stored), stop)
+                first, stop = file.chunks
+                pieces = itertools.islice(reader.pieces([p for p in positions if p < width]), stop)
                 for piece in itertools.islice(pieces, first):
                     piece()  # which counts its lines
                 for piece in pieces:
-                    yield functools.partial(_complete, piece, constants, span, skips)
-            part = next(self.parts, None)
+                    yield functools.partial(_complete, piece, constants, span, skips), file.size
 
     def types(self, names: Sequence[str]) -> list[pa.DataType | None]:
         """For each column, a type that holds it in every file; None if the first chunk's will."""
         if len(self.files) < 2 or not names or any(file.size is None for file in self.files):
             return [None] * len(names)
         found: list[set[pa.DataType]] = [set() for _ in names]
-        for reader, partitions, *_ in Table(self.files, Request(self.request.run))._open_files():
-            header, schema = _header(reader, partitions), getattr(reader, "schema", ())
+        for reader, file, _ in Table(self.files, Request(self.request.run))._open_files():
+            header = _header(reader.name, reader.names, file.partitions)
+            schema = getattr(reader, "schema", ())
             for kinds, position in zip(found, map(header.position, names), strict=True):
                 kinds.add(schema[position].type if position < len(schema) else pa.string())
         return [_common_type(kinds) for kinds in found]
 
-    def _open_memory(self, source: Any) -> Any:
+    def _open_memory(self, source: Any) -> Generator[Part, None, None]:
         make = next(make for accepts, make in MEMORY_FORMATS.items() if accepts(source))
         with contextlib.closing(make(source)) as reader:
-            yield reader, {}, (0.0, 1.0), (0, None)
+            yield Part(reader, File("", None), (0.0, 1.0))
 
-    def _open_files(self) -> Any:
-        """Each file that is not empty: its reader, partition keys, span of the input and chunks."""
+    def _open_files(self) -> Generator[Part, None, None]:
+        """Those that are not empty."""
         total, done = sum(file.size or 0 for file in self.files) or 1, 0
         for file in self.files:
             with contextlib.closing(open_reader(file, self.request)) as reader:
                 if reader.names:
-                    span = done / total, (file.size or 0) / total
-                    yield reader, file.partitions, span, file.chunks
+                    yield Part(reader, file, (done / total, (file.size or 0) / total))
             done += file.size or 0
 
 
@@ -122,10 +140,10 @@ def open_reader(file: File, request: Request) -> Reader:
         return reader
 
 
-def _header(reader: Reader, partitions: dict[str, str]) -> Header:
-    stored = Header(reader.name, reader.names)
-    keys = [key for key in partitions if key not in stored]
-    return Header(reader.name, [*reader.names, *keys]) if keys else stored
+def _header(source: str, names: Sequence[str], partition_keys: Iterable[str]) -> Header:
+    stored = Header(source, names)
+    keys = [key for key in partition_keys if key not in stored]
+    return Header(source, [*names, *keys]) if keys else stored
 
 
 def _complete(
