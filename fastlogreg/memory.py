@@ -1,4 +1,4 @@
-"""Telling glibc's allocator how chunks come and go. Elsewhere these do nothing."""
+"""Telling glibc's allocator and Linux how memory will be used. Elsewhere these do nothing."""
 
 import ctypes
 import functools
@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+PR_SET_THP_DISABLE = 41
 
 
 @functools.cache
@@ -25,6 +26,12 @@ def reuse_buffers(one_heap: bool = False) -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
         if one_heap:
             libc.mallopt(M_ARENA_MAX, 1)
+
+
+def avoid_huge_pages() -> None:
+    """For a process of ours with a few rows, which would take longer to clear its tables whole."""
+    if libc := _glibc():
+        libc.prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 def raise_thresholds() -> None:

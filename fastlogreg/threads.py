@@ -44,24 +44,18 @@ class Aside:
 
     def __init__(self, has_core: bool) -> None:
         self.pool = futures.ThreadPoolExecutor(1) if has_core else None
-        self.running: list[futures.Future[None]] = []
-        self.calls = 0
+        self.result: Callable[[], Any] = lambda: None  # waits for the last call, and may raise
 
-    def call(self, work: Callable[..., None], *arguments: Any) -> None:
-        self.wait()
-        self.calls += 1
-        if self.pool and self.calls > 1:  # a job of one call starts no thread
-            self.running = [self.pool.submit(work, *arguments)]
+    def call(self, work: Callable[..., Any], *arguments: Any) -> None:
+        self.result()
+        if self.pool:
+            self.result = self.pool.submit(work, *arguments).result
         else:
-            work(*arguments)
+            value = work(*arguments)
+            self.result = lambda: value
 
-    def wait(self) -> None:
-        """Until the last call is done. Its error surfaces here."""
-        for future in self.running:
-            future.result()
-
-    def __enter__(self) -> None:
-        pass
+    def __enter__(self) -> "Aside":
+        return self
 
     def __exit__(self, *_: object) -> None:
         if self.pool:

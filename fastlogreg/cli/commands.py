@@ -1,5 +1,6 @@
 """What each command does: check the output, call a job, print its result."""
 
+import math
 import os
 import time
 from typing import Any
@@ -10,6 +11,7 @@ from fastlogreg.jobs import resuming, summary
 from fastlogreg.jobs.examples import Data
 from fastlogreg.jobs.training import Training
 from fastlogreg.learning.losses import LOSSES
+from fastlogreg.memory import avoid_huge_pages
 from fastlogreg.model import file
 from fastlogreg.model.model import Model
 from fastlogreg.model.session import Session
@@ -18,6 +20,8 @@ from fastlogreg.outputs import check_output, remove
 from fastlogreg.sources.headers import fold
 from fastlogreg.sources.paths import find_files
 from fastlogreg.voice import Voice
+
+TINY_BYTES = 1 << 19
 
 Arguments = dict[str, Any]
 
@@ -49,6 +53,9 @@ def _training(arguments: Arguments, voice: Voice) -> Training:
         raise OptionError("name the label column with --label")
     data, validation = _data(arguments, "data"), _data(arguments, "validation")
     _check_output(arguments, data, validation)
+    size = sum(math.inf if each.size is None else each.size for each in data.source)
+    if size < TINY_BYTES and not arguments.get("resume"):
+        avoid_huge_pages()
     output = arguments["output"]
     is_file = os.path.isfile(output) or not os.path.exists(output)
     checkpoint = f"{output}.checkpoint" if is_file and "scheduler" not in arguments else None

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastlogreg.jit import kernel
+from fastlogreg.jit import Lanes, Memory, Total, steps, traced_kernel, when
 from fastlogreg.sources.chunk import copy_runs
 
 BY_ENTRY = ("slots", "values", "origins")
 BY_ROW = ("dense", "labels", "weights")
+AHEAD = 64
 STEP_ENTRIES = 1 << 21  # the most that one kernel call takes, so that Ctrl-C is seen soon
 
 
@@ -104,18 +105,19 @@ class Batch:
         return np.ones(len(self)) if self.weights is None else self.weights
 
 
-@kernel
-def renumber(slots: np.ndarray, numbers: np.ndarray, distinct: np.ndarray) -> int:
+@traced_kernel(np.int64)
+def renumber(slots: Memory, numbers: Memory, distinct: Memory) -> Lanes:
     """Number the slots from 0, in place, as they first appear. Returns how many there are."""
-    count = 0
-    for entry in range(len(slots)):
-        slot = np.uint32(slots[entry])
-        is_new = numbers[slot] == 0
-        distinct[count] = slot
-        count += is_new
-        numbers[slot] += count * is_new
-        slots[entry] = numbers[slot] - 1
-    return count
+    count = Total(numbers.zeros(1))
+    for entry in steps(0, slots.size):
+        numbers.prefetch(slots[np.minimum(entry + AHEAD, slots.size - 1)])
+        slot = slots[entry]
+        with when(numbers[slot] == 0):
+            distinct.store(count.get(), slot)
+            count.add(1)
+            numbers.store(slot, count.get())
+        slots.store(entry, numbers[slot] - 1)
+    return count.get()
 
 
 def _is_float(array: np.ndarray) -> bool:

@@ -6,7 +6,6 @@ and later ones sampled, by their position alone, so the result is the same for a
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from fastlogreg.features.encoder import Encoded
 from fastlogreg.features.encoding import Encoding
 from fastlogreg.features.hashing import U64
 from fastlogreg.features.names import Names, NameTaker
-from fastlogreg.jit import Lanes, Memory, Total, Value, kernel, steps, traced
+from fastlogreg.jit import Lanes, Memory, Total, Value, steps, traced_kernel
 
 EXACT_ENTRIES = 1 << 24
 RUN, SAMPLED = 64, 16  # after those, one run of 64 rows in 16 is counted
@@ -122,12 +121,15 @@ def sampled(start: int, end: int) -> np.ndarray:
     return rows[(rows >= start) & (rows < end)]
 
 
-@traced(np.int64)
-def _count(
+@traced_kernel(np.int64)
+def count(
     records: Memory, needed: Memory, named: Memory, weight: Lanes, keys: Memory, layout: Memory,
     starts: Memory, slots: Memory, origins: Memory | None, events: Memory,
 ) -> Lanes:  # fmt: skip
-    """Eight features of a row at a time. Spare lanes repeat the last, whose own store stands."""
+    """Count a batch. Lists as events the row and entry of each value that has earned its name.
+
+    Eight features of a row go at a time. Spare lanes repeat the last, whose own store stands.
+    """
     found, halves = Total(weight * 0), keys.view(np.uint32)
     weight = weight.astype(np.uint32)
     for row in steps(0, starts.size - 1):
@@ -184,9 +186,3 @@ def _vote(record: list[Value], tag: Value, own: Value, weight: Value) -> tuple[l
 
 def _capped(count: Value, more: Value) -> Value:
     return np.minimum(count, MAX_COUNT - more) + more
-
-
-@kernel
-def count(*arguments: Any) -> int:
-    """Count a batch. Lists as events the row and entry of each value that has earned its name."""
-    return _count(*arguments)

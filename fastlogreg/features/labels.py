@@ -106,7 +106,7 @@ class Classes:
         for value in distinct_labels(labels):
             try:
                 if self.classify(value, cell_text(value)):
-                    targets[labels == value] = 1
+                    targets += labels == value
             except DataError as error:
                 raise DataError(f"y: the label {quoted(value)} {error}") from None
         return targets

@@ -6,9 +6,11 @@ import numpy as np
 
 from fastlogreg.errors import DataError
 from fastlogreg.features.batch import Batch
-from fastlogreg.jit import Memory, kernel, steps, traced
+from fastlogreg.jit import Memory, steps, traced_kernel
+from fastlogreg.threads import Aside
 
-GROUP = 8
+GROUP, AHEAD = 8, 128
+SUMS = 4  # by column: of the rows that use it, its values and their squares; and its largest
 SAMPLED_ENTRIES, RUN = 1 << 20, 8
 FEWEST_SAMPLED_ROWS = 1 << 13
 TAME = 16
@@ -25,7 +27,8 @@ class Moments(NamedTuple):
     share: np.ndarray  # of the rows in which it is not zero
 
     def at(self, columns: np.ndarray) -> "Moments":
-        places = self.columns.searchsorted(columns)
+        places, order = np.empty(len(columns), np.int64), columns.argsort()
+        places[order] = self.columns.searchsorted(columns[order])  # in order, it stays in the cache
         places[self.columns[places] != columns] = -1
         return Moments(*(part[places] for part in self))
 
@@ -70,15 +73,20 @@ def check_finite(batch: Batch) -> None:
             raise DataError("X contains NaN or infinity; mend it, or pass a table, which may")
 
 
-def moments(batch: Batch, width: int) -> Moments:
+def moments(batch: Batch, width: int, threads: int) -> Moments:
     """From a sample of a large matrix; but of a sparse one that needs scaling, from all of it."""
     step = min(batch.entries // SAMPLED_ENTRIES, len(batch) // FEWEST_SAMPLED_ROWS)
+    runs = (np.arange(0, len(batch), max(step, 1) * RUN)[:, None] + np.arange(RUN)).ravel()
+    sampled = runs[runs < len(batch)]
+    if batch.width == 0:
+        return _dense_moments(batch.take(sampled) if step > 1 else batch)
     if step > 1:
-        runs = (np.arange(0, len(batch), step * RUN)[:, None] + np.arange(RUN)).ravel()
-        found = _moments(batch.take(runs[runs < len(batch)]), width)
-        if batch.width == 0 or (is_tame(found) and _largest(batch.values) <= TAME):
+        with Aside(has_core=threads > 1) as largest:
+            largest.call(_largest, batch.values)
+            found = _sparse_moments(batch.take(sampled), width)
+        if is_tame(found) and largest.result() <= TAME:
             return found
-    return _moments(batch, width)
+    return _sparse_moments(batch, width)
 
 
 def is_tame(found: Moments) -> bool:
@@ -91,22 +99,30 @@ def _largest(values: np.ndarray) -> float:
     return max(max(float(piece.max()), -float(piece.min())) for piece in pieces)
 
 
-def _moments(batch: Batch, width: int) -> Moments:
-    is_dense = batch.width == 0
-    columns = None
-    if not is_dense and batch.entries < width:  # spares a table of mostly zeros
-        batch, columns = batch.renumbered(width)
-    sums = np.zeros(
-        (4, width + GROUP) if is_dense else (width if columns is None else len(columns), 4)
-    )
-    origin = np.pad(batch.dense[0].astype(np.float64), (0, GROUP))
+def _dense_moments(batch: Batch) -> Moments:
+    """Values count from the first row's, so that a large mean costs no precision."""
+    origin = batch.dense[0].astype(np.float64)
+    sums = np.zeros((SUMS, len(origin) + GROUP))
     for part in batch.steps():
-        add_moments(*part.for_kernels(), origin, sums)
-    if is_dense:
-        columns, sums = np.arange(width), sums[:, :width]
+        add_dense(part.for_kernels()[-1], origin, sums)
+    found = _of_sums(batch, np.arange(len(origin)), sums[:, : len(origin)])
+    return found._replace(center=found.center + np.append(origin, 0))
+
+
+def _sparse_moments(batch: Batch, width: int) -> Moments:
+    if batch.entries < width:  # spares a table of mostly zeros
+        batch, columns = batch.renumbered(width)
     else:
-        places = np.flatnonzero(sums[:, 0] != 0) if columns is None else columns.argsort()
-        columns, sums = places if columns is None else columns[places], sums.take(places, axis=0).T
+        columns = np.arange(width)
+    sums = np.zeros((len(columns), SUMS))
+    for part in batch.steps():
+        add_sparse(*part.tight().for_kernels()[1:3], sums)
+    used = np.flatnonzero(sums[:, 0] != 0)
+    used = used[columns[used].argsort()]
+    return _of_sums(batch, columns[used], sums.take(used, axis=0).T)
+
+
+def _of_sums(batch: Batch, columns: np.ndarray, sums: np.ndarray) -> Moments:
     if not np.isfinite(sums).all():
         check_finite(batch)
         raise DataError("X holds values too large to square; scale them down")
@@ -114,39 +130,27 @@ def _moments(batch: Batch, width: int) -> Moments:
     rows, total, squares, largest = np.column_stack([sums, rare])
     mean = total / len(batch)
     spread = np.sqrt(np.maximum(squares / len(batch) - mean**2, 0))
-    center = mean + np.append(origin[:width], 0) if is_dense else mean
     largest[largest == 0] = 1
-    return Moments(np.append(columns, np.inf), center, spread, largest, rows / len(batch))
+    return Moments(np.append(columns, np.inf), mean, spread, largest, rows / len(batch))
 
 
-@traced()
-def _add_moments(
-    starts: Memory,
-    slots: Memory,
-    values: Memory | None,
-    dense: Memory,
-    origin: Memory,
-    sums: Memory,
-) -> None:
-    """Dense values count from the first row's, so that a large mean costs no precision."""
+@traced_kernel()
+def add_dense(dense: Memory, origin: Memory, sums: Memory) -> None:
     rows, width = dense.shape
-    for row in steps(0, np.where(width > 0, rows, 0)):
+    for row in steps(0, rows):
         for column in steps(0, width, GROUP):
             raw = dense.load_some(row * width + column, GROUP, width - column).astype(np.float64)
-            value = raw - origin.load(column, GROUP)
+            value = raw - origin.load_some(column, GROUP, width - column)
             for index, term in enumerate((raw != 0, value, value * value)):
                 at = sums.shape[1] * index + column
                 sums.store(at, sums.load(at, GROUP) + term)
-    for entry in steps(starts[0], starts[rows]):
-        sums.prefetch(slots[np.minimum(entry + 128, slots.size - 1)].astype(np.int64) * 4)
-        at = slots[entry].astype(np.int64) * 4
+
+
+@traced_kernel()
+def add_sparse(slots: Memory, values: Memory, sums: Memory) -> None:
+    for entry in steps(0, slots.size):
+        sums.prefetch(slots[np.minimum(entry + AHEAD, slots.size - 1)].astype(np.int64) * SUMS)
+        at, value = slots[entry].astype(np.int64) * SUMS, values[entry].astype(np.float64)
         sums.store(at, sums[at] + 1)
-        if values is not None:
-            value = values[entry].astype(np.float64)
-            sums.store(at + 1, sums.load(at + 1, 2) + np.concatenate([value, value * value]))
-            sums.store(at + 3, np.maximum(abs(value), sums[at + 3]))
-
-
-@kernel
-def add_moments(*arguments: Any) -> None:
-    _add_moments(*arguments)
+        sums.store(at + 1, sums.load(at + 1, 2) + np.concatenate([value, value * value]))
+        sums.store(at + 3, np.maximum(abs(value), sums[at + 3]))

@@ -24,7 +24,17 @@ from fastlogreg.features.cells import (
 )
 from fastlogreg.features.hashing import U64, missing_key
 from fastlogreg.features.numbers import POINT, TEXT
-from fastlogreg.jit import Memory, Total, array_at, helper, kernel, lowest_bit, steps, traced, when
+from fastlogreg.jit import (
+    Memory,
+    Total,
+    array_at,
+    helper,
+    kernel,
+    lowest_bit,
+    steps,
+    traced_kernel,
+    when,
+)
 from fastlogreg.sources import arrays
 from fastlogreg.sources.chunk import Chunk, Spans
 
@@ -247,10 +257,8 @@ def read_tiles(
         done += count
 
 
-@traced()
-def _copy_texts(
-    sources: Memory, columns: Memory, rows: Memory, text: Memory, sizes: Memory
-) -> None:
+@traced_kernel()
+def copy_texts(sources: Memory, columns: Memory, rows: Memory, text: Memory, sizes: Memory) -> None:
     """`sources` has each column's source, then that of its text: its own, or its dictionary's."""
     limit = text.shape[1]
     for cell in steps(0, rows.size):
@@ -277,8 +285,3 @@ def _copy_texts(
             sizes.store(cell, np.minimum(limit, bounds[at + 1] - start - own[Source.GAP]))
             for step in steps(0, sizes[cell]):
                 text.store(cell * limit + step, data[start + step])
-
-
-@kernel
-def copy_texts(*arguments: Any) -> None:
-    _copy_texts(*arguments)

@@ -2,9 +2,28 @@
 
 from fastlogreg.jit.compiling import helper, kernel
 from fastlogreg.jit.lanes import Lanes, Value
-from fastlogreg.jit.tracing import Memory, Total, array_at, lowest_bit, steps, traced, when
+from fastlogreg.jit.tracing import (
+    Memory,
+    Total,
+    array_at,
+    lowest_bit,
+    steps,
+    traced,
+    traced_kernel,
+    when,
+)
 
 __all__ = [
-    "Lanes", "Memory", "Total", "Value", "array_at", "helper", "kernel", "lowest_bit", "steps",
-    "traced", "when",
-]  # fmt: skip
+    "Lanes",
+    "Memory",
+    "Total",
+    "Value",
+    "array_at",
+    "helper",
+    "kernel",
+    "lowest_bit",
+    "steps",
+    "traced",
+    "traced_kernel",
+    "when",
+]

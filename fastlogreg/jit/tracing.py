@@ -18,6 +18,7 @@ from numba.extending import intrinsic, lower_builtin
 from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
 
+from fastlogreg.jit.compiling import kernel
 from fastlogreg.jit.lanes import INDEX, Lanes, Value, call_llvm, element_type, mangled
 
 
@@ -41,6 +42,21 @@ def traced(returns: Any = None) -> Callable[[Callable[..., Any]], Any]:
         return function
 
     return register
+
+
+def traced_kernel(returns: Any = None, variant: str = "") -> Callable[[Callable[..., Any]], Any]:
+    """Let Python call a function written in lanes. See `kernel` for `variant`."""
+
+    def wrap(function: Callable[..., Any]) -> Any:
+        body = traced(returns)(function)
+
+        def call(*arguments: Any) -> Any:
+            return body(*arguments)
+
+        call.__name__, call.__module__ = function.__name__, function.__module__
+        return kernel(call, variant)
+
+    return wrap
 
 
 def _wrap_all(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> Iterator[Any]:

@@ -112,7 +112,10 @@ class Course:
         if not done:
             is_counted = feed.held and self.epochs > 1 and not panel.design.upfront
             panel.begin_epoch(self.record.rows + feed.rows if is_counted else None)
-        first_pass = FirstPass(self.session, panel, self.offset, interval, self.gauge, self.place)
+        known = feed.rows if feed.held and not feed.small else 0
+        first_pass = FirstPass(
+            self.session, panel, self.offset, interval, self.gauge, self.place, known
+        )
         for batch in first_pass.batches(rows, done):
             self._learn(batch, done := done + len(batch), self.walk.share if self.walk else None)
             if done % panel.design.batch_size == 0 and rows.peek():

@@ -1,5 +1,6 @@
 """The first epoch of a run. Its rows are unseen, so this is where a model is measured honestly."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -30,12 +31,13 @@ class FirstPass:
         interval: int | None,
         gauge: Any,
         place: dict[str, Any],
+        rows: int,
     ) -> None:
         self.record, self.panel, self.offset = session.record, panel, offset
         self.interval, self.readings, self.place = interval, place["readings"], place
         self.width = len(session.schema.encoding.fixed) if session.schema.encoding else 0
         self.exam = Exam(session.schema.encoding) if session.schema.encoding else None
-        self.probe = gauge
+        self.probe, self.rows = gauge, rows
 
     def batches(self, rows: RowQueue, done: int) -> Iterator[Batch]:
         """The rows from `done` on. Each batch must be learned before the next is asked for."""
@@ -83,9 +85,10 @@ class FirstPass:
         """Returns when the next reading is due."""
         if not self.interval:
             return math.inf
-        if not self.readings or done >= steadying.next_reading(self.readings[-1][0], self.interval):
+        after = functools.partial(steadying.next_reading, interval=self.interval, rows=self.rows)
+        if not self.readings or done >= after(self.readings[-1][0]):
             self.readings.append(self._levels(done))
-        return steadying.next_reading(self.readings[-1][0], self.interval)
+        return after(self.readings[-1][0])
 
     def _levels(self, done: int) -> list[float]:
         with np.errstate(all="ignore"):

@@ -1,6 +1,7 @@
 """The rows of one training run on their way in: counted, totalled and put in order."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterable, Iterator
 
@@ -51,9 +52,13 @@ class Intake(contextlib.ExitStack):
 
     def _counted(self, labelled: Iterable[Labelled], census: Census, seen: int) -> Iterator[Batch]:
         for batch, encoded, _, used in labelled:
-            self.counting.call(census.observe, encoded, used, max(seen - self.rows, 0))
+            count = functools.partial(census.observe, encoded, used, max(seen - self.rows, 0))
+            if self.rows:
+                self.counting.call(count)
+            else:  # a job of one chunk starts no thread
+                count()
             yield self.totalled(batch)
-        self.counting.wait()
+        self.counting.result()
 
     def totalled(self, batch: Batch) -> Batch:
         self.rows += len(batch)

@@ -26,6 +26,7 @@ from fastlogreg.model.model import Record, Schema
 from fastlogreg.model.session import Session, new_census
 from fastlogreg.options import TABLE_OPTIONS, Run, Settings, spelled
 from fastlogreg.outputs import check_output
+from fastlogreg.threads import usable_threads
 from fastlogreg.voice import Voice
 
 GOES_ON_WITH_FTRL = "lbfgs would need the earlier rows too, so ftrl learns the new ones"
@@ -78,7 +79,7 @@ class Training:
                     )
                 schema.width = self.data.source.shape[1]
                 rows = intake.totalled(labelled_matrix(schema, self.data))
-                moments = matrices.moments(rows, schema.width)
+                moments = matrices.moments(rows, schema.width, usable_threads(self.run.n_jobs))
             feed = intake.feed(rows, schema, short=short)
             held_out = intake.held_out(
                 self.validation, schema, isinstance(rows, Batch) and rows.width == 0
@@ -142,7 +143,7 @@ class Training:
         return rows, first[0].batch.slots if len(first) == 1 else None
 
     def _save_checkpoint(self, session: Session) -> None:
-        self.intake.counting.wait()
+        self.intake.counting.result()
         file.save(session.model(), self.run.checkpoint)
 
     def _train(self, session: Session, plan: Plan, feed: Feed, held_out: Feed | None) -> None:

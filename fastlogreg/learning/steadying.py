@@ -34,8 +34,9 @@ def gauge(first: Batch, interval: int) -> Batch:
     return first.take(np.arange(rows) * len(first) // rows)
 
 
-def next_reading(last: int, interval: int) -> int:
-    return last + max(interval, FEWEST_ROWS_APART, last // READINGS)
+def next_reading(last: int, interval: int, rows: int) -> int:
+    """`rows` are those of the whole pass, or 0 if they are not known."""
+    return last + max(interval, FEWEST_ROWS_APART, max(last, rows) // READINGS)
 
 
 def levels(loss: Loss, margins: np.ndarray) -> list[float]:

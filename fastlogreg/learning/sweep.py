@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlogreg.jit import Lanes, Total, kernel, steps, traced, when
+from fastlogreg.jit import Lanes, Total, steps, traced_kernel, when
 from fastlogreg.learning.blocks import Hashed, Linear, State
 from fastlogreg.learning.clock import Clock
 from fastlogreg.learning.losses import Loss
@@ -160,11 +160,8 @@ class Sweep:
 
 @functools.cache
 def sweep_kernel(rule: Rule, loss: Loss, lanes: int) -> Callable[..., None]:
-    @traced()
-    def emit(*arguments: Any) -> None:
-        Sweep(rule, loss, lanes, *arguments).run()
-
+    @traced_kernel(variant=f"{rule.name}_{loss.name}_{lanes}")
     def sweep(state: State, rows: Rows, task: Task, pending: Pending | None) -> None:
-        emit(state, rows, task, pending)
+        Sweep(rule, loss, lanes, state, rows, task, pending).run()
 
-    return kernel(sweep, f"{rule.name}_{loss.name}_{lanes}")
+    return sweep

@@ -1,12 +1,11 @@
 """Weights in the form that scores fastest, and scoring with them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from fastlogreg.features.batch import Batch
-from fastlogreg.jit import Lanes, Memory, Total, kernel, steps, traced
+from fastlogreg.jit import Lanes, Memory, Total, kernel, steps, traced, traced_kernel
 
 AHEAD = 512  # entries between a slot's prefetch and its use
 
@@ -69,8 +68,8 @@ def score(
         margins[row] = intercept + row_margin(*rows, table, linear, row)
 
 
-@traced()
-def _add_rows(
+@traced_kernel()
+def add_rows(
     starts: Memory, slots: Memory, values: Memory | None, dense: Memory, factors: Memory,
     table: Memory, linear: Memory,
 ) -> None:  # fmt: skip
@@ -85,8 +84,3 @@ def _add_rows(
             for term in steps(first, end, width):
                 inputs = dense.load(terms * row + term, width).astype(np.float64)
                 linear.store(term, linear.load(term, width) + inputs * factor)
-
-
-@kernel
-def add_rows(*arguments: Any) -> None:
-    _add_rows(*arguments)

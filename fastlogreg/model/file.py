@@ -145,8 +145,11 @@ def _arrays(model: Model) -> Iterator[tuple[str, np.ndarray]]:
         yield "counts", _smallest(tally.counts)
         yield "features", _smallest(tally.features)
         yield "shared", np.packbits(tally.shared)
-        yield "leads", tally.leads
-        yield from ((f"name_{name}", part) for name, part in tally.names._asdict().items())
+        yield "leads", _smallest(tally.leads)
+        names = tally.names._asdict()
+        if np.array_equal(names["keys"], names["owners"]):  # as they are without crosses
+            del names["keys"]
+        yield from ((f"name_{name}", part) for name, part in names.items())
     if model.moments:
         yield "moments", np.array(model.moments)
     yield from ((f"state_{name}", part) for name, part in (model.state or {}).items())
@@ -172,6 +175,7 @@ def _model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         columns = [Column(**column) for column in encoding["columns"]]
         encoding = Encoding(columns, encoding["crosses"], settings.bits, encoding["dropped"])
         shared = np.unpackbits(arrays["shared"])[: len(slots)].view(bool)
+        arrays.setdefault("name_keys", arrays["name_owners"])
         names = Names(*(arrays[f"name_{name}"] for name in Names._fields))
         tally = Tally(arrays["counts"], arrays["features"], shared, names, arrays["leads"])
     plain = {field.name for field in dataclasses.fields(Schema)} - {

@@ -44,8 +44,9 @@ class Spans(NamedTuple):
 @kernel
 def copy_runs(source: np.ndarray, starts: np.ndarray, out: np.ndarray, offsets: np.ndarray) -> None:
     for run in range(len(starts)):
-        for step in range(offsets[run + 1] - offsets[run]):
-            out[offsets[run] + step] = source[starts[run] + step]
+        start, at = np.uint64(starts[run]), np.uint64(offsets[run])  # unsigned, so as not to wrap
+        for step in range(np.uint64(offsets[run + 1]) - at):
+            out[at + step] = source[start + step]
 
 
 class RowError(DataError):
