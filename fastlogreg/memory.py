@@ -45,3 +45,5 @@ def release_freed() -> None:
     """Hand back what a phase has freed and the next will not use."""
     if libc := _glibc():
         libc.malloc_trim(0)
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()

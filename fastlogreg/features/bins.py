@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.cells import GROUP, TILE
 from fastlogreg.features.columns import HOUR, MAGNITUDE, QUANTILE, WEEKDAY, Column
 from fastlogreg.features.hashing import U64, hash_word, slot_of
+from fastlogreg.features.tiles import GROUP, TILE
 from fastlogreg.jit import Lanes, Memory, Total, Value, steps, traced
 
 NO_NUMBER = 2**64 - 1  # the bin of a cell that is missing, or text

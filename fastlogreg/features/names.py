@@ -65,7 +65,7 @@ class NameTaker:
         valued = np.flatnonzero(is_value)
         columns, numbers = sources[valued], detail.cells.numbers[sources[valued], rows[valued]]
         rows = detail.rows[rows[valued]]
-        text, sizes = encoded.reading.copy_texts(columns, rows, NAME_BYTES)
+        text, sizes = encoded.reading.texts(columns, rows, NAME_BYTES)
 
         def put(places: np.ndarray, cells: np.ndarray) -> None:
             text[places, : cells.itemsize] = cells[:, None].view(np.uint8)

@@ -113,6 +113,7 @@ class Feed:
             yield self.head.popleft()
         release_freed()
         yield from self.queue
+        release_freed()  # by the readers
 
     def _first_epoch(self) -> Iterator[Batch]:
         rows = RowQueue(self._streamed())

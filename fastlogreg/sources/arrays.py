@@ -40,15 +40,6 @@ def nulls(array: pa.Array) -> np.ndarray:
     return ~_bits(array.buffers()[0], array) if array.null_count else np.zeros(len(array), bool)
 
 
-def validity(array: pa.Array) -> np.ndarray:
-    """One bit for each value, from the first; empty if none is null."""
-    if not array.null_count:
-        return NO_BYTES
-    if array.offset % 8:
-        return frozen(np.packbits(~nulls(array), bitorder="little"))
-    return view(array.buffers()[0], np.uint8, array.offset // 8, (len(array) + 7) // 8)
-
-
 def _bits(buffer: pa.Buffer, array: pa.Array) -> np.ndarray:
     first, skip = divmod(array.offset, 8)
     packed = view(buffer, np.uint8, first, (skip + len(array) + 7) // 8)

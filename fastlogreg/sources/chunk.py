@@ -161,9 +161,7 @@ class Reader(Protocol):
 
 
 def rows_per_chunk(columns: int) -> int:
-    """A multiple of 8 where it can be, so that each chunk's validity bits start on a byte."""
-    rows = min(CHUNK_CELLS // max(columns, 1), 1 << 16)
-    return rows // 8 * 8 or max(rows, 1)
+    return max(min(CHUNK_CELLS // max(columns, 1), 1 << 16), 1)
 
 
 def numbered(name: str, start: int) -> Callable[[int], str]:

@@ -1,0 +1,220 @@
+"""Reading a tile of one column's cells, many at a time in vector lanes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastlogreg.features import hashing
+from fastlogreg.features.carriers import CODES, SPANS, TYPED, Carrier
+from fastlogreg.features.cells import SPACE
+from fastlogreg.features.hashing import U64, hash_short, hash_word, missing_key
+from fastlogreg.features.numbers import (
+    LONG_WORDS,
+    POINT,
+    TEXT,
+    ZERO,
+    canonical,
+    float_key,
+    read_long_numbers,
+    read_short_wholes,
+)
+from fastlogreg.jit import Lanes, Memory, Total, Value, steps, traced, when
+
+TILE = 64  # rows that are read together
+GROUP = 8
+TEXT_GROUP = 16  # two vectors' worth, so that one's multiplications overlap the other's
+MANY_LONG = 6  # cells of a tile; fewer are quicker read one by one
+
+
+def tiles_of(rows: int | np.ndarray) -> np.ndarray:
+    """For a count of rows, or for rising positions: each tile's first row and its count.
+
+    Two more follow the last, since readers prefetch two tiles ahead.
+    """
+    if isinstance(rows, np.ndarray):
+        is_first = np.ones(len(rows), bool)
+        is_first[1:] = rows[1:] != rows[:-1] + 1
+        in_run = rows - np.maximum.accumulate(rows * is_first)
+        places = np.flatnonzero(in_run % TILE == 0)
+        firsts, count = rows[places], len(rows)
+    else:
+        firsts = places = np.arange(0, count := rows, TILE)
+    tiles = np.zeros((len(firsts) + 2, 2), np.int64)
+    tiles[:-2, 0], tiles[:-2, 1] = firsts, count - places
+    tiles[:-3, 1] = places[1:] - places[:-1]
+    return tiles
+
+
+class Reader:
+    """Emits the reading of one tile of one column, to the place `out`."""
+
+    def __init__(
+        self,
+        table: Memory,
+        at: Lanes,
+        seeds: Memory,
+        keys: Memory,
+        numbers: Memory,
+        tiles: Memory,
+        tile: Lanes,
+        out: Lanes,
+    ) -> None:
+        self.carrier, self.keys, self.numbers = Carrier.at(table, at), keys, numbers
+        self.row, self.next_row, self.later_row = (tiles[2 * (tile + i)] for i in range(3))
+        self.count = tiles[2 * tile + 1]
+        self.seed = seeds[self.carrier.column]
+        self.out = self.carrier.column * keys.shape[1] + out
+
+    def buffer(self, name: str, dtype: type) -> Memory:
+        address, size = (getattr(self.carrier, field) for field in (name, f"{name}_size"))
+        return self.keys.elsewhere(address, size, dtype)
+
+    def of_numbers(self, values: Lanes) -> tuple[Lanes, Lanes]:
+        if values.dtype.kind == "f":
+            values = canonical(values)
+            return float_key(values, self.seed), values
+        key = hash_word(values.astype(np.int64).view(U64), self.seed, hashing.WHOLE)
+        return key, values.astype(np.float64)
+
+    def store(self, index: Lanes, present: Lanes, keys: Lanes, numbers: Lanes) -> None:
+        self.keys.store(self.out + index, np.where(present, keys, missing_key(self.seed)))
+        self.numbers.store(self.out + index, np.where(present, numbers, np.nan))
+
+
+class SpanReader(Reader):
+    """For a column of text."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.data = self.buffer("data", np.uint8)
+        self.bounds = self.buffer("values", np.uint32)
+        self.field, self.stride, self.gap = (
+            self.carrier.field,
+            self.carrier.stride,
+            self.carrier.gap,
+        )
+
+    def read(self) -> Lanes:
+        """Returns a mask of the rows that are left for `read_cell`."""
+        self._prefetch()
+        # Whole groups only, and none whose last load of eight bytes would pass the end.
+        whole = self.count & -TEXT_GROUP
+        last = self.bounds[self._place(np.maximum(whole - 1, 0))]
+        whole = np.where(self.data.size - last >= 8, whole, 0)
+        left = Total(np.where(whole < self.count, (2 << self.count - 1) - (1 << whole), 0))
+        is_text = self.carrier.mode == TEXT
+        for wanted, read in (is_text, self._texts), (~is_text, self._wholes):
+            for index in steps(0, np.where(wanted, whole, 0), TEXT_GROUP):
+                _, word, size = self._cells(index, TEXT_GROUP)
+                word = np.where(size < 8, word & (1 << (8 * size & 63)) - 1, word)
+                is_plain = read(word, size, index)
+                left.add(((size > 8) | (size > 0) & ~is_plain).bits() << index)
+
+        has_room = self.bounds[self._place(0)] >= 8 * LONG_WORDS  # for loads from before a cell
+        is_worthwhile = np.bitwise_count(left.get()) > MANY_LONG
+        for index in steps(0, np.where(~is_text & has_room & is_worthwhile, whole, 0), GROUP):
+            left.set(left.get() & ~(self._long_numbers(index).bits() << index))
+        return left.get()
+
+    def _place(self, index: Value) -> Lanes:
+        return (self.row + index) * self.stride + self.field
+
+    def _prefetch(self) -> None:
+        """Each field fetches its share of the tiles to come, which no processor would foresee."""
+        bounds, share = self.bounds, self.field * TILE
+        for index in range(0, TILE, 16):
+            bounds.prefetch(self.later_row * self.stride + share + index)
+        start = self.next_row * self.stride + share
+        first, end = (bounds[np.minimum(start + i, bounds.size - 1)] for i in (0, TILE))
+        for at in steps(first, end, 64):
+            self.data.prefetch(at)
+
+    def _cells(self, index: Lanes, count: int) -> tuple[list[Lanes], Lanes, Lanes]:
+        """The places in `bounds` of some cells, their first eight bytes, and their sizes."""
+        places = [self._place(index + i) for i in range(count)]
+        pairs = self.bounds.gather(places, 2).view(U64)
+        word = self.data.gather([self.bounds[place] for place in places], 8).view(U64)
+        return places, word, (pairs >> 32) - (pairs & 0xFFFFFFFF) - self.gap
+
+    def _texts(self, word: Lanes, size: Lanes, index: Lanes) -> Lanes:
+        self.keys.store(self.out + index, hash_short(word, size, self.seed))
+        ending = word << (64 - 8 * size & 63) >> 48
+        point_zero = (ending | 2) == POINT | ZERO << 8  # a comma is a point less 2
+        return ((word & 255) > SPACE) & (ending >> 8 > SPACE) & ~point_zero
+
+    def _wholes(self, word: Lanes, size: Lanes, index: Lanes) -> Lanes:
+        value, is_short_whole = read_short_wholes(word, size)
+        self.store(index, size > 0, *self.of_numbers(value.astype(np.int32)))
+        return is_short_whole
+
+    def _long_numbers(self, index: Lanes) -> Lanes:
+        places, head, size = self._cells(index, GROUP)
+        ends = [self.bounds[place + 1].astype(np.int64) - self.gap for place in places]
+        tails = [
+            self.data.gather([end - 8 * (word + 1) for end in ends], 8).view(U64)
+            for word in range(LONG_WORDS)
+        ]
+        *read, is_plain = read_long_numbers(head, tails, size, self.carrier.point, self.seed)
+        for out, new in zip((self.keys, self.numbers), read, strict=True):
+            out.store(self.out + index, np.where(is_plain, new, out.load(self.out + index, GROUP)))
+        return is_plain
+
+
+class ArrayReader(Reader):
+    """For a column that is typed or coded; and for the nulls of any column."""
+
+    def read(self) -> None:
+        kind = self.carrier.kind
+        self.valid = self._validity()
+        for own, dtype in TYPED.items():
+            with when(kind == own):
+                for index, values in self._groups(dtype):
+                    self.store(index, self._present(index), *self.of_numbers(values))
+        with when(kind == CODES):
+            self._codes()
+        with when((kind == SPANS) & (self.carrier.valid_size > 0)):
+            for index in steps(0, self.count, GROUP):
+                read = (each.load(self.out + index, GROUP) for each in (self.keys, self.numbers))
+                self.store(index, self._present(index), *read)
+
+    def _groups(self, dtype: type) -> Iterator[tuple[Lanes, Lanes]]:
+        values = self.buffer("values", dtype)
+        for index in steps(0, self.count, GROUP):
+            values.prefetch(self.later_row + index)
+            yield index, values.load_some(self.row + index, GROUP, self.count - index)
+
+    def _codes(self) -> None:
+        """The codes wait in the place of their keys, made safe: those under nulls are arbitrary."""
+        keys, numbers = self.buffer("data", U64), self.buffer("numbers", np.float64)
+        for index, codes in self._groups(np.uint32):
+            self.keys.store(self.out + index, np.minimum(codes, keys.size - 1))
+        entries = (self.numbers, numbers, np.nan), (self.keys, keys, missing_key(self.seed))
+        for out, known, missing in entries:
+            for index in steps(0, np.where(known.size > 0, self.count, 0), GROUP):
+                found = known.gather([self.keys[self.out + index + i] for i in range(GROUP)])
+                out.store(self.out + index, np.where(self._present(index), found, missing))
+
+    def _validity(self) -> Lanes:
+        """A bit for each row of the tile."""
+        valid, bit = self.buffer("valid", np.uint8), self.carrier.first_bit + self.row
+        first, skip = bit >> 3, bit & 7
+        bits = Total(~self.keys.zeros(1))
+        with when(valid.size > 0):
+            words = valid.load_some(first, 16, valid.size - first).view(U64)
+            bits.set(words[:1] >> skip | words[1:] << 1 << 63 - skip)
+        return bits.get()
+
+    def _present(self, index: Lanes) -> Lanes:
+        bits = (self.valid >> index).astype(np.uint32)
+        return (bits.constant([1 << bit for bit in range(GROUP)]) & bits) != 0
+
+
+@traced(U64)
+def read_plain_spans(*arguments: Any) -> Lanes:
+    return SpanReader(*arguments).read()
+
+
+@traced()
+def read_others(*arguments: Any) -> None:
+    ArrayReader(*arguments).read()
