@@ -1,12 +1,17 @@
 """Telling glibc's allocator and Linux how memory will be used. Elsewhere these do nothing."""
 
+import contextlib
 import ctypes
 import functools
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 PR_SET_THP_DISABLE = 41
+LARGEST_REUSED = 15 << 20
+
+_is_ours = False
 
 
 @functools.cache
@@ -21,22 +26,30 @@ def reuse_buffers(one_heap: bool = False) -> None:
     This binds the whole process, so only one that is ours calls it. With `one_heap`, what one
     thread frees serves any other, so that each does not keep a hoard of its own.
     """
+    global _is_ours
     if libc := _glibc():
-        libc.mallopt(M_MMAP_THRESHOLD, 15 << 20)
+        _is_ours = True
+        libc.mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED)
         libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
         if one_heap:
             libc.mallopt(M_ARENA_MAX, 1)
 
 
-def avoid_huge_pages() -> None:
-    """For a process of ours with a few rows, which would take longer to clear its tables whole."""
-    if libc := _glibc():
-        libc.prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+@contextlib.contextmanager
+def not_reusing() -> Iterator[None]:
+    """For a phase that holds many buffers at once, which would stretch the heap for good."""
+    if _is_ours:
+        _glibc().mallopt(M_MMAP_THRESHOLD, 4 << 20)
+    try:
+        yield
+    finally:
+        if _is_ours:
+            reuse_buffers()
 
 
 def raise_thresholds() -> None:
     """Much the same in any process: glibc keeps blocks as large as the largest it has unmapped."""
-    if libc := _glibc():
+    if not _is_ours and (libc := _glibc()):
         libc.malloc.restype = ctypes.c_void_p
         libc.free(ctypes.c_void_p(libc.malloc(31 << 20)))
 
@@ -47,3 +60,9 @@ def release_freed() -> None:
         libc.malloc_trim(0)
     if arrow := sys.modules.get("pyarrow"):
         arrow.default_memory_pool().release_unused()
+
+
+def avoid_huge_pages() -> None:
+    """For a process of ours with a few rows, which would take longer to clear its tables whole."""
+    if _is_ours:
+        _glibc().prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))

@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 MAX_THREADS = 16  # one learner cannot take batches faster than this many threads make them
+SPARE = 2
 END = object()
 
 
@@ -22,21 +23,19 @@ def usable_threads(requested: int | None) -> int:
     return min(requested or cores or 1, MAX_THREADS)
 
 
-def in_order(
-    work: Callable[[T], R], items: Iterable[T], threads: int, spare: int = 2
-) -> Generator[R, None, None]:
+def in_order(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:
     """`map`, in bounded memory. Errors surface in their turn, and closing it stops the threads.
 
     The threads also draw the items, one at a time, so reading overlaps with the caller's own work.
     The caller counts as one of them: rather than wait for a result, it works on a later item.
-    Beyond one result for each thread, `spare` more may wait ready.
+    Beyond one result for each thread, `SPARE` more may wait ready.
     """
     items = iter(items)
     # Not `map`, which would take a StopIteration from the work for the end of the items.
     yield from (work(item) for item in itertools.islice(items, 1 if threads > 1 else None))
     second = list(itertools.islice(items, 1))
     if second:  # a job of one item starts no thread
-        yield from Crew(work, itertools.chain(second, items), threads, spare).results()
+        yield from Crew(work, itertools.chain(second, items), threads).results()
 
 
 class Aside:
@@ -74,10 +73,8 @@ class Turn:
 class Crew(Generic[T, R]):
     """Helpers draw before they work, since only one can draw and that may be the slowest stage."""
 
-    def __init__(
-        self, work: Callable[[T], R], items: Iterator[T], threads: int, spare: int
-    ) -> None:
-        self.work, self.items, self.room = work, items, threads + spare
+    def __init__(self, work: Callable[[T], R], items: Iterator[T], threads: int) -> None:
+        self.work, self.items, self.room = work, items, threads + SPARE
         self.turns: deque[Turn] = deque()
         self.unstarted: deque[Turn] = deque()
         self.changed = threading.Condition()

@@ -67,11 +67,10 @@ class Walk:
             return chunk, work(chunk) if chunk.rows else None
 
         raise_thresholds()
-        spare = 2 if self.table.request.last_dialect else 0  # other chunks than text's are large
         threads = usable_threads(self.table.request.run.n_jobs)
         with (
             self.table,
-            contextlib.closing(in_order(parse_and_work, pieces, threads, spare)) as results,
+            contextlib.closing(in_order(parse_and_work, pieces, threads)) as results,
         ):
             for chunk, result in results:
                 self.share = chunk.share

@@ -10,7 +10,7 @@ import numpy as np
 from fastlogreg.features.batch import Batch, RowQueue, concatenate
 from fastlogreg.learning.order import Runs, follows_the_clock
 from fastlogreg.learning.store import Held, Spill
-from fastlogreg.memory import release_freed
+from fastlogreg.memory import not_reusing, release_freed
 
 SMALL_ROWS = 150_000
 SMALL_ENTRIES = 1 << 23
@@ -51,7 +51,8 @@ class Feed:
         head = list(self.queue.parts(256))
         start = concatenate(head)
         limit = small_rows(start.entries / 256)
-        head += self.queue.parts(max(limit, 256) - 256)
+        with not_reusing():
+            head += self.queue.parts(max(limit, 256) - 256)
         self.small = self.queue.peek() is None
         whole = rows if isinstance(rows, Batch) else concatenate(head) if self.small else None
         self.held = Held(whole) if whole else None

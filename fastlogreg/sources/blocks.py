@@ -59,8 +59,7 @@ class Block:
         unclosed, blanks, self.layout.line_counts[self.number] = quotes.survey(data, self.dialect)
         if unclosed >= 0:
             raise self.error(self.text.count(b"\n", 0, unclosed), UNCLOSED)
-        header = self.layout.header_line
-        regular = regular and not (self.dialect.padded or (header and self._holds(header)))
+        regular = regular and not (self.dialect.padded or self._repeats_header())
         return (regular and self._with_pyarrow(data, blanks)) or self._row_by_row()
 
     def error(self, line: int, problem: str) -> RowError:
@@ -75,6 +74,10 @@ class Block:
 
     def _holds(self, text: bytes) -> bool:
         return self.text.find(text, 0, self.size) >= 0
+
+    def _repeats_header(self) -> bool:
+        header = self.layout.header_line.lower()
+        return bool(header) and header in self.text[: self.size].lower()
 
     def _check_encoding(self) -> str:
         try:

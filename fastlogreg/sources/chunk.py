@@ -14,7 +14,7 @@ from fastlogreg.errors import DataError, quoted
 from fastlogreg.jit import kernel
 from fastlogreg.sources import arrays
 
-CHUNK_CELLS = 1 << 21  # for readers that count in rows
+CHUNK_CELLS = 1_400_000  # for readers that count in rows
 POINT = ord(".")
 
 
@@ -161,7 +161,8 @@ class Reader(Protocol):
 
 
 def rows_per_chunk(columns: int) -> int:
-    return max(min(CHUNK_CELLS // max(columns, 1), 1 << 16), 1)
+    """A power of two, which most often divides a Parquet file's row groups."""
+    return 1 << min(max(CHUNK_CELLS // max(columns, 1), 1).bit_length() - 1, 16)
 
 
 def numbered(name: str, start: int) -> Callable[[int], str]:

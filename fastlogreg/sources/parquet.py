@@ -16,7 +16,7 @@ from fastlogreg.sources.request import Request
 
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
-CHUNKS_A_BATCH = 2  # pyarrow copies every dictionary into each batch, so those are long
+CHUNKS_A_BATCH = 4  # pyarrow copies every dictionary into each batch, so those are long
 CODED_BYTES = 2.8  # for each value; a column that takes more has a dictionary of mostly rare values
 
 

@@ -12,6 +12,7 @@ from fastlogreg.sources.chunk import Spans
 from fastlogreg.sources.dialect import Dialect
 
 NEWLINE, RETURN, QUOTE, SPACE = b'\n\r" '
+CASE = 0x20  # set in a byte, it makes a capital letter small
 STEP = 64
 AHEAD = 2048
 SAMPLED_BYTES = 1 << 13
@@ -20,14 +21,17 @@ CELLS, LINES, WRAPPERS, NON_ASCII = range(4)
 
 
 def scan(data: np.ndarray, dialect: Dialect, header: np.ndarray) -> tuple[Spans | None, bool]:
-    """The cells of a block that ends in a newline, if it is plain; and whether it is all ASCII."""
+    """The cells of a block that ends in a newline, if it is plain; and whether it is all ASCII.
+
+    A block is not plain if a line starts with `header`, in any letter case.
+    """
     tally, width = np.zeros(4, np.int64), dialect.width
     # Room for a quarter more cells than the first bytes suggest; failing that, for any number.
     start = data[:SAMPLED_BYTES]
     ends = np.count_nonzero((start == ord(dialect.separator)) | (start == NEWLINE))
     for room in int(ends + 16) * len(data) * 5 // (4 * len(start)), len(data):
         bounds = np.empty(room + STEP + BURST, np.int32)
-        regular = find_cells(data, ord(dialect.separator), width, header, bounds, tally)
+        regular = find_cells(data, ord(dialect.separator), width, header | CASE, bounds, tally)
         if tally[CELLS] <= room:
             break
     cells, _, wrappers, non_ascii = tally.tolist()
@@ -89,7 +93,7 @@ def find_cells(
     for row in range(tally[LINES]):
         start, end = bounds[row * width], bounds[(row + 1) * width]
         same = 0
-        while same < len(header) and start + same < end and data[start + same] == header[same]:
+        while same < min(len(header), end - start) and data[start + same] | CASE == header[same]:
             same += 1
         if data[end - 1] != NEWLINE or 0 < same == len(header):
             return False
