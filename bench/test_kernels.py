@@ -7,12 +7,12 @@ from bench.files import LABEL
 from bench.synthetic import Log
 from fastlogreg import LogisticRegression
 from fastlogreg.features.encoder import Encoded
-from fastlogreg.jobs.reading import open_table
-from fastlogreg.jobs.writers import CsvWriter
+from fastlogreg.jobs.scoring.writers import CsvWriter
+from fastlogreg.jobs.walking import open_table
 from fastlogreg.learning.learner import Learner
 from fastlogreg.model.session import Session, new_census
 from fastlogreg.options import Run
-from fastlogreg.voice import Voice
+from fastlogreg.system.voice import Voice
 
 LOG = Log(200_000)
 

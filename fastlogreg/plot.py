@@ -16,7 +16,7 @@ from fastlogreg.estimators import Estimator, LogisticRegression
 from fastlogreg.model import naming
 from fastlogreg.model.metrics import Metrics
 from fastlogreg.pictures import charts
-from fastlogreg.voice import printable
+from fastlogreg.system.voice import printable
 
 try:
     from matplotlib import pyplot, rcParams
@@ -63,9 +63,13 @@ def loss_curves(
 
 
 def top_weights(
-    model: Estimator, k: int = 20, order: str = "largest", min_count: int = 0, *,
+    model: Estimator,
+    k: int = 20,
+    order: str = "largest",
+    min_count: int = 0,
+    *,
     ax: Axes | None = None,
-) -> Axes:  # fmt: skip
+) -> Axes:
     """Bars for `top_features`."""
     rows = naming.top_features(model.model_, k, order, min_count)
     return _bars([(naming.phrase(row), row["weight"]) for row in rows], "weight", ax)
@@ -78,18 +82,31 @@ def column_importance(model: Estimator, k: int = 20, *, ax: Axes | None = None) 
 
 
 def calibration(
-    model: Estimator, X: Any, y: Any = None, sample_weight: Any = None, *, groups: int = 10,
-    label: str = "", ax: Axes | None = None, **options: Any,
-) -> Axes:  # fmt: skip
+    model: Estimator,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    groups: int = 10,
+    label: str = "",
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
     """Observed against predicted rates, in groups of about equal weight."""
     metrics = _metrics(model, X, y, sample_weight, options)
     return _draw(charts.calibration(metrics, groups), label, ax)
 
 
 def roc(
-    model: Estimator, X: Any, y: Any = None, sample_weight: Any = None, *, label: str = "",
-    ax: Axes | None = None, **options: Any,
-) -> Axes:  # fmt: skip
+    model: Estimator,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    label: str = "",
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
     """True against false positive rates, with the AUC in the legend."""
     chart = charts.roc(metrics := _metrics(model, X, y, sample_weight, options))
     line = chart.lines[0]._replace(label=f"AUC {metrics.auc():.3f}")
@@ -97,17 +114,28 @@ def roc(
 
 
 def precision_recall(
-    model: Estimator, X: Any, y: Any = None, sample_weight: Any = None, *, label: str = "",
-    ax: Axes | None = None, **options: Any,
-) -> Axes:  # fmt: skip
+    model: Estimator,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    label: str = "",
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
     """Precision against recall, over a line at the share of positives."""
     return _draw(charts.precision_recall(_metrics(model, X, y, sample_weight, options)), label, ax)
 
 
 def size_curve(
-    model: Estimator, X: Any, y: Any = None, *, label: str = "", ax: Axes | None = None,
+    model: Estimator,
+    X: Any,
+    y: Any = None,
+    *,
+    label: str = "",
+    ax: Axes | None = None,
     **options: Any,
-) -> Axes:  # fmt: skip
+) -> Axes:
     """Loss against the number of weights that `select_features` keeps."""
     sizes = model.size_curve(X, y, **options).to_dict("records")
     return _draw(charts.loss_by_size(sizes), label, ax)
@@ -200,7 +228,8 @@ def _draw(chart: charts.Chart, label: str, ax: Axes | None) -> Axes:
 
 
 def _bars(bars: list[tuple[str, float]], x_label: str, ax: Axes | None) -> Axes:
-    ax, sizes = _axes(ax, 1 + 0.22 * len(bars)), [size for _, size in bars]
+    ax = _axes(ax, 1 + 0.22 * len(bars))
+    sizes = [size for _, size in bars]
     ax.barh(range(len(bars)), sizes, color=["C1" if size < 0 else "C0" for size in sizes])
     ax.set_yticks(range(len(bars)), [_text(name) for name, _ in bars], usetex=False)
     ax.set(xlabel=x_label, ylim=(max(len(bars), 1) - 0.4, -0.6))

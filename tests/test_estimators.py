@@ -39,7 +39,10 @@ def matrix():
 
 
 def test_docstring_examples():
-    results = doctest.testmod(estimators)
+    [example] = doctest.DocTestFinder(recurse=False).find(
+        LogisticRegression, globs=vars(estimators).copy()
+    )
+    results = doctest.DocTestRunner().run(example)
     assert results.attempted and not results.failed
 
 

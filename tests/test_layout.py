@@ -5,13 +5,15 @@ from fastlogreg.options import FIELDS, flag_of
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    {"errors", "limits", "options", "threads", "voice", "jit", "memory", "urls", "__version__"},
-    {"sources", "outputs"},
+    {"errors", "limits", "__version__"},
+    {"options", "system", "jit"},
+    {"sources"},
     {"features"},
     {"learning"},
     {"model"},
     {"jobs"},
-    {"cluster", "pictures", "arguments"},
+    {"cluster", "pictures"},
+    {"dispatch"},
     {"estimators", "cli"},
     {"plot", "__init__", "__main__"},
 ]

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from fastlogreg.errors import DataError
-from fastlogreg.outputs import check_output, remove, replacing
+from fastlogreg.system.outputs import check_output, remove, replacing
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_no_draft(tmp_path):

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from fastlogreg.threads import MAX_THREADS, in_order, usable_threads
+from fastlogreg.system.threads import MAX_THREADS, in_order, usable_threads
 
 pytestmark = pytest.mark.parametrize("threads", [1, 2, 5])
 

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from fastlogreg import voice
-from fastlogreg.voice import Voice
+from fastlogreg.system import voice
+from fastlogreg.system.voice import Voice
 
 
 @pytest.fixture

@@ -5,31 +5,27 @@ import os
 import time
 from typing import Any
 
+from fastlogreg import dispatch
 from fastlogreg.cli.printing import print_facts, print_json, print_table, write_table
 from fastlogreg.errors import OptionError
-from fastlogreg.jobs import resuming, summary
+from fastlogreg.jobs import summary
 from fastlogreg.jobs.examples import Data
-from fastlogreg.jobs.training import Training
+from fastlogreg.jobs.training import fingerprints, resuming
+from fastlogreg.jobs.training.training import Training
 from fastlogreg.learning.losses import LOSSES
-from fastlogreg.memory import avoid_huge_pages
 from fastlogreg.model import file
 from fastlogreg.model.model import Model
 from fastlogreg.model.session import Session
 from fastlogreg.options import FIELDS, TUNABLE, Run, Settings
-from fastlogreg.outputs import check_output, remove
 from fastlogreg.sources.headers import fold
 from fastlogreg.sources.paths import find_files
-from fastlogreg.voice import Voice
+from fastlogreg.system.memory import avoid_huge_pages
+from fastlogreg.system.outputs import check_output, remove
+from fastlogreg.system.voice import Voice
 
 TINY_BYTES = 1 << 19
 
 Arguments = dict[str, Any]
-
-
-def _cluster() -> Any:
-    from fastlogreg import cluster  # late, so that one machine needs no Dask
-
-    return cluster
 
 
 def _refuse_cluster(arguments: Arguments) -> None:
@@ -51,7 +47,8 @@ def _check_output(arguments: Arguments, *inputs: Data | None) -> None:
 def _training(arguments: Arguments, voice: Voice) -> Training:
     if not arguments["label"] and not arguments.get("resume"):
         raise OptionError("name the label column with --label")
-    data, validation = _data(arguments, "data"), _data(arguments, "validation")
+    data = _data(arguments, "data")
+    validation = _data(arguments, "validation")
     _check_output(arguments, data, validation)
     size = sum(math.inf if each.size is None else each.size for each in data.source)
     if size < TINY_BYTES and not arguments.get("resume"):
@@ -71,13 +68,13 @@ def _save_trained(model: Model, training: Training, arguments: Arguments, starte
 
 
 def train(arguments: Arguments, voice: Voice) -> None:
-    started, training = time.monotonic(), _training(arguments, voice)
+    started = time.monotonic()
+    training = _training(arguments, voice)
     if arguments["resume"]:
         model = _resume(training, arguments)
     else:
         start = LOSSES[arguments["loss"] or "logistic"], Settings.of(arguments)
-        is_local = training.run.scheduler is None
-        model = training.new(*start).model() if is_local else _cluster().train(training, *start)
+        model = dispatch.train(training, *start)
     if training.rows:
         _save_trained(model, training, arguments, started)
         if training.run.checkpoint not in (None, arguments["output"]):
@@ -86,12 +83,14 @@ def train(arguments: Arguments, voice: Voice) -> None:
         file.save(model, arguments["output"])
     if arguments["json"]:
         loss = "progressive_log_loss" if model.schema.is_logistic else "progressive_loss"
-        print_json({
-            "rows": training.rows,
-            "seconds": round(time.monotonic() - started, 3),
-            loss: model.record.history[0] if training.rows else None,
-            "nonzero_weights": model.nonzero_weights,
-        })  # fmt: skip
+        print_json(
+            {
+                "rows": training.rows,
+                "seconds": round(time.monotonic() - started, 3),
+                loss: model.record.history[0] if training.rows else None,
+                "nonzero_weights": model.nonzero_weights,
+            }
+        )
 
 
 def _resume(training: Training, arguments: Arguments) -> Model:
@@ -108,14 +107,14 @@ def _resume(training: Training, arguments: Arguments) -> Model:
     given = {name: value for name, value in arguments.items() if name in FIELDS}
     resuming.resumed_settings(schema, model.record, given)
     if not arguments["repeat"]:
-        training.data.source = resuming.new_files(
+        training.data.source = fingerprints.new_files(
             training.data.source, model.record, training.voice
         )
     if not training.data.source:
         training.voice.note("there is nothing new to learn")
         return model
     if training.run.scheduler is not None:
-        return _cluster().resume(training, model, given)
+        return dispatch.cluster().resume(training, model, given)
     del model
     training.more(session, given)
     return session.model()
@@ -123,7 +122,8 @@ def _resume(training: Training, arguments: Arguments) -> Model:
 
 def tune(arguments: Arguments, voice: Voice) -> None:
     _refuse_cluster(arguments)
-    started, training = time.monotonic(), _training(arguments, voice)
+    started = time.monotonic()
+    training = _training(arguments, voice)
     grid = {name: arguments.pop(name) for name in TUNABLE if name in arguments}
     session = training.tune(LOSSES[arguments["loss"] or "logistic"], Settings.of(arguments), grid)
     _save_trained(session.model(), training, arguments, started)
@@ -131,29 +131,25 @@ def tune(arguments: Arguments, voice: Voice) -> None:
 
 
 def predict(arguments: Arguments, voice: Voice) -> None:
-    from fastlogreg.jobs import scoring
-
-    model, data = file.load(arguments["model"]), _data(arguments, "data")
+    model = file.load(arguments["model"])
+    data = _data(arguments, "data")
     output = None if arguments["output"] == "-" else arguments["output"]
     run = Run.of(arguments)
     if output and run.scheduler is None:
         _check_output(arguments)
-    jobs = scoring if run.scheduler is None else _cluster()
-    rows = jobs.predict_to(model, data.source, output, arguments["keep"] or [], run, voice)
+    rows = dispatch.predict_to(model, data.source, output, arguments["keep"] or [], run, voice)
     if output:
         voice.note(f"scored {rows:,} rows; saved {output}")
 
 
 def evaluate(arguments: Arguments, voice: Voice) -> None:
-    from fastlogreg.jobs import evaluating
-
     given = {
         name: arguments.get(name)
         for name in ("by", "positive", "weight_column", "impressions_column")
     }
-    model, data = file.load(arguments["model"]), _data(arguments, "data")
-    jobs = _cluster() if "scheduler" in arguments else evaluating
-    result = jobs.evaluate([model], data, Run.of(arguments), voice, **given)[0].result()
+    model = file.load(arguments["model"])
+    data = _data(arguments, "data")
+    result = dispatch.evaluate(model, data, Run.of(arguments), voice, **given).result()
     if arguments["json"]:
         return print_json(result)
     slices, by = result.pop("slices", []), result.pop("by", None)
@@ -168,7 +164,8 @@ def features(arguments: Arguments, voice: Voice) -> None:
 
     model, top = file.load(arguments["model"]), arguments["top"]
     if arguments["by_column"]:
-        rows, columns = naming.column_importance(model)[:top], ["column", "importance"]
+        rows = naming.column_importance(model)[:top]
+        columns = ["column", "importance"]
     else:
         rows = naming.top_features(
             model, 20 if top is None else top, arguments["order"], arguments["min_count"]
@@ -194,7 +191,8 @@ def select(arguments: Arguments, voice: Voice) -> None:
 
     _refuse_cluster(arguments)
     model, run = file.load(arguments["model"]), Run.of(arguments)
-    refit, validation = _data(arguments, "refit"), _data(arguments, "validation")
+    refit = _data(arguments, "refit")
+    validation = _data(arguments, "validation")
     _check_output(arguments, refit, validation)
     small = selection.select(
         model, arguments["top"], arguments["min_weight"], arguments["keep_columns"]
@@ -211,7 +209,8 @@ def report(arguments: Arguments, voice: Voice) -> None:
     from fastlogreg.pictures.report import write_report
 
     _refuse_cluster(arguments)
-    model, validation = file.load(arguments["model"]), _data(arguments, "validation")
+    model = file.load(arguments["model"])
+    validation = _data(arguments, "validation")
     _check_output(arguments, validation)
     write_report(model, arguments["output"], validation, Run.of(arguments), voice)
 

@@ -10,8 +10,8 @@ from typing import NoReturn
 
 from fastlogreg.cli.parser import parse
 from fastlogreg.errors import FastlogregError, OptionError
-from fastlogreg.memory import reuse_buffers
-from fastlogreg.voice import Voice
+from fastlogreg.system.memory import reuse_buffers
+from fastlogreg.system.voice import Voice
 
 DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fastlogreg import __version__
-from fastlogreg.options import FIELDS, TUNABLE, Run, Settings, flag_of, names, number
+from fastlogreg.options import FIELDS, TUNABLE, Run, Settings, flag_of
+from fastlogreg.options.values import names, number
 
 SETTINGS = [field.name for field in dataclasses.fields(Settings)]
 TRAINING = [field.name for field in dataclasses.fields(Run)]
@@ -141,9 +142,11 @@ def features(parser: Parser) -> None:
         "--top", metavar="K", type=count, help="how many (default: 20; with --by-column, all)"
     )
     parser.add_argument(
-        "--order", choices=["largest", "smallest", "positive", "negative"], default="largest",
+        "--order",
+        choices=["largest", "smallest", "positive", "negative"],
+        default="largest",
         help="which come first (default: largest)",
-    )  # fmt: skip
+    )
     parser.add_argument(
         "--min-count", metavar="ROWS", type=count, default=0, help="hide rarer values"
     )

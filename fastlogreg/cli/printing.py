@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastlogreg.outputs import replacing
-from fastlogreg.voice import printable
+from fastlogreg.system.outputs import replacing
+from fastlogreg.system.voice import printable
 
 Rows = Sequence[Mapping[str, Any]]
 FORMULA_STARTS = tuple("=+-@")

@@ -57,7 +57,8 @@ class Start(NamedTuple):
         move, growth, settled = change.T
         root = np.sqrt(self.root * self.root + growth)
         factor = np.maximum(self.settled(growth, root) / (settled + 1e-30), 1 / shares)
-        before, precision = self.z / self.precision(self.root), self.precision(root)
+        before = self.z / self.precision(self.root)
+        precision = self.precision(root)
         return np.array(
             [(before - move / shares) * precision, (before - move * factor) * precision, root]
         )
@@ -81,9 +82,15 @@ def changes(learned: Learned, learner: Learner, noise: float) -> tuple[Sparse, n
 
 
 def merge(
-    learner: Learner, hashed: Sparse, linear: np.ndarray, shares: int, noise: float,
-    held: Batch, offset: float, level: float | None,
-) -> float:  # fmt: skip
+    learner: Learner,
+    hashed: Sparse,
+    linear: np.ndarray,
+    shares: int,
+    noise: float,
+    held: Batch,
+    offset: float,
+    level: float | None,
+) -> float:
     """Apply the summed changes. Returns how bold the merge was, from 0 to 1.
 
     `level` is the mean prediction that the model will be given afterwards, if any.

@@ -22,7 +22,6 @@ from fastlogreg.features.batch import Batch, RowQueue, concatenate, evenly
 from fastlogreg.features.census import Census
 from fastlogreg.features.labels import Classes
 from fastlogreg.jobs.examples import Data, Examples
-from fastlogreg.jobs.training import negative_offset
 from fastlogreg.learning.exam import MOST_ENTRIES, Exam
 from fastlogreg.learning.feed import TRIAL_ROWS, Feed, reweighted
 from fastlogreg.learning.losses import matching_shift
@@ -88,9 +87,13 @@ class Merged(NamedTuple):
 
 
 def batches(
-    schema: Schema, share: Share, label: str | None, run: Run, minutes: Minutes,
+    schema: Schema,
+    share: Share,
+    label: str | None,
+    run: Run,
+    minutes: Minutes,
     census: Census | None = None,
-) -> Iterator[Batch]:  # fmt: skip
+) -> Iterator[Batch]:
     with minutes.allowing_no_rows():
         for labelled in Examples.open(schema, Data(share.files, label), run, minutes):
             if census:
@@ -106,7 +109,8 @@ def _noise(state: State) -> float:
 
 def _known_level(schema: Schema, update: Update, held: Batch) -> float | None:
     """The round's mean label, where a class is so rare that online steps leave the level off."""
-    settings, weight = schema.settings, update.losses[-1] + held.row_weights().sum()
+    settings = schema.settings
+    weight = update.losses[-1] + held.row_weights().sum()
     if not (schema.is_logistic and settings.learning_rate == AUTO and settings.fit_intercept):
         return None
     mean = float(update.label_sum / (weight or 1))
@@ -149,28 +153,44 @@ class Lesson:
 
 
 def learn(
-    state: State, votes: Votes | None = None, *, share: Share, label: str | None, run: Run,
-    position: int, round_rows: int, epoch: int,
-) -> Result:  # fmt: skip
+    state: State,
+    votes: Votes | None = None,
+    *,
+    share: Share,
+    label: str | None,
+    run: Run,
+    position: int,
+    round_rows: int,
+    epoch: int,
+) -> Result:
     """`position` is roughly how many rows come before the share. Later epochs cast no votes."""
-    started, schema, report = time.perf_counter(), state.own_schema(), Report(Minutes())
-    learner, census = state.learned.learner(), votes and votes.census(schema, position)
+    started = time.perf_counter()
+    schema = state.own_schema()
+    report = Report(Minutes())
+    learner = state.learned.learner()
+    census = votes and votes.census(schema, position)
     settings, choices = schema.settings, state.record.choices
     lesson = Lesson(min(HELD_ROWS / round_rows, HELD_PART), choices["class_weights"])
     rows = RowQueue(lesson.of(batches(schema, share, label, run, report.minutes, census)))
     with contextlib.closing(Spill(run.temp_dir, run.n_jobs or 1)) as spill:
         if choices["shuffle"] and rows.peek():
             rows = RowQueue(Feed(rows, spill, True, settings.random_state).epoch(epoch))
-        offset = negative_offset(schema, run.negative_rate)
+        offset = schema.offset(run.negative_rate)
         for batch in rows:
             learner.learn(batch, offset)
     with np.errstate(all="ignore"):  # the merge stops a run that has diverged
         hashed, linear = merging.changes(state.learned, learner, _noise(state))
     update = Update(
-        hashed, linear, learner.clock - state.learned.clock, learner.losses, lesson.sums[1],
-        lesson.rows, int(lesson.rows > 0), [concatenate(lesson.held)] if lesson.held else [],
+        hashed,
+        linear,
+        learner.clock - state.learned.clock,
+        learner.losses,
+        lesson.sums[1],
+        lesson.rows,
+        int(lesson.rows > 0),
+        [concatenate(lesson.held)] if lesson.held else [],
         [schema.classes],
-    )  # fmt: skip
+    )
     cast = votes.cast_since(census) if votes and census else None
     report.rows, report.labels = lesson.rows, lesson.labels()
     report.nbytes = hashed.nbytes + (cast.nbytes if cast else 0)
@@ -192,9 +212,13 @@ def add_updates(*updates: Update) -> Update:
 
 def merge(state: State, update: Update, *, run: Run, is_new: bool) -> Merged:
     """The next state. `is_new` is whether these rows are learned for the first time."""
-    started, session, boldness = time.perf_counter(), state.session(), 0.0
-    schema, record, learner = session.schema, session.record, session.learner
-    offset = negative_offset(schema, run.negative_rate)
+    started = time.perf_counter()
+    session = state.session()
+    boldness = 0.0
+    schema = session.schema
+    record = session.record
+    learner = session.learner
+    offset = schema.offset(run.negative_rate)
     if update.rows:
         _add_classes(schema, update.classes)
         held = concatenate(update.held)
@@ -228,11 +252,16 @@ def merge(state: State, update: Update, *, run: Run, is_new: bool) -> Merged:
         record.loss_sum += loss
         record.label_sum += float(update.label_sum)
         record.curve.append([record.rows, record.loss_sum / (record.weight_sum or 1)])
-    return Merged(State.of(session), {
-        "loss": loss, "weight": weight, "boldness": boldness,
-        "state_bytes": state.learned.cells.nbytes,
-        "merge_seconds": update.seconds + time.perf_counter() - started,
-    })  # fmt: skip
+    return Merged(
+        State.of(session),
+        {
+            "loss": loss,
+            "weight": weight,
+            "boldness": boldness,
+            "state_bytes": state.learned.cells.nbytes,
+            "merge_seconds": update.seconds + time.perf_counter() - started,
+        },
+    )
 
 
 def _add_classes(schema: Schema, found: list[Classes]) -> None:

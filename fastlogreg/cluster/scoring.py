@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fastlogreg import urls
 from fastlogreg.cluster import shares, worker
 from fastlogreg.cluster.connection import Cluster, Future, connected, in_turn
 from fastlogreg.cluster.survey import files_of, survey
 from fastlogreg.cluster.worker import Minutes
 from fastlogreg.errors import DataError, OptionError
-from fastlogreg.jobs import evaluating, scoring
-from fastlogreg.jobs.evaluating import Evaluation
 from fastlogreg.jobs.examples import Data
-from fastlogreg.jobs.reading import open_table, request_for
+from fastlogreg.jobs.scoring import evaluating, predicting
+from fastlogreg.jobs.scoring.evaluating import Evaluation
+from fastlogreg.jobs.walking import open_table, request_for
 from fastlogreg.model.model import Model
 from fastlogreg.options import Run
-from fastlogreg.outputs import Place, check_output, replacing
 from fastlogreg.sources.paths import File
-from fastlogreg.voice import Voice
+from fastlogreg.system import urls
+from fastlogreg.system.outputs import Place, check_output, replacing
+from fastlogreg.system.voice import Voice
 
 MARKER = "_SUCCESS"
 FORMAT = re.compile(r"\.(parquet|pq|[ct]sv(\.gz|\.zst)?)$", re.IGNORECASE)
@@ -38,20 +38,29 @@ def predict_to(
     """`output` becomes a folder of parts, whose names sort in the order of the input."""
     if output is None:
         raise OptionError("on a cluster the scores go to a folder; name it with -o")
-    files, folder = files_of(Data(source)), urls.plain(output).rstrip("/")
+    files = files_of(Data(source))
+    folder = urls.plain(output).rstrip("/")
     folder = folder if urls.is_url(folder) else os.path.abspath(folder)
     ending = match[0] if (match := FORMAT.search(folder)) else ".csv"
     with connected(run) as cluster:
         shared, dealt = _start(cluster, model, files)
         types = cluster.submit(kept_types, shared, files=files, keep=keep, run=cluster.run).result()
         _make_folder(folder)
-        results = in_turn([
-            cluster.submit(
-                score, shared, files=share.files, output=f"{folder}/part-{number:05}{ending}",
-                keep=keep, run=cluster.run, types=types, seat=number,
-            )
-            for number, share in enumerate(dealt)
-        ])  # fmt: skip
+        results = in_turn(
+            [
+                cluster.submit(
+                    score,
+                    shared,
+                    files=share.files,
+                    output=f"{folder}/part-{number:05}{ending}",
+                    keep=keep,
+                    run=cluster.run,
+                    types=types,
+                    seat=number,
+                )
+                for number, share in enumerate(dealt)
+            ]
+        )
     if sum(name.startswith("part-") for name in _listing(folder)) != len(dealt):
         raise DataError(f"the workers' parts are not in {folder}; write to storage that all share")
     with replacing(f"{folder}/{MARKER}"):
@@ -114,7 +123,7 @@ def kept_types(model: Model, files: list[File], keep: Sequence[str], run: Run) -
 
 def score(model: Model, files: list[File], **options: Any) -> tuple[int, Minutes]:
     minutes = Minutes()
-    return scoring.predict_to(replace(model), files, voice=minutes, **options), minutes
+    return predicting.predict_to(replace(model), files, voice=minutes, **options), minutes
 
 
 def measure(model: Model, **options: Any) -> Evaluated:

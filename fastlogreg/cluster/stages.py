@@ -11,10 +11,10 @@ from fastlogreg.cluster.sparse import Sparse
 from fastlogreg.cluster.state import Learned, State
 from fastlogreg.cluster.votes import Votes
 from fastlogreg.cluster.worker import Minutes
-from fastlogreg.jobs import resuming
 from fastlogreg.jobs.examples import Data
-from fastlogreg.jobs.intake import held_out_weights
-from fastlogreg.jobs.training import Training, negative_offset
+from fastlogreg.jobs.training import resuming
+from fastlogreg.jobs.training.intake import held_out_weights
+from fastlogreg.jobs.training.training import Training
 from fastlogreg.learning import lbfgs
 from fastlogreg.learning.feed import SORTED, reweighted
 from fastlogreg.learning.losses import Loss
@@ -85,7 +85,9 @@ def next_epoch(state: State, rows: int) -> State:
 
 def test(state: State, share: Share, label: str | None, run: Run) -> tuple[np.ndarray, Minutes]:
     """The sums of the loss and of the weights, on held-out rows."""
-    learner, sums, minutes = state.learned.learner(), np.zeros(2), Minutes()
+    learner = state.learned.learner()
+    sums = np.zeros(2)
+    minutes = Minutes()
     for batch in rounds.batches(state.own_schema(), share, label, run, minutes):
         learner.test(reweighted(batch, *held_out_weights(run)), 0.0, sums)
     return sums, minutes
@@ -96,9 +98,12 @@ def without_rows(state: State) -> State:
 
 
 def gradient(
-    state: State, point: tuple[np.ndarray, np.ndarray, float], share: Share, label: str | None,
+    state: State,
+    point: tuple[np.ndarray, np.ndarray, float],
+    share: Share,
+    label: str | None,
     run: Run,
-) -> Gradient:  # fmt: skip
+) -> Gradient:
     """`point` has the weights of the state's slots, the linear weights and the intercept."""
     schema, cells = state.own_schema(), state.learned.cells
     weights = Weights(np.zeros(cells.size), point[1].copy(), point[2])
@@ -108,7 +113,7 @@ def gradient(
         reweighted(batch, *state.record.choices["class_weights"])
         for batch in rounds.batches(schema, share, label, run, Minutes())
     )
-    offset = negative_offset(schema, run.negative_rate)
+    offset = schema.offset(run.negative_rate)
     loss = lbfgs.add_gradient(schema.loss, rows, offset, weights, sums, run.n_jobs or 1)
     hashed = Sparse.of(sums.table, np.flatnonzero(sums.table != 0))
     return Gradient(hashed, np.append(sums.linear, [sums.intercept, loss]))

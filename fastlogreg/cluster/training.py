@@ -15,12 +15,12 @@ from fastlogreg.cluster.shares import Share, Unit
 from fastlogreg.cluster.state import Learned
 from fastlogreg.cluster.survey import files_of, survey
 from fastlogreg.errors import DataError, OptionError
-from fastlogreg.jobs import converging, resuming
-from fastlogreg.jobs.course import PATIENCE
 from fastlogreg.jobs.examples import Data
-from fastlogreg.jobs.reading import counted, request_for
 from fastlogreg.jobs.summary import choice_summary, role_summary
-from fastlogreg.jobs.training import GOES_ON_WITH_FTRL, Training
+from fastlogreg.jobs.training import converging, fingerprints, resuming
+from fastlogreg.jobs.training.course import PATIENCE
+from fastlogreg.jobs.training.training import GOES_ON_WITH_FTRL, Training
+from fastlogreg.jobs.walking import counted, request_for
 from fastlogreg.learning.losses import Loss
 from fastlogreg.learning.weights import Weights
 from fastlogreg.model.model import Model, Record, Schema
@@ -78,9 +78,13 @@ def _run(training: Training, settings: Settings, start: tuple[Any, ...]) -> Mode
             training.voice.warn(SORTED)
         run = replace(training.run, scheduler=None)
         model, training.rows, minutes = cluster.submit(
-            stages.alone, data=data, validation=held_out, run=run, is_partial=training.is_partial,
+            stages.alone,
+            data=data,
+            validation=held_out,
+            run=run,
+            is_partial=training.is_partial,
             start=start,
-        ).result()  # fmt: skip
+        ).result()
         worker.pass_on([minutes], training.voice)
         return model
 
@@ -89,10 +93,16 @@ class Director:
     """One run. `state` and `votes` are futures, so they stay on the workers."""
 
     def __init__(
-        self, cluster: Cluster, training: Training, data: Data, held_out: Data | None,
+        self,
+        cluster: Cluster,
+        training: Training,
+        data: Data,
+        held_out: Data | None,
         settings: Settings,
-    ) -> None:  # fmt: skip
-        self.cluster, self.training, self.voice = cluster, training, training.voice
+    ) -> None:
+        self.cluster = cluster
+        self.training = training
+        self.voice = training.voice
         self.data, self.held_out, self.settings = data, held_out, settings
         self.reading: dict[str, Any] = {"label": data.y, "run": cluster.run}
         self.reports: list[rounds.Report] = []  # of the first epoch
@@ -114,15 +124,20 @@ class Director:
         if sum(unit.rows for unit in units) <= 2 * WARM_ROWS:
             return None
         identities = [
-            cluster.submit(resuming.identities, files=part) for part in self._file_lists()
+            cluster.submit(fingerprints.identities, files=part) for part in self._file_lists()
         ]
         order = self._ordered(units, 0)
         if is_new:
             head, order = shares.split_head(order, WARM_ROWS)
             begun = cluster.submit(
-                stages.warm_start, data=replace(self.data, source=shares.joined(head).files),
-                run=cluster.run, loss=old, settings=settings, rest=start[2:], priority=1,
-            )  # fmt: skip
+                stages.warm_start,
+                data=replace(self.data, source=shares.joined(head).files),
+                run=cluster.run,
+                loss=old,
+                settings=settings,
+                rest=start[2:],
+                priority=1,
+            )
         else:
             begun = cluster.submit(stages.reopen, model=old, settings=settings)
         later = list(found)
@@ -142,7 +157,8 @@ class Director:
             epochs = self._later_epochs(units, self.training.rows + (0 if is_new else record.rows))
         model = cluster.submit(stages.finish, self.state, self.votes).result()
         record = model.record
-        record.runs, record.negative_rate = record.runs + 1, cluster.run.negative_rate
+        record.runs = record.runs + 1
+        record.negative_rate = cluster.run.negative_rate
         record.history, record.validation_history = self.history, self.validation_history
         record.files += itertools.chain.from_iterable(in_turn(identities))
         record.passed_over = dict(passed_over)
@@ -150,7 +166,8 @@ class Director:
         return model
 
     def _file_lists(self) -> list[list[Any]]:
-        files, step = self.data.source, len(self.data.source) // self.cluster.shares + 1
+        files = self.data.source
+        step = len(self.data.source) // self.cluster.shares + 1
         return [files[at : at + step] for at in range(0, len(files), step)]
 
     def _ordered(self, units: list[Unit], epoch: int) -> list[Unit]:
@@ -163,7 +180,8 @@ class Director:
         return self.cluster.submit(worker.attribute, future, name=name)
 
     def _begin(self, begun: Future, is_new: bool) -> tuple[Schema, Record]:
-        self.state, self.votes = self._part(begun, "state"), self._part(begun, "votes")
+        self.state = self._part(begun, "state")
+        self.votes = self._part(begun, "votes")
         [(schema, record, report)] = self.cluster.fetch([begun], "summary")
         self.reports.append(report)
         if is_new:
@@ -203,11 +221,18 @@ class Director:
         *positions, end = itertools.accumulate((share.rows for share in dealt), initial=learned)
         results = [
             cluster.submit(
-                rounds.learn, self.state, *[self.votes] * is_new, share=share, position=position,
-                round_rows=end - learned, epoch=epoch, seat=seat, **self.reading,
+                rounds.learn,
+                self.state,
+                *[self.votes] * is_new,
+                share=share,
+                position=position,
+                round_rows=end - learned,
+                epoch=epoch,
+                seat=seat,
+                **self.reading,
             )
             for seat, (share, position) in enumerate(zip(dealt, positions, strict=True))
-        ]  # fmt: skip
+        ]
         update = cluster.tree(rounds.add_updates, [self._part(each, "update") for each in results])
         merged = cluster.submit(rounds.merge, self.state, update, run=cluster.run, is_new=is_new)
         self.state = self._part(merged, "state")

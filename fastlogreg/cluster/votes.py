@@ -71,7 +71,8 @@ def _have_one_owner(old: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 
 def _elect(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    agree, leads = _have_one_owner(old, new), (old[:, LEAD], new[:, LEAD])
+    agree = _have_one_owner(old, new)
+    leads = (old[:, LEAD], new[:, LEAD])
     winner = np.where((agree | (leads[1] > leads[0]))[:, None], new, old)
     winner[:, COUNT] = _capped_sum(old[:, COUNT], new[:, COUNT], MAX_COUNT)
     apart = np.maximum(*leads) - np.minimum(*leads)

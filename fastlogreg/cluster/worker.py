@@ -10,11 +10,11 @@ from typing import Any
 import fastlogreg
 from fastlogreg.errors import DataError, FastlogregError
 from fastlogreg.features.encoding import Encoding
-from fastlogreg.jobs.reading import report_passed_over
+from fastlogreg.jobs.walking import report_passed_over
 from fastlogreg.learning.losses import LOSSES
 from fastlogreg.learning.rules import RULES
-from fastlogreg.memory import reuse_buffers
-from fastlogreg.voice import Voice
+from fastlogreg.system.memory import reuse_buffers
+from fastlogreg.system.voice import Voice
 
 
 def check_version(who: str, theirs: str | None, ours: str) -> None:
@@ -76,7 +76,8 @@ class Minutes(Voice):
 @report_passed_over.register
 def _write_down(voice: Minutes, passed_over: Counter[str], first_bad: str) -> None:
     voice.passed_over += passed_over
-    voice.first_bad, voice.has_read_all = voice.first_bad or first_bad, True
+    voice.first_bad = voice.first_bad or first_bad
+    voice.has_read_all = True
 
 
 def pass_on(minutes: Sequence[Minutes], voice: Voice) -> Counter[str]:

@@ -85,7 +85,8 @@ class Batch:
     def renumbered(self, size: int) -> tuple["Batch", np.ndarray]:
         """The rows with slots that count from 0, and what each of those was among `size`."""
         batch = self.tight()
-        slots, distinct = batch.slots.astype(np.int32), np.empty(len(batch.slots) + 1, np.int32)
+        slots = batch.slots.astype(np.int32)
+        distinct = np.empty(len(batch.slots) + 1, np.int32)
         count = renumber(slots, np.zeros(size, np.int32), distinct)
         return replace(batch, slots=slots), distinct[:count]
 

@@ -65,14 +65,20 @@ def of_array(array: pa.Array, column: int, mode: int, point: int) -> Carrier:
     kind, rows, offset = array.type, len(array), array.offset
     if not rows:
         return Carrier(INT64, column, mode, 0, 0)
-    nulls = (valid.address, valid.size, offset) if valid else (0, 0, 0)
     if kind.id in TEXT_TYPES:
-        text = (data[0].address, data[0].size) if data[0] else (0, 0)
-        own = SPANS, column, mode, values.address + 4 * offset, rows + 1, *text
+        carried, start, count = SPANS, values.address + 4 * offset, rows + 1
     else:
-        start = values.address + kind.byte_width * offset
-        own = NUMBER_TYPES.get(kind.id, CODES), column, mode, start, rows, 0, 0
-    return Carrier(*own, 0, 1, 0, point, *nulls)
+        carried = NUMBER_TYPES.get(kind.id, CODES)
+        start, count = values.address + kind.byte_width * offset, rows
+    text = _extent(data[0] if data else None)
+    address, size = _extent(valid)
+    return Carrier(
+        carried, column, mode, start, count, *text, 0, 1, 0, point, address, size, offset
+    )
+
+
+def _extent(buffer: pa.Buffer | None) -> tuple[int, int]:
+    return (buffer.address, buffer.size) if buffer else (0, 0)
 
 
 def readable(array: pa.Array, mode: int) -> pa.Array:

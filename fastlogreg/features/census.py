@@ -55,7 +55,8 @@ class Census:
     def observe(self, encoded: Encoded, used: np.ndarray | None, skip: int = 0) -> None:
         """Count the used rows of a chunk, all by default, but for the first `skip` of them."""
         rows = (np.arange(encoded.chunk.rows) if used is None else np.flatnonzero(used))[skip:]
-        exact, end = max(self.exact_rows - self.rows, 0), self.rows + len(rows)
+        exact = max(self.exact_rows - self.rows, 0)
+        end = self.rows + len(rows)
         self._count(encoded, rows[:exact], 1)
         if exact < len(rows):
             self._count(encoded, rows[sampled(self.rows + exact, end) - self.rows], SAMPLED)
@@ -69,9 +70,17 @@ class Census:
             keys = keys if detail.keys is None else detail.keys
             events = np.empty((len(batch.slots), 2), np.int64)
             found = count(
-                self.records, self.needed, self.named, weight, keys.ravel(), layout, batch.starts,
-                batch.slots, batch.origins, events,
-            )  # fmt: skip
+                self.records,
+                self.needed,
+                self.named,
+                weight,
+                keys.ravel(),
+                layout,
+                batch.starts,
+                batch.slots,
+                batch.origins,
+                events,
+            )
             if found:
                 self.pieces.append(self.taker.names(encoded, detail, *events[:found].T))
 
@@ -110,7 +119,9 @@ class Census:
         return np.column_stack([slots, self.records.take(slots, axis=0)])
 
     def restore_exactly(self, records: np.ndarray, rows: int, named: int) -> None:
-        self.records[records[:, 0]], self.rows, self.named[0] = records[:, 1:], rows, named
+        self.records[records[:, 0]] = records[:, 1:]
+        self.rows = rows
+        self.named[0] = named
 
 
 def sampled(start: int, end: int) -> np.ndarray:
@@ -123,9 +134,17 @@ def sampled(start: int, end: int) -> np.ndarray:
 
 @traced_kernel(np.int64)
 def count(
-    records: Memory, needed: Memory, named: Memory, weight: Lanes, keys: Memory, layout: Memory,
-    starts: Memory, slots: Memory, origins: Memory | None, events: Memory,
-) -> Lanes:  # fmt: skip
+    records: Memory,
+    needed: Memory,
+    named: Memory,
+    weight: Lanes,
+    keys: Memory,
+    layout: Memory,
+    starts: Memory,
+    slots: Memory,
+    origins: Memory | None,
+    events: Memory,
+) -> Lanes:
     """Count a batch. Lists as events the row and entry of each value that has earned its name.
 
     Eight features of a row go at a time. Spare lanes repeat the last, whose own store stands.

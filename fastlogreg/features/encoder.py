@@ -5,18 +5,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import types
 
-from fastlogreg.errors import quoted
-from fastlogreg.features import lists, times
+from fastlogreg.features import lists
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.columns import Column
 from fastlogreg.features.encoding import Encoding
 from fastlogreg.features.hashing import hash_word
-from fastlogreg.features.numbers import EXACT_LIMIT, NUMBER, TEXT, float_key
-from fastlogreg.features.reading import Cells, Reading, cells_of
-from fastlogreg.sources import arrays
+from fastlogreg.features.preparing import PREPARERS, check_type
+from fastlogreg.features.reading import Cells, Reading
 from fastlogreg.sources.chunk import Chunk
 
 FEW_KEYS = 1 << 17  # so few cost less to keep than to make again
@@ -49,7 +44,7 @@ class Encoded:
         self.reading = Reading.of(chunk, encoding.modes, encoding.seeds)
         for index in encoding.kept:
             if prepare := PREPARERS.get((column := encoding.columns[index]).role):
-                prepare(self, column, index)
+                prepare(chunk, self.reading, column, index)
         keeps = chunk.rows * len(encoding.key_rows) <= FEW_KEYS or encoding.lists
         self.whole = self._detail(None, kept=bool(keeps))
         self.batch, self.has_keys = self.whole.batch, keeps
@@ -72,72 +67,6 @@ class Encoded:
         }
         detail = Detail(np.arange(cells.rows) if rows is None else rows, cells, batch, members)
         return _with_lists(encoding, detail) if members else detail
-
-    def replace(self, index: int, numbers: np.ndarray) -> None:
-        self.reading.add(arrays.from_numpy(numbers), index, NUMBER)
-
-
-def _read_times(encoded: Encoded, column: Column, index: int) -> None:
-    chunk, array = encoded.chunk, encoded.chunk.column(index)
-    encoded.replace(index, seconds := times.seconds(array, column.format))
-    gaps = np.flatnonzero(np.isnan(seconds))
-    if len(gaps) and not times.is_time(array.type):
-        missing = cells_of(
-            chunk.column(index, gaps), encoded.encoding.seeds[:1], NUMBER
-        ).is_missing(0)
-        wanted = f"a time like {column.format}" if column.format else "an ISO time"
-        fix = "give its format with --time-format, or name it in --categorical"
-        chunk.reject(gaps[~missing], index, f"in {quoted(column.name)} is not {wanted}; {fix}")
-
-
-def _check_numeric(encoded: Encoded, column: Column, index: int) -> None:
-    cells = encoded.reading.read_column(index)
-    numbers = cells.numbers[0, : cells.rows]
-    if not np.isfinite(numbers).all():
-        bad = np.flatnonzero(cells.is_text(0) | np.isinf(numbers))
-        problem = f"is not a finite number, but {quoted(column.name)} is declared --numeric"
-        encoded.chunk.reject(bad, index, problem)
-        numbers[bad] = np.nan
-    encoded.replace(index, numbers)
-
-
-def _rank_levels(encoded: Encoded, column: Column, index: int) -> None:
-    cells = encoded.reading.read_column(index)
-    keys, texts = cells.keys[0, : cells.rows], [level.encode() for level in column.levels]
-    levels = cells_of(arrays.from_bytes(texts), cells.seeds, TEXT).keys[0, : len(texts)]
-    order = np.argsort(levels)
-    nearest = order[np.minimum(np.searchsorted(levels, keys, sorter=order), len(order) - 1)]
-    listed = levels[nearest] == keys
-    problem = f"is not a level of {quoted(column.name)}; add it to --ordinal"
-    encoded.chunk.reject(np.flatnonzero(~listed & ~cells.is_missing(0)), index, problem)
-    encoded.replace(index, np.where(listed, nearest + 1, np.nan))
-
-
-def _refuse_inexact_ids(encoded: Encoded, column: Column, index: int) -> None:
-    array = encoded.chunk.cells[index]
-    is_float = not isinstance(array, int) and types.is_floating(value_type(array.type))
-    if is_float and (column.role == "text" or column.largest > 0):
-        array = arrays.decoded(array)
-        sizes = abs(arrays.values(array))
-        limit = 2.0 ** (np.finfo(sizes.dtype).nmant + 1)
-        if not np.fmax.reduce(sizes, initial=0) >= limit:
-            return
-        inexact = (sizes >= limit) & (sizes < np.inf) & ~arrays.nulls(array)
-    elif column.largest >= EXACT_LIMIT:
-        inexact = is_inexact(encoded.reading.read_column(index), 0)
-    else:
-        return
-    problem = f"is a float too large to hold an id of {quoted(column.name)} exactly"
-    encoded.chunk.reject(np.flatnonzero(inexact), index, f"{problem}; store it as integers or text")
-
-
-PREPARERS = {
-    "time": _read_times,
-    "numeric": _check_numeric,
-    "ordinal": _rank_levels,
-    "text": _refuse_inexact_ids,
-    "whole": _refuse_inexact_ids,
-}
 
 
 def _with_lists(encoding: Encoding, detail: Detail) -> Detail:
@@ -167,25 +96,3 @@ def _with_lists(encoding: Encoding, detail: Detail) -> Detail:
         origins=np.concatenate(origins)[order].astype(np.int32),
     )
     return detail._replace(batch=batch, keys=all_keys, entry_members=np.concatenate(members)[order])
-
-
-def value_type(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if types.is_dictionary(kind) else getattr(kind, "storage_type", kind)
-
-
-def check_type(chunk: Chunk, index: int, name: str, is_list: bool) -> None:
-    if isinstance(chunk.cells[index], int):
-        return
-    kind = value_type(chunk.cells[index].type)
-    if types.is_nested(kind.value_type if is_list and arrays.is_list(kind) else kind):
-        problem = (
-            f"column {quoted(name)} has the type {quoted(kind, 80)}, which cannot be used here"
-        )
-        raise chunk.error(0, f"{problem}; leave it out with --ignore")
-
-
-def is_inexact(cells: Cells, index: int) -> np.ndarray:
-    """Cells that were floats, by type or by spelling, past the size where floats are exact."""
-    numbers, keys = cells.numbers[index, : cells.rows], cells.keys[index, : cells.rows]
-    large = (abs(numbers) >= EXACT_LIMIT) & np.isfinite(numbers)
-    return large & (keys == float_key(numbers, cells.seeds[index : index + 1]))

@@ -4,9 +4,9 @@ import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError
-from fastlogreg.features.bins import Recipe
 from fastlogreg.features.columns import GAP, HOUR, RAW, ROLES, TREND, TREND_LIMIT, VALUE, Column
 from fastlogreg.features.hashing import U64, column_seeds, slot_of
+from fastlogreg.features.recipe import Recipe
 from fastlogreg.sources.headers import fold
 
 Part = tuple[int, int]  # a column and a kind of feature
@@ -22,7 +22,10 @@ class Encoding:
     def __init__(
         self, columns: list[Column], crosses: list[list[str]], bits: int, dropped: list[str]
     ) -> None:
-        self.columns, self.crosses, self.bits, self.dropped = columns, crosses, bits, dropped
+        self.columns = columns
+        self.crosses = crosses
+        self.bits = bits
+        self.dropped = dropped
         self.size = 1 << bits
         self.seeds = column_seeds([column.name for column in columns])
         self.index = {column.name: index for index, column in enumerate(columns)}

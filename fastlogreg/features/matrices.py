@@ -7,7 +7,7 @@ import numpy as np
 from fastlogreg.errors import DataError
 from fastlogreg.features.batch import Batch
 from fastlogreg.jit import Memory, steps, traced_kernel
-from fastlogreg.threads import Aside
+from fastlogreg.system.threads import Aside
 
 GROUP, AHEAD = 8, 128
 SUMS = 4  # by column: of the rows that use it, its values and their squares; and its largest
@@ -27,7 +27,8 @@ class Moments(NamedTuple):
     share: np.ndarray  # of the rows in which it is not zero
 
     def at(self, columns: np.ndarray) -> "Moments":
-        places, order = np.empty(len(columns), np.int64), columns.argsort()
+        places = np.empty(len(columns), np.int64)
+        order = columns.argsort()
         places[order] = self.columns.searchsorted(columns[order])  # in order, it stays in the cache
         places[self.columns[places] != columns] = -1
         return Moments(*(part[places] for part in self))
@@ -62,7 +63,8 @@ def densified(batch: Batch, width: int) -> Batch:
 def sparsified(batch: Batch) -> Batch:
     rows, slots = np.nonzero(batch.dense)
     starts = np.searchsorted(rows, np.arange(len(batch) + 1))
-    values, none = batch.dense[rows, slots], np.empty((len(batch), 0))
+    values = batch.dense[rows, slots]
+    none = np.empty((len(batch), 0))
     return Batch(starts, slots, none, None, values, labels=batch.labels, weights=batch.weights)
 
 
@@ -150,7 +152,8 @@ def add_dense(dense: Memory, origin: Memory, sums: Memory) -> None:
 def add_sparse(slots: Memory, values: Memory, sums: Memory) -> None:
     for entry in steps(0, slots.size):
         sums.prefetch(slots[np.minimum(entry + AHEAD, slots.size - 1)].astype(np.int64) * SUMS)
-        at, value = slots[entry].astype(np.int64) * SUMS, values[entry].astype(np.float64)
+        at = slots[entry].astype(np.int64) * SUMS
+        value = values[entry].astype(np.float64)
         sums.store(at, sums[at] + 1)
         sums.store(at + 1, sums.load(at + 1, 2) + np.concatenate([value, value * value]))
         sums.store(at + 3, np.maximum(abs(value), sums[at + 3]))

@@ -43,28 +43,44 @@ class NameTaker:
         self, encoded: Encoded, detail: Detail, rows: np.ndarray, entries: np.ndarray
     ) -> Names:
         """The names behind some entries of the detail's batch, given the row of each."""
-        if detail.keys is None:
-            places = entries - detail.batch.starts[rows]
-            features, owners = (
-                self.encoding.fixed[places],
-                detail.cells.keys[self.encoding.recipe.features[places], rows],
-            )
-        else:
-            features, owners = detail.batch.origins[entries], detail.keys[entries]
+        features, owners = self._owners(detail, rows, entries)
         parts = self.part_starts[features]
-        if self.encoding.crosses:
+        if self.encoding.crosses:  # which have an entry for each of their parts
             lengths = self.part_starts[features + 1] - parts
             rows, entries, owners = (each.repeat(lengths) for each in (rows, entries, owners))
             parts = (parts - lengths.cumsum() + lengths).repeat(lengths) + np.arange(len(rows))
-        sources = self.part_rows[parts]
-        keys, seeds = detail.cells.keys[sources, rows], self.encoding.seeds
+        key_rows, seeds = self.part_rows[parts], self.encoding.seeds
+        keys = detail.cells.keys[key_rows, rows]
         for column, members in detail.members.items():
-            own = sources == column
+            own = key_rows == column
             keys[own] = members.keys[detail.entry_members[entries[own]]]
-        is_value = (sources < len(seeds)) & (keys != missing_key(seeds[sources % len(seeds)]))
-        valued = np.flatnonzero(is_value)
-        columns, numbers = sources[valued], detail.cells.numbers[sources[valued], rows[valued]]
-        rows = detail.rows[rows[valued]]
+
+        is_value = (key_rows < len(seeds)) & (keys != missing_key(seeds[key_rows % len(seeds)]))
+        sizes = np.zeros(len(keys), np.uint8)
+        cells = key_rows[is_value], rows[is_value], entries[is_value]
+        text, sizes[is_value] = self._texts(encoded, detail, *cells)
+        return Names(owners, keys, sizes, text)
+
+    def _owners(
+        self, detail: Detail, rows: np.ndarray, entries: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The feature and the key of each entry."""
+        if detail.keys is not None:
+            return detail.batch.origins[entries], detail.keys[entries]
+        places = entries - detail.batch.starts[rows]
+        key_rows = self.encoding.recipe.features[places]
+        return self.encoding.fixed[places], detail.cells.keys[key_rows, rows]
+
+    def _texts(
+        self,
+        encoded: Encoded,
+        detail: Detail,
+        columns: np.ndarray,
+        rows: np.ndarray,
+        entries: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The bytes of some cells end to end, and their sizes."""
+        numbers, rows = detail.cells.numbers[columns, rows], detail.rows[rows]
         text, sizes = encoded.reading.texts(columns, rows, NAME_BYTES)
 
         def put(places: np.ndarray, cells: np.ndarray) -> None:
@@ -76,15 +92,11 @@ class NameTaker:
             put(typed, numbers[typed].astype(np.int64).astype("S20"))
         for column in set(columns[sizes < 0].tolist()):  # other typed values, and members of lists
             own = np.flatnonzero(columns == column)
-            if column in detail.members:
-                members = detail.members[column]
-                places = members.places[detail.entry_members[entries[valued[own]]]]
+            if members := detail.members.get(column):
+                places = members.places[detail.entry_members[entries[own]]]
                 array = members.items.take(arrays.from_numpy(places))
             else:
                 array = arrays.as_text(encoded.chunk.column(column, rows[own]))
             put(own, np.array(arrays.to_bytes(array), f"S{NAME_BYTES}"))
-        all_sizes = np.zeros(len(keys), np.uint8)
-        all_sizes[valued], longest = sizes, sizes.max(initial=0)
-        return Names(
-            owners, keys, all_sizes, text[:, :longest][np.arange(longest) < sizes[:, None]]
-        )
+        longest = sizes.max(initial=0)
+        return text[:, :longest][np.arange(longest) < sizes[:, None]], sizes

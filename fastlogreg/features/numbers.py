@@ -48,13 +48,13 @@ def float_key(number: Value, seed: Value) -> Value:
 
 
 @traced(U64)
-def _not_digits(word: Value) -> Value:
+def not_digits(word: Value) -> Value:
     """Zero if each byte, less "0", is at most 9."""
     return (word + 0x7676767676767676 | word) & 0x8080808080808080
 
 
 @traced(U64)
-def _join_digits(word: Value) -> Value:
+def join_digits(word: Value) -> Value:
     word = word * 10 + (word >> 8) & 0x00FF00FF00FF00FF
     word = word * 100 + (word >> 16) & 0x0000FFFF0000FFFF
     return word * 10000 + (word >> 32) & 0xFFFFFFFF
@@ -63,79 +63,45 @@ def _join_digits(word: Value) -> Value:
 ZEROS = 0x3030303030303030
 
 
-def read_short_wholes(word: Value, size: Value) -> tuple[Value, Value]:
-    """Cells of up to eight bytes such as `-12` and `5.0`: their values, and which are such."""
-    ending = word >> (8 * size - 16 & 63)
-    size = np.where((size > 2) & (ending == POINT | ZERO << 8), size - 2, size)
-    negative = (word & 255) == MINUS
-    word, size = np.where(negative, word >> 8, word), np.where(negative, size - 1, size)
-    digits = (word ^ ZEROS) << (64 - 8 * size & 63)
-    padded = ((word & 255) == ZERO) & (size > 1)
-    value = _join_digits(digits).astype(np.int64)
-    return np.where(negative, -value, value), (_not_digits(digits) == 0) & (size > 0) & ~padded
-
-
-LONG_WORDS = 3
-
-
-def read_long_numbers(
-    head: Value, tails: list[Value], size: Value, point: Value, seed: Value
-) -> tuple[Value, Value, Value]:
-    """Cells such as `-0.375` and `1700000000000`: their keys and values, and which are such.
-
-    `head` is a cell's first eight bytes, and `tails` are the words that end it, last first.
-    """
-    negative = (head & 255) == MINUS
-    head, size = np.where(negative, head >> 8, head), np.where(negative, size - 1, size)
-    leading = (_not_digits(head ^ ZEROS) | 1 << 63).trailing_zeros() >> 3
-    mark = head >> 8 * leading & 255
-    has_point = ((mark == POINT) | (mark == point)) & (leading < size)
-    whole = np.where(has_point, _join_digits((head ^ ZEROS) << (64 - 8 * leading & 63)), 0)
-    trailing = np.where(has_point, size - leading - 1, size)
-
-    parts, flaws = [], 0
-    for index, tail in enumerate(tails):
-        count = np.minimum(trailing - np.minimum(trailing, 8 * index), 8)
-        digits = np.where(count > 0, (tail ^ ZEROS) & -(1 << (64 - 8 * count & 63)), 0)
-        parts.append(_join_digits(digits))
-        flaws |= _not_digits(digits)
-    rest = parts[0] + parts[1] * 10**8 + parts[2] * 10**16
-
-    power = _ten_to(np.where(has_point, trailing, 0))
-    whole_part, top = (part.astype(np.int32).astype(np.float64) for part in (whole, parts[2]))
-    fits = (whole_part * power + top * 1e16 < 9e18) & (trailing < len(POWERS))
-    padded = ((head & 255) == ZERO) & (leading > 1) & (size > 1)
-    is_plain = fits & (flaws == 0) & (leading > 0) & (trailing > 0) & ~padded
-
-    value = whole * np.minimum(power, 1e18).astype(np.int64) + rest
-    number = np.where(rest == 0, whole_part, value.astype(np.int64).astype(np.float64) / power)
-    number = np.where(negative, -number, number)
-    fraction = canonical(number)
-    whole_key = hash_word(np.where(negative, -value, value), seed, hashing.WHOLE)
-    key = np.where(has_point, float_key(fraction, seed), whole_key)
-    return key, np.where(has_point, fraction, number + 0.0), is_plain
-
-
-def _ten_to(exponent: Value) -> Value:
-    """Exact, as `POWERS` is."""
-    power = exponent.astype(np.int32).astype(np.float64) * 0 + 1
-    for bit in 1, 2, 4, 8, 16:
-        power = np.where(exponent & bit != 0, power * 10.0**bit, power)
-    return power
-
-
 @helper
 def _digits(
     data: np.ndarray, at: int, end: int, value: Value, size: float
 ) -> tuple[int, int, float]:
     """Append a run of digits to `value`, which wraps at 2^64, and to `size`, which rounds."""
-    while at + 8 <= end and not _not_digits(load_word(data, at) ^ U64(ZEROS)):
-        eight = _join_digits(load_word(data, at) ^ U64(ZEROS))
-        at, value, size = at + 8, value * U64(10**8) + eight, size * 1e8 + np.int64(eight)
+    while at + 8 <= end and not not_digits(load_word(data, at) ^ U64(ZEROS)):
+        eight = join_digits(load_word(data, at) ^ U64(ZEROS))
+        at += 8
+        value = value * U64(10**8) + eight
+        size = size * 1e8 + np.int64(eight)
     while at < end and U64(data[at] - ZERO) < U64(10):
         digit = data[at] - ZERO
-        at, value, size = at + 1, value * U64(10) + U64(digit), size * 10 + digit
+        at += 1
+        value = value * U64(10) + U64(digit)
+        size = size * 10 + digit
     return at, value, size
+
+
+@helper
+def _scaled(number: float, scale: int) -> float:
+    """Times a power of ten; NaN if that overflows."""
+    while scale:
+        step = min(abs(scale), len(POWERS) - 1)
+        number = number * POWERS[step] if scale > 0 else number / POWERS[step]
+        scale -= step if scale > 0 else -step
+    return number if number < np.inf else np.nan
+
+
+@helper
+def _known_word(data: np.ndarray, start: int, end: int, mode: int) -> int:
+    """The place in `WORDS` of a word such as `NaN` or `True`, or -1."""
+    if start < end <= start + 8:
+        word = U64(0)
+        for at in range(end - 1, start - 1, -1):
+            word = word << U64(8) | U64(data[at] + 32 * (65 <= data[at] <= 90))
+        for index in range(len(WORDS) if mode == FLAG else LETTERS_FROM):
+            if word == WORDS[index]:
+                return index
+    return -1
 
 
 @helper
@@ -146,7 +112,10 @@ def read_number(
     negative = data[start] == MINUS
     first = start + (negative or data[start] == PLUS)
     at, value, size = _digits(data, first, end, U64(0), 0.0)
-    whole_digits, whole_value, whole_size, scale = at - first, value, size, 0
+    whole_digits = at - first
+    whole_value = value
+    whole_size = size
+    scale = 0
     if at < end and (data[at] == POINT or data[at] == point):
         fraction = at + 1
         at, value, size = _digits(data, fraction, end, value, size)
@@ -168,30 +137,19 @@ def read_number(
         spelled_whole = False
 
     number = np.nan
-    if (
-        has_digits
-        and at == end
-        and (whole_digits < 2 or data[first] != ZERO or mode == PADDED_NUMBER)
-    ):
+    is_padded = whole_digits > 1 and data[first] == ZERO and mode != PADDED_NUMBER
+    if has_digits and at == end and not is_padded:
         number = np.float64(value) if size < 1e19 else size
         if spelled_whole and number < np.inf:
             kind = hashing.WHOLE if whole_digits < 20 else hashing.LONG_WHOLE + whole_digits
             key = hash_word(U64(0) - value if negative else value, seed, kind)
             return key, 0.0 - number if negative else number
-        while scale:
-            step = min(abs(scale), 22)
-            number = number * POWERS[step] if scale > 0 else number / POWERS[step]
-            scale -= step if scale > 0 else -step
-        number = number if number < np.inf else np.nan
-    elif first < end <= first + 8:
-        word = U64(0)
-        for at in range(end - 1, first - 1, -1):
-            word = word << U64(8) | U64(data[at] + 32 * (65 <= data[at] <= 90))
-        for index in range(len(WORDS) if mode == FLAG else LETTERS_FROM):
-            if word == WORDS[index]:
-                number = WORD_VALUES[index]
-                if number != number:
-                    return missing_key(seed), number
+        number = _scaled(number, scale)
+    else:
+        word = _known_word(data, first, end, mode)
+        number = WORD_VALUES[word] if word >= 0 else np.nan
+        if word >= 0 and number != number:
+            return missing_key(seed), number
     if number != number:
         return hash_span(data, start, end, seed), number
     number = canonical(-number if negative else number)

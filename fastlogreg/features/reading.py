@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from fastlogreg.features import carriers
-from fastlogreg.features.bins import NO_FEATURES, Recipe, derive_features
 from fastlogreg.features.carriers import CODES, FIELDS, SPANS, Carrier, placed
 from fastlogreg.features.cells import read_cell
 from fastlogreg.features.hashing import U64, missing_key
 from fastlogreg.features.numbers import POINT, TEXT
+from fastlogreg.features.recipe import NO_FEATURES, Recipe, derive_features
 from fastlogreg.features.tiles import GROUP, TILE, read_others, read_plain_spans, tiles_of
 from fastlogreg.jit import (
     Memory,
@@ -59,7 +59,9 @@ class Reading:
 
     def __init__(self, rows: int, seeds: np.ndarray, memo: dict[Any, Any] | None = None) -> None:
         """`memo` keeps the dictionaries that have been read."""
-        self.rows, self.seeds, self.memo = rows, seeds, {} if memo is None else memo
+        self.rows = rows
+        self.seeds = seeds
+        self.memo = {} if memo is None else memo
         self.carriers: dict[int, Carrier] = {}
         self.of_dictionaries: dict[int, Carrier] = {}
         self.held: list[Any] = []
@@ -83,7 +85,8 @@ class Reading:
         carrier = carriers.of_array(array, column, mode, point)
         if carrier.kind == CODES:
             own, buffers = self._read_dictionary(array.dictionary, column, mode)
-            self.of_dictionaries[column], carrier = own.carriers[0], carrier._replace(**buffers)
+            self.of_dictionaries[column] = own.carriers[0]
+            carrier = carrier._replace(**buffers)
         self.carriers[column] = carrier
 
     def read(
@@ -115,7 +118,8 @@ class Reading:
         tables = np.full((2, len(self.seeds), FIELDS), -1)
         tables[:, list(self.carriers)] = _table(self.carriers)
         tables[1, list(coded)] = _table(coded)
-        text, sizes = np.empty((len(rows), limit), np.uint8), np.empty(len(rows), np.int64)
+        text = np.empty((len(rows), limit), np.uint8)
+        sizes = np.empty(len(rows), np.int64)
         copy_texts(*tables, columns, rows, text, sizes)
         return text, sizes
 
@@ -150,7 +154,7 @@ def _table(by_column: dict[int, Carrier]) -> np.ndarray:
 
 @helper
 def _read_left(
-    carrier: np.ndarray, row: int, left: int, seed: int, keys: np.ndarray, numbers: np.ndarray
+    carrier: np.ndarray, row: int, left: Any, seed: int, keys: np.ndarray, numbers: np.ndarray
 ) -> None:
     """The cells of a tile that are under a mask, one by one."""
     bounds = array_at(carrier[AT.values], carrier[AT.values_size], np.int32(0))
@@ -159,7 +163,8 @@ def _read_left(
     while left:
         index = U64(lowest_bit(left))
         cell = (U64(row) + index) * U64(carrier[AT.stride]) + U64(carrier[AT.field])
-        start, end = np.int64(bounds[cell]), bounds[cell + U64(1)] - carrier[AT.gap]
+        start = np.int64(bounds[cell])
+        end = bounds[cell + U64(1)] - carrier[AT.gap]
         keys[index], numbers[index] = read_cell(data, start, end, point, mode, seed)
         left &= left - U64(1)
 
@@ -178,13 +183,16 @@ def read_tiles(
 ) -> None:
     done = 0
     for tile in range(len(tiles) - 2):
-        row, count, out = tiles[tile, 0], tiles[tile, 1], done * kept
+        row = tiles[tile, 0]
+        count = tiles[tile, 1]
+        out = done * kept
         for at in range(len(table)):
             carrier, column = table[at], table[at, AT.column]
             if carrier[AT.kind] == SPANS:
                 left = read_plain_spans(table, at, seeds, keys, numbers, tiles, tile, out)
                 if left:
-                    own_keys, own_numbers = keys[column][out:], numbers[column][out:]
+                    own_keys = keys[column][out:]
+                    own_numbers = numbers[column][out:]
                     _read_left(carrier, row, left, seeds[column], own_keys, own_numbers)
             read_others(table, at, seeds, keys, numbers, tiles, tile, out)
         derive_features(recipe, seeds, keys, numbers, out, count, slots, dense, done)

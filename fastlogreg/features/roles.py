@@ -1,32 +1,20 @@
-"""Working out each column's role from the options and the first rows."""
+"""Working out a column's role, and the scale of its numbers, from the first rows."""
 
 import itertools
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from pyarrow import types
 
-from fastlogreg import limits
-from fastlogreg.errors import DataError, OptionError, quoted
+from fastlogreg.errors import quoted
 from fastlogreg.features import numbers, times
 from fastlogreg.features.columns import Column
-from fastlogreg.features.encoder import check_type, is_inexact, value_type
-from fastlogreg.features.hashing import U64, missing_key
-from fastlogreg.features.reading import Cells, Reading
-from fastlogreg.options import Settings, spelled
+from fastlogreg.features.samples import Sample
 from fastlogreg.sources import arrays
-from fastlogreg.sources.chunk import Chunk
-from fastlogreg.sources.headers import Header
-from fastlogreg.voice import Voice
+from fastlogreg.system.voice import Voice
 
-SAMPLE_ROWS = 10_000
-SAMPLE_CELLS = 1 << 21
 SCALE_ROWS = 256
 QUANTILES = 16
-GLANCED_VALUES = 20
 # Forms that are read as text, though they were hardly meant so: `1,234`, `19,41`, `$5`, `7%`.
 DRESSED_NUMBER = re.compile(
     r"(?![-+]?\d+(\.\d+)?$|(\d+\.){3}\d+$)"  # not a padded id, nor an IP address
@@ -36,126 +24,6 @@ LOCAL_TIME = re.compile(
     r"(\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{4}|\d{4}/\d\d?/\d\d?|\d\d?/\d\d?/\d\d)([ T:].*)?"
 )
 THOUSANDS_OR_FRACTION = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
-ROLE_OPTIONS = {
-    "categorical": "text",
-    "numeric": "numeric",
-    "ordinal": "ordinal",
-    "multi_valued": "list",
-    "time_format": "time",
-    "ignore": "ignored",
-}
-
-
-def declared_roles(settings: Settings, header: Header) -> dict[str, Column]:
-    """The columns that options name, under the header's spelling."""
-    declared: dict[str, Column] = {}
-    named_by: dict[str, str] = {}
-    for option, role in ROLE_OPTIONS.items():
-        given = getattr(settings, option) or []
-        for name in given:
-            spelling = header.spelling(name)
-            if named_by.setdefault(spelling, option) != option:
-                both = f"{spelled(named_by[spelling])} and {spelled(option)}"
-                raise OptionError(f"column {quoted(name)} is named by both {both}")
-            column = declared[spelling] = Column(spelling, role)
-            if role == "ordinal":
-                column.levels = given[name]
-                if len(set(column.levels)) < max(len(column.levels), 2):
-                    raise OptionError(f"--ordinal {name} needs two or more different levels")
-            elif isinstance(given, dict):
-                column.format = given[name]
-    return declared
-
-
-def resolve_crosses(settings: Settings, header: Header, columns: list[Column]) -> list[list[str]]:
-    roles = {column.name: column.role for column in columns}
-    crosses: list[Sequence[str]] = []
-    for cross in settings.crosses or []:
-        if cross == "all":
-            single = sorted(name for name, role in roles.items() if role != "list")
-            if math.comb(len(single), 2) > limits.MAX_FEATURES:
-                raise DataError(
-                    f"all pairs of {len(single):,} columns pass the limit of "
-                    f"{limits.MAX_FEATURES:,} features a row; name the crosses that matter"
-                )
-            crosses += itertools.combinations(single, 2)
-            continue
-        names = sorted({header.spelling(name) for name in cross})
-        if unused := [name for name in names if name not in roles]:
-            raise OptionError(
-                f"column {quoted(unused[0])} is not a feature, so it cannot be crossed"
-            )
-        if len(names) < 2 or sum(roles[name] == "list" for name in names) > 1:
-            raise OptionError(f"--cross {':'.join(cross)} needs two columns, and at most one list")
-        crosses.append(names)
-    return [list(cross) for cross in dict.fromkeys(map(tuple, crosses))]
-
-
-def sample_rows(columns: int) -> int:
-    return max(min(SAMPLE_ROWS, SAMPLE_CELLS // max(columns, 1)), SCALE_ROWS)
-
-
-@dataclass
-class Sample:
-    """One column of the first rows, read as if it held numbers."""
-
-    chunks: list[Chunk]
-    index: int
-    keys: np.ndarray
-    numbers: np.ndarray
-    present: np.ndarray
-    inexact: bool
-
-    def texts(self, rows: np.ndarray) -> list[str]:
-        found, start = [], 0
-        for chunk in self.chunks:
-            own = rows[(rows >= start) & (rows < start + chunk.rows)] - start
-            found += chunk.texts(self.index, own) if len(own) else []
-            start += chunk.rows
-        return found
-
-    def distinct_texts(self, mask: np.ndarray, limit: int) -> list[str]:
-        rows = np.flatnonzero(mask)
-        return self.texts(np.sort(rows[np.unique(self.keys[rows], return_index=True)[1]])[:limit])
-
-    def looks_like(self, form: re.Pattern[str], mask: np.ndarray) -> bool:
-        """Whether the first few cells under the mask all have this form."""
-        return all(map(form.fullmatch, self.texts(np.flatnonzero(mask)[:GLANCED_VALUES])))
-
-
-def take_samples(chunks: list[Chunk], names: Sequence[str], modes: dict[int, int]) -> list[Sample]:
-    """`chunks` hold exactly the sampled rows."""
-    seeds = np.ones(len(names), U64)
-    parts = []
-    for chunk in chunks:
-        flat, nested = {}, []
-        for index, name in enumerate(names):
-            array = chunk.cells[index]
-            if isinstance(array, int) or not types.is_nested(value_type(array.type)):
-                flat[index] = modes.get(index, numbers.NUMBER)
-            else:
-                check_type(chunk, index, name, is_list=True)
-                nested.append(index)
-        cells = Reading.of(chunk, flat, seeds).read()
-        cells.keys[nested], cells.numbers[nested] = 0, np.nan
-        parts.append(cells)
-    joined = Cells(0, seeds)
-    joined.rows = sum(cells.rows for cells in parts)
-    joined.keys = np.hstack([cells.keys[:, : cells.rows] for cells in parts])
-    joined.numbers = np.hstack([cells.numbers[:, : cells.rows] for cells in parts])
-    present = joined.keys != missing_key(seeds[:1])
-    large = abs(joined.numbers) >= numbers.EXACT_LIMIT
-    return [
-        Sample(
-            chunks,
-            i,
-            keys,
-            values,
-            present[i],
-            bool(large[i].any() and is_inexact(joined, i).any()),
-        )
-        for i, (keys, values) in enumerate(zip(joined.keys, joined.numbers, strict=True))
-    ]
 
 
 def infer_column(column: Column, sample: Sample, all_trends: bool, voice: Voice) -> Column:
@@ -170,7 +38,9 @@ def infer_column(column: Column, sample: Sample, all_trends: bool, voice: Voice)
     finite = sample.numbers[np.isfinite(sample.numbers)]
     if column.role == "ordinal":
         ranks = np.arange(1.0, len(column.levels) + 1)
-        column.center, column.spread, column.edges = ranks.mean(), ranks.std(), ranks[1:].tolist()
+        column.center = ranks.mean()
+        column.spread = ranks.std()
+        column.edges = ranks[1:].tolist()
     elif column.role in ("whole", "real", "numeric") and len(finite):
         _measure(column, finite, all_trends)
     return column
@@ -179,9 +49,9 @@ def infer_column(column: Column, sample: Sample, all_trends: bool, voice: Voice)
 def _role(column: Column, sample: Sample, distinct: int, voice: Voice) -> str:
     for chunk in sample.chunks:
         if not isinstance(array := chunk.cells[sample.index], int):
-            if arrays.is_list(value_type(array.type)):
+            if arrays.is_list(arrays.value_type(array.type)):
                 return "list"
-            if times.is_time(value_type(array.type)):
+            if times.is_time(arrays.value_type(array.type)):
                 return "time"
     if 0 < distinct <= 4 and _is_boolean(sample, words_only=False):
         return "flag"

@@ -9,16 +9,8 @@ from fastlogreg.features import hashing
 from fastlogreg.features.carriers import CODES, SPANS, TYPED, Carrier
 from fastlogreg.features.cells import SPACE
 from fastlogreg.features.hashing import U64, hash_short, hash_word, missing_key
-from fastlogreg.features.numbers import (
-    LONG_WORDS,
-    POINT,
-    TEXT,
-    ZERO,
-    canonical,
-    float_key,
-    read_long_numbers,
-    read_short_wholes,
-)
+from fastlogreg.features.numbers import POINT, TEXT, ZERO, canonical, float_key
+from fastlogreg.features.plain_numbers import LONG_WORDS, read_long_numbers, read_short_wholes
 from fastlogreg.jit import Lanes, Memory, Total, Value, steps, traced, when
 
 TILE = 64  # rows that are read together
@@ -60,7 +52,9 @@ class Reader:
         tile: Lanes,
         out: Lanes,
     ) -> None:
-        self.carrier, self.keys, self.numbers = Carrier.at(table, at), keys, numbers
+        self.carrier = Carrier.at(table, at)
+        self.keys = keys
+        self.numbers = numbers
         self.row, self.next_row, self.later_row = (tiles[2 * (tile + i)] for i in range(3))
         self.count = tiles[2 * tile + 1]
         self.seed = seeds[self.carrier.column]
@@ -89,11 +83,9 @@ class SpanReader(Reader):
         super().__init__(*arguments)
         self.data = self.buffer("data", np.uint8)
         self.bounds = self.buffer("values", np.uint32)
-        self.field, self.stride, self.gap = (
-            self.carrier.field,
-            self.carrier.stride,
-            self.carrier.gap,
-        )
+        self.field = self.carrier.field
+        self.stride = self.carrier.stride
+        self.gap = self.carrier.gap
 
     def read(self) -> Lanes:
         """Returns a mask of the rows that are left for `read_cell`."""
@@ -130,7 +122,7 @@ class SpanReader(Reader):
         for at in steps(first, end, 64):
             self.data.prefetch(at)
 
-    def _cells(self, index: Lanes, count: int) -> tuple[list[Lanes], Lanes, Lanes]:
+    def _cells(self, index: Lanes, count: int) -> tuple[list[Lanes], Value, Value]:
         """The places in `bounds` of some cells, their first eight bytes, and their sizes."""
         places = [self._place(index + i) for i in range(count)]
         pairs = self.bounds.gather(places, 2).view(U64)
@@ -186,7 +178,8 @@ class ArrayReader(Reader):
 
     def _codes(self) -> None:
         """The codes wait in the place of their keys, made safe: those under nulls are arbitrary."""
-        keys, numbers = self.buffer("data", U64), self.buffer("numbers", np.float64)
+        keys = self.buffer("data", U64)
+        numbers = self.buffer("numbers", np.float64)
         for index, codes in self._groups(np.uint32):
             self.keys.store(self.out + index, np.minimum(codes, keys.size - 1))
         entries = (self.numbers, numbers, np.nan), (self.keys, keys, missing_key(self.seed))
@@ -197,7 +190,8 @@ class ArrayReader(Reader):
 
     def _validity(self) -> Lanes:
         """A bit for each row of the tile."""
-        valid, bit = self.buffer("valid", np.uint8), self.carrier.first_bit + self.row
+        valid = self.buffer("valid", np.uint8)
+        bit = self.carrier.first_bit + self.row
         first, skip = bit >> 3, bit & 7
         bits = Total(~self.keys.zeros(1))
         with when(valid.size > 0):

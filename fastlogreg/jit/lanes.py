@@ -50,7 +50,9 @@ class Lanes(Untyped):
     def __init__(self, builder: ir.IRBuilder, value: ir.Value, dtype: Any) -> None:
         if not isinstance(value.type, ir.VectorType):
             value = builder.insert_element(ir.VectorType(value.type, 1)(None), value, INDEX(0))
-        self.builder, self.value, self.dtype = builder, value, np.dtype(dtype)
+        self.builder = builder
+        self.value = value
+        self.dtype = np.dtype(dtype)
 
     def __len__(self) -> int:
         return self.value.type.count
@@ -63,12 +65,15 @@ class Lanes(Untyped):
 
     __add__ = __radd__ = _arithmetic("fadd", "add")
     __mul__ = __rmul__ = _arithmetic("fmul", "mul")
-    __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", swap=True)
-    __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", swap=True)
+    __sub__ = _arithmetic("fsub", "sub")
+    __rsub__ = _arithmetic("fsub", "sub", swap=True)
+    __truediv__ = _arithmetic("fdiv", "")
+    __rtruediv__ = _arithmetic("fdiv", "", swap=True)
     __and__ = __rand__ = _arithmetic("", "and_")
     __or__ = __ror__ = _arithmetic("", "or_")
     __xor__ = __rxor__ = _arithmetic("", "xor")
-    __lshift__, __rlshift__ = _arithmetic("", "shl"), _arithmetic("", "shl", swap=True)
+    __lshift__ = _arithmetic("", "shl")
+    __rlshift__ = _arithmetic("", "shl", swap=True)
     __rshift__ = _arithmetic("", "ashr", "lshr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     __eq__, __ne__ = map(_comparison, ("==", "!="))
@@ -176,7 +181,8 @@ def _concatenate(parts: Sequence[Lanes]) -> Lanes:
     """Join a power of two of equally wide parts."""
     if len(parts) == 1:
         return parts[0]
-    left, right = _concatenate(parts[: len(parts) // 2]), _concatenate(parts[len(parts) // 2 :])
+    left = _concatenate(parts[: len(parts) // 2])
+    right = _concatenate(parts[len(parts) // 2 :])
     return left._shuffle(right, range(2 * len(left)))
 
 

@@ -116,7 +116,9 @@ class Memory:
     def elsewhere(self, address: Lanes, size: Lanes, dtype: type) -> "Memory":
         """Memory known only by its address, which the kernel's caller keeps alive."""
         other = copy.copy(self)
-        other.dtype, other.size, other.shape = np.dtype(dtype), size, [size]
+        other.dtype = np.dtype(dtype)
+        other.size = size
+        other.shape = [size]
         other.data = self.builder.inttoptr(address.scalar(), element_type(other.dtype).as_pointer())
         return other
 
@@ -163,7 +165,9 @@ class Memory:
         """Start to fetch an element that will soon be used. Any position is safe."""
         pointer = self.builder.gep(self.data, [self.size.align(at)[1].scalar()])
         pointer = self.builder.bitcast(pointer, cgutils.voidptr_t)
-        read, keep, data = INDEX(0), INDEX(3), INDEX(1)
+        read = INDEX(0)
+        keep = INDEX(3)
+        data = INDEX(1)
         call_llvm(self.builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep, data)
 
     def zeros(self, width: int) -> Lanes:

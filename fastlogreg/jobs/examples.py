@@ -11,18 +11,19 @@ import numpy as np
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import numbers
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.encoder import Encoded, check_type
+from fastlogreg.features.encoder import Encoded
 from fastlogreg.features.hashing import U64
 from fastlogreg.features.labels import LabelColumn
 from fastlogreg.features.matrices import matrix_batch
+from fastlogreg.features.preparing import check_type
 from fastlogreg.features.reading import Cells, Reading
-from fastlogreg.jobs.reading import Walk, open_table, sized_for
+from fastlogreg.jobs.walking import Walk, open_table, sized_for
 from fastlogreg.model.model import Schema
 from fastlogreg.options import Run
 from fastlogreg.sources.chunk import Chunk, Piece
 from fastlogreg.sources.headers import fold
 from fastlogreg.sources.table import Table, is_table
-from fastlogreg.voice import Voice
+from fastlogreg.system.voice import Voice
 
 EMPTY_ROW = "empty row"
 
@@ -87,7 +88,8 @@ def labelled_matrix(schema: Schema, data: Data) -> Batch:
     if not isinstance(data.y, np.ndarray):
         raise OptionError("a matrix has no named columns; pass the labels as an array y")
     batch = matrix_batch(data.source)
-    batch.labels, batch.weights = array_labels(schema, data.y), data.sample_weight
+    batch.labels = array_labels(schema, data.y)
+    batch.weights = data.sample_weight
     check_length(len(batch), data, is_final=True)
     return batch
 
@@ -105,12 +107,21 @@ class Examples:
     """The labelled rows of a table. Iterate once."""
 
     def __init__(
-        self, table: Table, schema: Schema, data: Data, targets: Targets, voice: Voice,
-        extra: Sequence[str] = (), started: tuple[list[str], Iterator[Piece]] | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        table: Table,
+        schema: Schema,
+        data: Data,
+        targets: Targets,
+        voice: Voice,
+        extra: Sequence[str] = (),
+        started: tuple[list[str], Iterator[Piece]] | None = None,
+    ) -> None:
         """`extra` columns come last in each chunk. `started` is a reading already begun."""
         assert schema.encoding is not None
-        self.schema, self.encoding, self.data, self.targets = schema, schema.encoding, data, targets
+        self.schema = schema
+        self.encoding = schema.encoding
+        self.data = data
+        self.targets = targets
         self.walk = Walk(table, voice)
         wanted = started[0] if started else [*self.encoding.names, *targets.names, *extra]
         for name in wanted:

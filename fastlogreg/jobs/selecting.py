@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from fastlogreg.jobs import converging
-from fastlogreg.jobs.evaluating import evaluate, overridden
 from fastlogreg.jobs.examples import Data
-from fastlogreg.jobs.intake import Intake
-from fastlogreg.jobs.resuming import check_negative_rate
-from fastlogreg.jobs.training import negative_offset
+from fastlogreg.jobs.scoring.evaluating import evaluate, overridden
+from fastlogreg.jobs.training import converging
+from fastlogreg.jobs.training.intake import Intake
+from fastlogreg.jobs.training.resuming import check_negative_rate
 from fastlogreg.model.model import Model
 from fastlogreg.model.selection import select
 from fastlogreg.options import Run
-from fastlogreg.voice import Voice
+from fastlogreg.system.voice import Voice
 
 
 def refit(model: Model, data: Data, run: Run, voice: Voice) -> Model:
@@ -19,7 +18,7 @@ def refit(model: Model, data: Data, run: Run, voice: Voice) -> Model:
     with Intake(run, voice) as intake:
         feed = intake.side_feed(data, overridden(model.schema), is_dense=len(model.linear) > 0)
         feed.class_weights = model.record.choices["class_weights"]
-        return converging.refit(model, feed, negative_offset(model.schema, run.negative_rate))
+        return converging.refit(model, feed, model.schema.offset(run.negative_rate))
 
 
 def size_curve(

@@ -10,7 +10,7 @@ from fastlogreg.features.columns import ROLES
 from fastlogreg.model.file import FORMAT_VERSION
 from fastlogreg.model.model import Model, Schema
 from fastlogreg.options import AUTO, TUNABLE, Settings
-from fastlogreg.voice import Voice
+from fastlogreg.system.voice import Voice
 
 CROWDED = 0.75  # the share of slots in use from which collisions cost measurable loss
 
@@ -74,7 +74,9 @@ def report_training(model: Model, voice: Voice) -> None:
 
 def information(model: Model) -> dict[str, Any]:
     """What a model was trained on and how, as plain JSON."""
-    schema, record, encoding = model.schema, model.record, model.schema.encoding
+    schema = model.schema
+    record = model.record
+    encoding = model.schema.encoding
     kept = [encoding.columns[index] for index in encoding.kept] if encoding else []
     chosen = {
         name: value for name, value in record.choices.items() if name in vars(schema.settings)

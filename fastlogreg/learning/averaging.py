@@ -16,7 +16,9 @@ class Average:
     """Of one lane of a learner, which has seen all its slots by the end of the first epoch."""
 
     def __init__(self, learner: Learner, lane: int) -> None:
-        self.learner, self.lane, self.slots = learner, lane, learner.touched()
+        self.learner = learner
+        self.lane = lane
+        self.slots = learner.touched()
         self.weights = self.latest = np.zeros(1)
 
     def add(self, epoch: int) -> None:

@@ -71,7 +71,8 @@ class Part:
 
     def descend(self, index: Lanes, features: int, slope: Lanes, step: Step) -> Value:
         """The new records of a block."""
-        width, rows = features * self.lanes, range(CELLS + self.rule.cells)
+        width = features * self.lanes
+        rows = range(CELLS + self.rule.cells)
         inputs, weights, *cells = (self.stash.load(self.stashed(row, index), width) for row in rows)
         updated = self.rule.update(tuple(cells), weights, inputs * slope, step)
         places = np.arange(self.rule.cells * width).reshape(-1, features, self.lanes)
@@ -93,7 +94,10 @@ class Hashed(Part):
         self.short = min(SHORT_BLOCK, self.features)
 
     def of(self, slots: Memory, start: Lanes, end: Lanes) -> "Hashed":
-        self.slots, self.start, self.end, self.count = slots, start, end, end - start
+        self.slots = slots
+        self.start = start
+        self.end = end
+        self.count = end - start
         return self
 
     def blocks(self) -> Iterator[tuple[Lanes, list[Lanes], Lanes | None]]:
@@ -119,10 +123,8 @@ class Hashed(Part):
 
     def margins(self, values: Memory | None) -> Lanes:
         self.read_clock()
-        wide, short = (
-            Total(self.memory.zeros(self.width)),
-            Total(self.memory.zeros(self.short * self.lanes)),
-        )
+        wide = Total(self.memory.zeros(self.width))
+        short = Total(self.memory.zeros(self.short * self.lanes))
         for index, slots, left in self.blocks():
             at, count = self.start + index, len(slots)
             if values is None:
@@ -147,7 +149,7 @@ class Hashed(Part):
             records = self.descend(index, len(slots), slope.astype(self.dtype), step)
             self.memory.scatter([slot * self.record for slot in slots], records)
 
-    def _gains(self, index: Lanes, count: int, gain: Lanes) -> Lanes:
+    def _gains(self, index: Lanes, count: int, gain: Lanes) -> Value:
         if (crosses := self.state.crosses) is None:
             return gain
         places = self.each(index.constant(range(count)) + index)
@@ -173,7 +175,8 @@ class Linear(Part):
 
     def margins(self, dense: Memory, row: Value) -> Lanes:
         self.read_clock()
-        total, terms = Total(self.memory.zeros(self.width)), self.count - 1
+        total = Total(self.memory.zeros(self.width))
+        terms = self.count - 1
         for index in steps(0, self.count, self.features):
             dense.prefetch(terms * row + index + DENSE_AHEAD)
             # Past the row's terms come ones: the intercept's, then padding with a scale of zero.

@@ -64,10 +64,8 @@ class Exam:
         shares = shares.reshape(len(batch), count)
         loss, weights = learner.design.loss, batch.row_weights()
         predictions = loss.prediction(shares.sum(axis=1) + intercept + offset)
-        slopes, bends = (
-            (predictions - batch.labels) * weights,
-            loss.curvature(predictions) * weights,
-        )
+        slopes = (predictions - batch.labels) * weights
+        bends = loss.curvature(predictions) * weights
         shares -= np.einsum("r,rc->c", bends, shares) / (bends.sum() or 1)
         curvature = np.einsum("r,rc,rc->c", bends, shares, shares)
         slope = curvature - np.einsum("r,rc->c", slopes, shares)

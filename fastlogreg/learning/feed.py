@@ -10,7 +10,7 @@ import numpy as np
 from fastlogreg.features.batch import Batch, RowQueue, concatenate
 from fastlogreg.learning.order import Runs, follows_the_clock
 from fastlogreg.learning.store import Held, Spill
-from fastlogreg.memory import not_reusing, release_freed
+from fastlogreg.system.memory import not_reusing, release_freed
 
 SMALL_ROWS = 150_000
 SMALL_ENTRIES = 1 << 23
@@ -38,9 +38,15 @@ class Feed:
     """Reads the first rows at once, to see if they are all there is and how they are ordered."""
 
     def __init__(
-        self, rows: Iterable[Batch] | Batch, spill: Spill, shuffle: Any = False, seed: int = 0,
-        note: Callable[[str], None] = print, hours: list[int] | None = None, short: bool = False,
-    ) -> None:  # fmt: skip
+        self,
+        rows: Iterable[Batch] | Batch,
+        spill: Spill,
+        shuffle: Any = False,
+        seed: int = 0,
+        note: Callable[[str], None] = print,
+        hours: list[int] | None = None,
+        short: bool = False,
+    ) -> None:
         """A `short` table would be small but for its crosses."""
         self.spill, self.seed, self.note = spill, seed, note
         self.threads = spill.threads

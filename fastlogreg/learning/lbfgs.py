@@ -6,9 +6,9 @@ It minimises  sum of losses + l1 * |w| + l2 / 2 * w^2.  With L1 it is OWL-QN (An
 
 import functools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from fastlogreg.learning.blocks import CENTER, PENALTY, SCALE
 from fastlogreg.learning.learner import Design, Knobs
 from fastlogreg.learning.losses import Loss
 from fastlogreg.learning.weights import Weights
-from fastlogreg.threads import in_order
+from fastlogreg.system.threads import in_order
 
 MEMORY = 10
 MOST_PASSES = 2000
 PIECE_ENTRIES = 1 << 19
 Gradient = Callable[[Weights, Weights], float]  # adds the gradient to the second; returns the loss
+History = deque[tuple[np.ndarray, np.ndarray, float]]  # steps, changes of gradient, their products
 
 
 def add_gradient(
@@ -36,7 +37,8 @@ def add_gradient(
     """Threads score the rows. One adds them up in order, so no sum depends on their number."""
 
     def slopes(batch: Batch) -> tuple[Batch, np.ndarray, float, Weights]:
-        margins, scale = weights.margins(batch) + offset, batch.row_weights()
+        margins = weights.margins(batch) + offset
+        scale = batch.row_weights()
         slopes = (loss.prediction(margins) - batch.labels) * scale
         own = Weights(gradient.table, np.zeros_like(gradient.linear), 0.0)
         if batch.width == 0:  # dense rows are added here, while they are still in the cache
@@ -67,8 +69,10 @@ class Problem:
         scale, penalty = ones if design.scales is None else design.scales[self.slots].T
         self.scale = np.concatenate([scale, design.frame[SCALE]])
         penalty = np.concatenate([penalty, design.frame[PENALTY]])
-        self.l1, self.l2 = self.knobs.l1 * penalty, self.knobs.l2 * penalty**2
-        self.center, self.split = design.frame[CENTER, :-1], len(self.slots)
+        self.l1 = self.knobs.l1 * penalty
+        self.l2 = self.knobs.l2 * penalty**2
+        self.center = design.frame[CENTER, :-1]
+        self.split = len(self.slots)
         self.tables = np.zeros((2, design.slots))
 
     def vector(self, hashed: np.ndarray, linear: np.ndarray, intercept: float) -> np.ndarray:
@@ -77,7 +81,8 @@ class Problem:
 
     def weights(self, vector: np.ndarray) -> Weights:
         raw = vector * self.scale
-        self.tables[0, self.slots], linear = raw[: self.split], raw[self.split : -1]
+        self.tables[0, self.slots] = raw[: self.split]
+        linear = raw[self.split : -1]
         return Weights(self.tables[0], linear, float(raw[-1] - linear @ self.center))
 
     def smooth(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
@@ -89,6 +94,12 @@ class Problem:
         slopes = np.concatenate([sums.table[self.slots], linear, [sums.intercept]]) * self.scale
         ridge = self.l2 * vector
         return loss + _dot(ridge, vector) / 2 + _dot(self.l1, abs(vector)), slopes + ridge
+
+
+class Point(NamedTuple):
+    vector: np.ndarray
+    value: float
+    gradient: np.ndarray
 
 
 def _dot(left: np.ndarray, right: np.ndarray) -> float:
@@ -108,42 +119,50 @@ def descend(
     else:
         inverse = np.linalg.inv(curvature + np.diag(problem.l2))
     tolerance = min(max(rows, 300) / 1e5, 1) ** 2 * 1e-6  # a few rows are cheap to fit closely
-    history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=MEMORY)
-    value, gradient = problem.smooth(vector)
-    yield vector, value
+    history: History = deque(maxlen=MEMORY)
+    point = Point(vector, *problem.smooth(vector))
+    yield point.vector, point.value
     while True:
-        slope = gradient
+        vector, value, slope = point
+        free = None
         if has_l1:  # the steepest one-sided slope
-            at_zero = gradient - np.clip(gradient, -l1, l1)
-            slope = np.where(vector == 0, at_zero, gradient + l1 * np.sign(vector))
-        direction = _direction(
-            slope, _scaling(inverse, (vector != 0) | (slope != 0) if has_l1 else None), history
-        )
+            at_zero = slope - np.clip(slope, -l1, l1)
+            slope = np.where(vector == 0, at_zero, slope + l1 * np.sign(vector))
+            free = (vector != 0) | (slope != 0)
+        direction = _direction(slope, _scaling(inverse, free), history)
         if has_l1:
             direction[(vector == 0) & (direction * slope >= 0)] = 0
-            orthant = np.where(vector == 0, -slope, vector) * l1
-        promised = -_dot(slope, direction)
-        if not promised > tolerance * value + 1e-20:
+        if not -_dot(slope, direction) > tolerance * value + 1e-20:
             return
-        length = 1.0
-        while True:
-            trial = vector + length * direction
-            if has_l1:
-                trial[trial * orthant < 0] = 0
-            new_value, new_gradient = problem.smooth(trial)
-            if new_value <= value + 1e-4 * min(_dot(slope, trial - vector), 0):
-                break
-            yield vector, value
-            # To the least of the parabola through what is known, within safe bounds.
-            least = promised * length / (2 * (new_value - value + promised * length))
-            length *= min(least, 0.5) if least > 0.05 else 0.05
-            if length * promised < tolerance * value * 1e-3:
-                return
-        step, change = trial - vector, new_gradient - gradient
+        better = yield from _line_search(problem, point, slope, direction, tolerance)
+        if better is None:
+            return
+        step, change = better.vector - vector, better.gradient - point.gradient
         if (bend := _dot(step, change)) > 0:
             history.append((step, change, bend))
-        vector, value, gradient = trial, new_value, new_gradient
+        point = better
+        yield point.vector, point.value
+
+
+def _line_search(
+    problem: Problem, start: Point, slope: np.ndarray, direction: np.ndarray, tolerance: float
+) -> Generator[tuple[np.ndarray, float], None, Point | None]:
+    """Returns a point that is low enough, if there is one. A pass that fails yields the start."""
+    vector, value, _ = start
+    promised, length = -_dot(slope, direction), 1.0
+    orthant = np.where(vector == 0, -slope, vector) * problem.l1 if problem.knobs.l1 else None
+    while length * promised >= tolerance * value * 1e-3:
+        trial = vector + length * direction
+        if orthant is not None:
+            trial[trial * orthant < 0] = 0
+        point = Point(trial, *problem.smooth(trial))
+        if point.value <= value + 1e-4 * min(_dot(slope, trial - vector), 0):
+            return point
         yield vector, value
+        # To the least of the parabola through what is known, within safe bounds.
+        least = promised * length / (2 * (point.value - value + promised * length))
+        length *= min(least, 0.5) if least > 0.05 else 0.05
+    return None
 
 
 def _scaling(inverse: np.ndarray, free: np.ndarray | None) -> Callable[[np.ndarray], np.ndarray]:
@@ -155,7 +174,7 @@ def _scaling(inverse: np.ndarray, free: np.ndarray | None) -> Callable[[np.ndarr
 def _direction(
     slope: np.ndarray,
     scaled: Callable[[np.ndarray], np.ndarray],
-    history: deque[tuple[np.ndarray, np.ndarray, float]],
+    history: History,
 ) -> np.ndarray:
     """The two-loop recursion, starting from the rough Hessian."""
     direction, factors = -slope, []

@@ -123,9 +123,14 @@ class Learner:
         return margins
 
     def _sweep(
-        self, batch: Batch, offset: float, learning: bool, margins: np.ndarray, losses: np.ndarray,
+        self,
+        batch: Batch,
+        offset: float,
+        learning: bool,
+        margins: np.ndarray,
+        losses: np.ndarray,
         ends: np.ndarray,
-    ) -> None:  # fmt: skip
+    ) -> None:
         design = self.design
         longest = np.diff(batch.starts).max(initial=0) if batch.width is None else batch.width
         if self.pending:
@@ -134,9 +139,17 @@ class Learner:
         if self.stash.shape[1] < (longest + SHORT_BLOCK) * self.lanes:
             self.stash = self._stash(2 * longest, design.dtype)
         state = State(
-            self.table, self.linear, self.frame, design.scales, design.crosses, self.knobs,
-            self.clock, losses, self.stash, self.linear_stash,
-        )  # fmt: skip
+            self.table,
+            self.linear,
+            self.frame,
+            design.scales,
+            design.crosses,
+            self.knobs,
+            self.clock,
+            losses,
+            self.stash,
+            self.linear_stash,
+        )
         weights = NOTHING if batch.weights is None else batch.weights
         rows = sweep.Rows(*batch.for_kernels(), batch.labels, weights, float(offset))
         task = sweep.Task(learning, float(design.batch_size), margins, ends)
@@ -229,9 +242,8 @@ class Learner:
     def alone(self, lane: int) -> "Learner":
         """A copy of one lane."""
         single = Learner(self.design, [self.settings[lane]])
-        single.table[:, :, 0], single.linear[:, :, 0] = (
-            self.table[:, :, lane],
-            self.linear[:, :, lane],
-        )
-        single.clock, single.losses = self.clock.copy(), self.losses[[lane, -1]]
+        single.table[:, :, 0] = self.table[:, :, lane]
+        single.linear[:, :, 0] = self.linear[:, :, lane]
+        single.clock = self.clock.copy()
+        single.losses = self.losses[[lane, -1]]
         return single

@@ -36,7 +36,8 @@ class Runs:
         positive = labels > self.cut
         changes = np.flatnonzero(np.diff(positive, prepend=self.label))
         starts = np.concatenate([[-self.length], changes])
-        lengths, first_label = np.diff(starts, append=len(labels)), self.label
+        lengths = np.diff(starts, append=len(labels))
+        first_label = self.label
         self.label, self.length = bool(positive[-1]), int(lengths[-1])
         for run in np.flatnonzero(lengths > min(self.limits)).tolist():
             if lengths[run] > (limit := self.limits[(run + first_label) % 2]):

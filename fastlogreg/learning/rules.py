@@ -5,12 +5,13 @@ works the weight out from them when a row needs it. Penalties run on one clock, 
 one for each pass over the rows, so a weight that no row touches costs nothing and misses nothing.
 """
 
-from collections.abc import Hashable
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from fastlogreg.jit import Value
+from fastlogreg.options import OPTIMIZERS
 
 Cells = tuple[Value, ...]
 
@@ -31,30 +32,42 @@ class Step(NamedTuple):
     second_bias: Value
 
 
-class Rule(Hashable, Protocol):
+class Rule(ABC):
+    """Each subclass is an optimiser's rule once `options.OPTIMIZERS` lists its name."""
+
+    by_name: ClassVar[dict[str, "Rule"]] = {}
+
     name: str
     cells: int
     usual_rate: float  # the middle of the rates that `auto` tries
-    floor: float
-    upfront: bool  # it takes the first pass's penalty at once, needing no count of the rows
-    bounded: bool  # no gradient, however large, makes a large step
+    floor = 0.0
+    upfront = False  # it takes the first pass's penalty at once, needing no count of the rows
+    bounded = False  # no gradient, however large, makes a large step
+    betas: tuple[float, ...] = ()  # of its moving averages, if their biases are to be kept
 
+    def __init_subclass__(cls) -> None:
+        Rule.by_name[cls.name] = cls()
+
+    @abstractmethod
     def weight(self, cells: Cells, step: Step) -> Value: ...
 
+    @abstractmethod
     def update(self, cells: Cells, weight: Value, gradient: Value, step: Step) -> Cells: ...
 
+    @abstractmethod
     def holding(self, cells: Cells, weight: Value, step: Step) -> Cells:
         """The cells, changed so that they give this weight. For arrays only."""
 
     def counted_once(self, cells: Cells, step: Step) -> Cells:
         """The cells as if their rows had been seen once, with the clock at 1. For arrays only."""
+        return cells
 
 
 def shrink(value: Value, amount: Value) -> Value:
     return value - np.maximum(np.minimum(value, amount), -amount)
 
 
-class Ftrl:
+class Ftrl(Rule):
     """FTRL-Proximal (McMahan et al., 2013). The cells are z and the root of n."""
 
     name = "ftrl"
@@ -96,7 +109,7 @@ class Adagrad(Ftrl):
     floor = 1e-8
 
 
-class Sgd:
+class Sgd(Rule):
     """Gradient descent. L1 is cumulative (after Tsuruoka et al., 2009), which leaves true zeros.
 
     The cells are the weight before L1, and the clock up to which L2 has been applied.
@@ -105,8 +118,6 @@ class Sgd:
     name = "sgd"
     cells = 2
     usual_rate = 0.01
-    floor = 0.0
-    upfront = bounded = False
 
     def _after_l1(self, free: Value, step: Step) -> Value:
         return shrink(free, step.rate * step.l1 * step.clock)
@@ -126,28 +137,26 @@ class Sgd:
         held = weight + np.sign(weight) * penalty
         return np.where(weight == 0, np.clip(cells[0], -penalty, penalty), held), step.clock
 
-    def counted_once(self, cells: Cells, step: Step) -> Cells:
-        return cells
 
-
-class Adam:
+class Adam(Rule):
     """Adam (Kingma and Ba, 2015), stepping only the weights that a row touches."""
 
     name = "adam"
     cells = 4
     usual_rate = 0.004
     floor = 1e-8
-    upfront, bounded = False, True
-    FIRST, SECOND = 0.9, 0.999
+    bounded = True
+    betas = 0.9, 0.999
 
     def weight(self, cells: Cells, step: Step) -> Value:
         return cells[0]
 
     def update(self, cells: Cells, weight: Value, gradient: Value, step: Step) -> Cells:
         _, mean, square, stamp = cells
+        first, second = self.betas
         gradient = gradient + step.l2 * weight * ((step.clock - stamp) / step.gain + step.share)
-        mean = mean * self.FIRST + gradient * (1 - self.FIRST)
-        square = square * self.SECOND + gradient * gradient * (1 - self.SECOND)
+        mean = mean * first + gradient * (1 - first)
+        square = square * second + gradient * gradient * (1 - second)
         move = mean / step.first_bias / (np.sqrt(square / step.second_bias) + step.floor)
         return (
             weight - move * step.rate * step.gain,
@@ -159,9 +168,5 @@ class Adam:
     def holding(self, cells: Cells, weight: Value, step: Step) -> Cells:
         return weight, *cells[1:]
 
-    def counted_once(self, cells: Cells, step: Step) -> Cells:
-        return cells
 
-
-RULES: dict[str, Rule] = {rule.name: rule for rule in (Ftrl(), Adagrad(), Sgd(), Adam())}
-RULES["lbfgs"] = RULES["ftrl"]  # which starts it off, and goes on from it with new rows
+RULES = {name: Rule.by_name[optimizer.rule] for name, optimizer in OPTIMIZERS.items()}

@@ -52,7 +52,8 @@ class Trials:
     def one_pass_rate(self, l1: float, l2: float) -> float:
         """The rate with the least progressive loss, leaving out the start, when all do badly."""
         rates = _scaled(self.usual_rate, RATE_FACTORS)
-        panel, start = self._panel([Knobs(rate, l1, l2) for rate in rates]), len(self.rows) // 2
+        panel = self._panel([Knobs(rate, l1, l2) for rate in rates])
+        start = len(self.rows) // 2
         panel.learn(self.rows[:start], self.offset)
         panel.begin_epoch(None)
         panel.learn(self.rows[start:], self.offset)

@@ -6,6 +6,8 @@ a fixed set of rows as learning goes on, and in the end is set to its recent ave
 a stretch as would have best foretold the levels that came next.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastlogreg.features.batch import Batch
@@ -22,24 +24,28 @@ GRID = 256
 RUNS_REMEMBERED = 8
 
 
-def first_interval(labels: np.ndarray) -> int:
-    positives = np.count_nonzero(labels > labels.mean())
-    rate = (min(positives, len(labels) - positives) + 1) / len(labels)
-    return int(EVENTS_APART / rate)
+class Gauge(NamedTuple):
+    """The rows that the level is read on, and how often."""
+
+    rows: Batch
+    interval: int  # the rows in which EVENTS_APART are expected
+    pass_rows: int  # 0 if they are not known
+
+    @classmethod
+    def of(cls, first: Batch, pass_rows: int) -> "Gauge":
+        """With rare clicks few rows carry the mean, so it takes many."""
+        positives = np.count_nonzero(first.labels > first.labels.mean())
+        rate = (min(positives, len(first) - positives) + 1) / len(first)
+        interval = int(EVENTS_APART / rate)
+        rows = min(max(interval, GAUGE_ENTRIES * len(first) // first.entries, 256), len(first))
+        return cls(first.take(np.arange(rows) * len(first) // rows), interval, pass_rows)
+
+    def next_reading(self, last: float) -> int:
+        apart = max(self.interval, FEWEST_ROWS_APART, max(last, self.pass_rows) // READINGS)
+        return int(last + apart)
 
 
-def gauge(first: Batch, interval: int) -> Batch:
-    """The rows to read the level on. With rare clicks few carry the mean, so it takes many."""
-    rows = min(max(interval, GAUGE_ENTRIES * len(first) // first.entries, 256), len(first))
-    return first.take(np.arange(rows) * len(first) // rows)
-
-
-def next_reading(last: int, interval: int, rows: int) -> int:
-    """`rows` are those of the whole pass, or 0 if they are not known."""
-    return last + max(interval, FEWEST_ROWS_APART, max(last, rows) // READINGS)
-
-
-def levels(loss: Loss, margins: np.ndarray) -> list[float]:
+def levels_of(loss: Loss, margins: np.ndarray) -> list[float]:
     """For each setting, the margin of the mean prediction."""
     return [loss.margin(mean) for mean in loss.prediction(margins).mean(axis=0).tolist()]
 
@@ -47,10 +53,9 @@ def levels(loss: Loss, margins: np.ndarray) -> list[float]:
 def steady(
     learner: Learner,
     lane: int,
-    probe: Batch,
+    gauge: Gauge,
     readings: np.ndarray,
     earlier: list[list[float]],
-    interval: int,
     offset: float,
 ) -> list[list[float]]:
     """Readings are rows and levels, from this run's start to its end.
@@ -64,16 +69,17 @@ def steady(
     span = min((rows - points[0, 0]) * (1 if earlier else 7 / 8), RUNS_REMEMBERED * rows)
     grid = np.linspace(rows - span, rows, GRID)
     levels = np.interp(grid, *points.T)
-    shortest = min(GRID * interval * FEWEST_EVENTS / EVENTS_APART / span, GRID)
+    shortest = min(GRID * gauge.interval * FEWEST_EVENTS / EVENTS_APART / span, GRID)
     target = _forecast(levels, round(GRID * min(rows / span, 1 / 4)), shortest)
     loss = learner.design.loss
-    margins = learner.margins(probe, offset)[:, lane]
+    margins = learner.margins(gauge.rows, offset)[:, lane]
     learner.shift(matching_shift(loss, margins, float(loss.prediction(target))), lane)
     return np.column_stack([(grid - rows).round(), (levels - target).round(5)]).tolist()
 
 
 def _forecast(levels: np.ndarray, ahead: int, shortest: float) -> float:
-    sums, ends = np.append(0, levels.cumsum()), np.arange(1, len(levels) + 1)
+    sums = np.append(0, levels.cumsum())
+    ends = np.arange(1, len(levels) + 1)
     future = (sums[ahead + 1 :] - sums[1:-ahead]) / ahead
     best = np.inf, levels[-1]
     for length in 2 ** np.arange(GRID.bit_length()):

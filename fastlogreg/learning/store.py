@@ -11,7 +11,7 @@ import numpy as np
 
 from fastlogreg.errors import DataError
 from fastlogreg.features.batch import BY_ENTRY, BY_ROW, Batch, concatenate, evenly
-from fastlogreg.threads import in_order
+from fastlogreg.system.threads import in_order
 
 RUN_ENTRIES = 1 << 23  # what is shuffled in memory at once
 
@@ -23,7 +23,8 @@ class Held:
     def batches(self, random: np.random.Generator | None = None) -> Iterable[Batch]:
         if random is None:
             return self.batch.steps()
-        order, step = random.permutation(self.rows), self.batch.step_rows // 8 + 1
+        order = random.permutation(self.rows)
+        step = self.batch.step_rows // 8 + 1
         return (self.batch.take(order[start : start + step]) for start in range(0, self.rows, step))
 
 

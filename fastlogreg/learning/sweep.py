@@ -10,7 +10,7 @@ from fastlogreg.jit import Lanes, Total, steps, traced_kernel, when
 from fastlogreg.learning.blocks import Hashed, Linear, State
 from fastlogreg.learning.clock import Clock
 from fastlogreg.learning.losses import Loss
-from fastlogreg.learning.rules import Adam, Rule
+from fastlogreg.learning.rules import Rule
 
 LEAST_GAIN = 1e-30
 
@@ -45,9 +45,15 @@ class Sweep:
     """Emits the loop. With `pending`, it takes mini-batches, and one setting at a time."""
 
     def __init__(
-        self, rule: Rule, loss: Loss, lanes: int, state: State, rows: Rows, task: Task,
+        self,
+        rule: Rule,
+        loss: Loss,
+        lanes: int,
+        state: State,
+        rows: Rows,
+        task: Task,
         pending: Pending | None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.rule, self.loss, self.lanes = rule, loss, lanes
         self.state, self.clock, self.rows = state, state.clock, rows
         self.task, self.pending = task, pending
@@ -81,7 +87,8 @@ class Sweep:
         hashed = self.hashed.of(rows.slots, rows.starts[row], rows.starts[row + 1])
         linear_part = self.linear.margins(rows.dense, row) + rows.offset
         margin = hashed.margins(rows.values) + linear_part
-        label, weight = rows.labels[row], rows.weights.load_some(row, 1, rows.weights.size, 1)
+        label = rows.labels[row]
+        weight = rows.weights.load_some(row, 1, rows.weights.size, 1)
         prediction = self.loss.prediction(margin)
         hashed.prefetch()
         with when(task.learning):
@@ -118,9 +125,8 @@ class Sweep:
 
     def step(self, slope: Lanes) -> None:
         clock = self.clock
-        if isinstance(self.rule, Adam):
-            for place, beta in (Clock.FIRST_BIAS, Adam.FIRST), (Clock.SECOND_BIAS, Adam.SECOND):
-                clock.store(place, clock[place] * beta + (1 - beta))
+        for place, beta in enumerate(self.rule.betas, Clock.FIRST_BIAS):
+            clock.store(place, clock[place] * beta + (1 - beta))
         self.linear.step(slope)
         self.hashed.step(slope)
         clock.store(Clock.CLOCK, clock[Clock.CLOCK] + clock[Clock.GAIN] * clock[Clock.SHARE])
@@ -142,7 +148,8 @@ class Sweep:
 
     def step_pending(self, pending: Pending) -> None:
         """Step as for one row that has the batch's slots, with their gradients as its inputs."""
-        listed, linear = self.clock[Clock.LISTED].astype(np.int64), self.linear
+        listed = self.clock[Clock.LISTED].astype(np.int64)
+        linear = self.linear
         hashed = self.hashed.of(pending.slots, listed * 0, listed)
         hashed.margins(None)
         linear.margins(pending.linear, 0)

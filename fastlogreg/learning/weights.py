@@ -32,9 +32,14 @@ class Weights:
 
 @traced(np.float64)
 def row_margin(
-    starts: Memory, slots: Memory, values: Memory | None, dense: Memory, table: Memory,
-    linear: Memory, row: Lanes,
-) -> Lanes:  # fmt: skip
+    starts: Memory,
+    slots: Memory,
+    values: Memory | None,
+    dense: Memory,
+    table: Memory,
+    linear: Memory,
+    row: Lanes,
+) -> Lanes:
     def product(entry: Lanes, count: int) -> Lanes:
         own = [slots[entry + index].astype(np.uint32) for index in range(count)]
         weights = table.gather(own).astype(np.float64)
@@ -70,9 +75,14 @@ def score(
 
 @traced_kernel()
 def add_rows(
-    starts: Memory, slots: Memory, values: Memory | None, dense: Memory, factors: Memory,
-    table: Memory, linear: Memory,
-) -> None:  # fmt: skip
+    starts: Memory,
+    slots: Memory,
+    values: Memory | None,
+    dense: Memory,
+    factors: Memory,
+    table: Memory,
+    linear: Memory,
+) -> None:
     terms = dense.shape[1]
     for row in steps(0, factors.size):
         factor = factors[row]

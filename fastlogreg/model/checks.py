@@ -38,7 +38,9 @@ def _check_fields(record: Any) -> None:
 
 
 def check_model(model: Model) -> None:
-    schema, encoding, slots = model.schema, model.schema.encoding, model.slots
+    schema = model.schema
+    encoding = model.schema.encoding
+    slots = model.slots
     for record in schema, schema.classes, model.record, *(encoding.columns if encoding else ()):
         _check_fields(record)
     _require(0 <= model.record.rows < 2**62 and model.record.runs >= 0, "count of rows")
@@ -90,7 +92,8 @@ def _check_tally(tally: Tally, slots: int, features: int) -> None:
 
 
 def _check_state(model: Model, state: dict[str, np.ndarray], size: int) -> None:
-    cells, terms = RULES[model.schema.settings.optimizer].cells, len(model.linear) + 1
+    cells = RULES[model.schema.settings.optimizer].cells
+    terms = len(model.linear) + 1
     shapes = {
         "cells": (len(model.slots), cells),
         "linear": (terms, cells),

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastlogreg.features import columns
 from fastlogreg.model.model import Model
-from fastlogreg.outputs import Place, replacing
+from fastlogreg.system.outputs import Place, replacing
 
 EXPORT_VERSION = 1
 KINDS = {

@@ -1,6 +1,5 @@
 """The model file: a JSON header and raw arrays under one checksum. See docs/model-format.md."""
 
-import dataclasses
 import io
 import json
 import math
@@ -23,8 +22,8 @@ from fastlogreg.learning.losses import LOSSES
 from fastlogreg.model.checks import check_model
 from fastlogreg.model.model import Model, Record, Schema
 from fastlogreg.options import Settings
-from fastlogreg.outputs import Place, replacing
 from fastlogreg.sources.paths import find_file
+from fastlogreg.system.outputs import Place, replacing
 
 MAGIC = b"fastlogreg model"
 FORMAT_VERSION = 1
@@ -32,6 +31,8 @@ PREFIX = struct.Struct("<16sIIQ")  # the magic, the version, the header's size, 
 CHECKSUM = struct.Struct("<I")
 DTYPES = {"|b1", "|u1", "<u2", "<u4", "<u8", "<f4", "<f8"}
 ALIGNMENT = 8
+PLAIN_FIELDS = "label", "layout", "unused", "width"  # of the schema
+MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
 
 
 def save(model: Model, path: Place) -> None:
@@ -99,14 +100,7 @@ def read(file: BinaryIO, name: str, file_size: int | None) -> Model:
         header = json.loads(body[:header_size].tobytes())
         model = _model(header, dict(_split(body[header_size:], header["arrays"])))
         check_model(model)
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
+    except MALFORMED as error:
         raise DataError(f"{name} is damaged ({error}); restore it, or train again") from error
     return model
 
@@ -118,19 +112,17 @@ def describe(model: Model) -> dict[str, Any]:
         "written_by": __version__,
         "loss": schema.loss.name,
         "settings": vars(schema.settings),
-        "label": schema.label,
+        **{name: getattr(schema, name) for name in PLAIN_FIELDS},
         "classes": vars(schema.classes),
-        "layout": schema.layout,
-        "unused": schema.unused,
-        "width": schema.width,
-        "encoding": encoding and {
+        "encoding": encoding
+        and {
             "columns": [vars(column) for column in encoding.columns],
             "crosses": encoding.crosses,
             "dropped": encoding.dropped,
         },
         "intercept": model.intercept,
         "record": vars(model.record),
-    }  # fmt: skip
+    }
 
 
 def _smallest(counts: np.ndarray) -> np.ndarray:
@@ -167,7 +159,9 @@ def _split(data: np.ndarray, listing: dict[str, Any]) -> Iterator[tuple[str, np.
 
 
 def _model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
-    settings, encoding, tally = Settings.of(header["settings"]), header["encoding"], None
+    settings = Settings.of(header["settings"])
+    encoding = header["encoding"]
+    tally = None
     slots = np.cumsum(arrays["slot_gaps"], dtype=np.int64)
     if encoding:
         if len(encoding["columns"]) > limits.MAX_COLUMNS:
@@ -178,19 +172,26 @@ def _model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         arrays.setdefault("name_keys", arrays["name_owners"])
         names = Names(*(arrays[f"name_{name}"] for name in Names._fields))
         tally = Tally(arrays["counts"], arrays["features"], shared, names, arrays["leads"])
-    plain = {field.name for field in dataclasses.fields(Schema)} - {
-        "loss",
-        "settings",
-        "classes",
-        "encoding",
-    }
     schema = Schema(
-        LOSSES[header["loss"]], settings, Classes(**header["classes"]), encoding,
-        **{name: header[name] for name in plain},
-    )  # fmt: skip
-    state = {name[6:]: part for name, part in arrays.items() if name.startswith("state_")}
+        LOSSES[header["loss"]],
+        settings,
+        Classes(**header["classes"]),
+        encoding,
+        **{name: header[name] for name in PLAIN_FIELDS},
+    )
+    state = {
+        name.removeprefix("state_"): part
+        for name, part in arrays.items()
+        if name.startswith("state_")
+    }
     return Model(
-        schema, Record(**header["record"]), slots, arrays["hashed"], arrays["linear"],
-        float(header["intercept"]), tally, None if encoding else Moments(*arrays["moments"]),
+        schema,
+        Record(**header["record"]),
+        slots,
+        arrays["hashed"],
+        arrays["linear"],
+        float(header["intercept"]),
+        tally,
+        None if encoding else Moments(*arrays["moments"]),
         state or None,
-    )  # fmt: skip
+    )

@@ -8,7 +8,9 @@ from fastlogreg.learning.losses import LOGISTIC, Loss
 
 EXACT_ROWS = 1 << 18  # up to here AUC is exact; beyond, scores are counted in fine bins
 # Bins are 2^-14 of their distance from the centre wide, from 2^-14 out to 2^6.
-NEAREST, FURTHEST, SHIFT = np.float32(2**-14), np.float32(2**6), 9
+NEAREST = np.float32(2**-14)
+FURTHEST = np.float32(2**6)
+SHIFT = 9
 FIRST_CODE = int(NEAREST.view(np.int32)) >> SHIFT
 SIDE = (int(FURTHEST.view(np.int32)) >> SHIFT) - FIRST_CODE + 1
 ROWS, WEIGHT, LOSS, PREDICTED, OBSERVED, RIGHT_OR_ABSOLUTE, SQUARED_LABELS = range(7)
@@ -28,7 +30,8 @@ class Metrics:
         """What each row adds to each sum."""
         predictions = self.loss.prediction(margins)
         terms = np.empty((len(self.sums), len(labels)))
-        terms[: WEIGHT + 1], terms[LOSS] = 1, self.loss.value(margins, labels)
+        terms[: WEIGHT + 1] = 1
+        terms[LOSS] = self.loss.value(margins, labels)
         terms[PREDICTED], terms[OBSERVED] = predictions, labels
         if self.loss is LOGISTIC:
             terms[RIGHT_OR_ABSOLUTE] = abs((predictions <= self.threshold) - labels)

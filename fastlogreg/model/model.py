@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlogreg.errors import OptionError
 from fastlogreg.features.census import Tally
 from fastlogreg.features.columns import RAW
 from fastlogreg.features.encoding import Encoding
@@ -15,7 +16,7 @@ from fastlogreg.features.matrices import Moments
 from fastlogreg.learning.exam import Marks
 from fastlogreg.learning.losses import LOGISTIC, Loss
 from fastlogreg.learning.weights import Weights
-from fastlogreg.options import Settings
+from fastlogreg.options import Settings, spelled
 
 
 @dataclass
@@ -34,6 +35,12 @@ class Schema:
     @property
     def is_logistic(self) -> bool:
         return self.loss is LOGISTIC
+
+    def offset(self, negative_rate: float | None) -> float:
+        """What sampling the negatives adds to a row's true margin."""
+        if negative_rate not in (None, 1) and not self.is_logistic:
+            raise OptionError(f"{spelled('negative_rate')} is for logistic loss only")
+        return -math.log(negative_rate or 1)
 
 
 @dataclass

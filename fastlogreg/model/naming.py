@@ -48,7 +48,9 @@ class Namer:
         )
 
     def _part(self, part: Part, entry: int) -> str | None:
-        (column, kind), key, end = part, int(self.names.keys[entry]), self.ends[entry]
+        (column, kind) = part
+        key = int(self.names.keys[entry])
+        end = self.ends[entry]
         text = self.names.text[end - self.names.sizes[entry] : end].tobytes()
         if kind != VALUE:
             return self.bins(column, kind).get(key)
@@ -102,13 +104,16 @@ def top_features(
 
 
 def _names(model: Model, places: list[int]) -> Iterator[tuple[str | None, str | None]]:
-    encoding, tally, split = model.schema.encoding, model.tally, len(model.slots)
+    encoding = model.schema.encoding
+    tally = model.tally
+    split = len(model.slots)
     if encoding is None or tally is None:
         for place in places:
             column = model.slots[place] if place < split else place - split
             yield f"x{column}", "(linear)"
         return
-    namer, named_slots = Namer(encoding, tally.names), encoding.slots(tally.names.owners)
+    namer = Namer(encoding, tally.names)
+    named_slots = encoding.slots(tally.names.owners)
     order = np.argsort(named_slots, kind="stable")
     named_slots = named_slots[order]
     for place in places:
@@ -117,7 +122,8 @@ def _names(model: Model, places: list[int]) -> Iterator[tuple[str | None, str | 
         elif not tally.counts[place]:  # seen only in rows that the census passed over
             yield None, None
         else:
-            feature, slot = encoding.features[tally.features[place]], np.int32(model.slots[place])
+            feature = encoding.features[tally.features[place]]
+            slot = np.int32(model.slots[place])
             entries = order[
                 named_slots.searchsorted(slot) : named_slots.searchsorted(slot, "right")
             ]
@@ -127,7 +133,8 @@ def _names(model: Model, places: list[int]) -> Iterator[tuple[str | None, str | 
 
 def phrase(row: Row) -> str:
     """A feature as people say it: `site=news.example`, `age in [32, 48)`."""
-    column, value = row["column"] or "(unknown column)", row["value"] or "(unnamed)"
+    column = row["column"] or "(unknown column)"
+    value = row["value"] or "(unnamed)"
     if value.startswith("(linear"):
         return f"{column} {value}"
     is_range = value[0] in "[(" and value.removesuffix(SHARED)[-1] in ")]" and ", " in value

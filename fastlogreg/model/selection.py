@@ -17,9 +17,11 @@ CURVE_POINTS = 16  # of the learning curve that a small model keeps
 
 
 def select(
-    model: Model, top: int | None = None, min_weight: float | None = None,
+    model: Model,
+    top: int | None = None,
+    min_weight: float | None = None,
     columns: Sequence[str] | None = None,
-) -> Model:  # fmt: skip
+) -> Model:
     """Each criterion that is given narrows the choice."""
     if top is None and min_weight is None and columns is None:
         raise OptionError("say what to keep: --top (k), --min-weight or --keep-columns (columns)")
@@ -31,7 +33,8 @@ def select(
     kept = (np.append(model.hashed, model.linear) != 0) & (sizes >= (min_weight or 0))
     if columns is not None:
         encoding, in_columns = _with_columns(model, columns)
-        schema, kept = replace(schema, encoding=encoding), kept & in_columns
+        schema = replace(schema, encoding=encoding)
+        kept = kept & in_columns
     if top is not None:
         best = ranked(np.where(kept, -sizes, np.nan), int(top))
         kept = np.zeros_like(kept)
@@ -45,9 +48,15 @@ def select(
     columns_left = np.append(model.slots[hashed], np.arange(len(linear)))
     moments = model.moments and model.moments.narrowed(columns_left)
     return Model(
-        schema, record, model.slots[hashed], model.hashed[hashed], model.linear * linear + 0.0,
-        intercept, tally, moments,
-    )  # fmt: skip
+        schema,
+        record,
+        model.slots[hashed],
+        model.hashed[hashed],
+        model.linear * linear + 0.0,
+        intercept,
+        tally,
+        moments,
+    )
 
 
 def _with_columns(model: Model, names: Sequence[str]) -> tuple[Encoding, np.ndarray]:

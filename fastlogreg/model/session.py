@@ -17,7 +17,7 @@ from fastlogreg.learning.learner import Design, Knobs, Learner
 from fastlogreg.learning.rules import RULES
 from fastlogreg.model.model import Model, Record, Schema
 from fastlogreg.model.shifts import shift_curve
-from fastlogreg.threads import in_order
+from fastlogreg.system.threads import in_order
 
 WIDE = 1 << 16  # columns of a sparse matrix
 PIECE_SLOTS = 1 << 17
@@ -73,7 +73,8 @@ class Session:
         learner = Learner(design, [Knobs(*knobs)])
         learner.table[model.slots, :, 0] = state["cells"]
         learner.linear[: design.terms + 1, :, 0] = state["linear"]
-        learner.clock[:], learner.losses[:] = state["clock"], state["losses"]
+        learner.clock[:] = state["clock"]
+        learner.losses[:] = state["losses"]
         record = copy.deepcopy(model.record)
         if schema.encoding and model.tally:
             census = new_census(schema)
@@ -112,7 +113,8 @@ class Session:
 
     def _used_slots(self) -> list[np.ndarray]:
         """What a model keeps of the tables, gathered in pieces that stay in the cache."""
-        learner, starts = self.learner, range(0, max(self.learner.design.slots, 1), PIECE_SLOTS)
+        learner = self.learner
+        starts = range(0, max(self.learner.design.slots, 1), PIECE_SLOTS)
 
         def used(start: int) -> np.ndarray:
             return learner.touched(start, start + PIECE_SLOTS).astype(np.int32)

@@ -8,16 +8,16 @@ from markupsafe import Markup
 
 from fastlogreg import __version__
 from fastlogreg.jobs import summary
-from fastlogreg.jobs.evaluating import evaluate
 from fastlogreg.jobs.examples import Data
+from fastlogreg.jobs.scoring.evaluating import evaluate
 from fastlogreg.model import naming
 from fastlogreg.model.metrics import Metrics
 from fastlogreg.model.model import Model
 from fastlogreg.options import TUNABLE, Run, Settings
-from fastlogreg.outputs import Place, replacing
 from fastlogreg.pictures import charts
 from fastlogreg.pictures.svg import drawing
-from fastlogreg.voice import Voice, printable
+from fastlogreg.system.outputs import Place, replacing
+from fastlogreg.system.voice import Voice, printable
 
 TOP = 20  # weights, and columns
 ALWAYS_SHOWN = (*TUNABLE, "optimizer", "epochs")
@@ -42,7 +42,9 @@ def page(model: Model, metrics: Metrics | None = None) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": _number, "phrase": naming.phrase}
-    facts, schema, held_out = summary.information(model), model.schema, metrics and metrics.result()
+    facts = summary.information(model)
+    schema = model.schema
+    held_out = metrics and metrics.result()
     return environment.get_template("report.html").render(
         version=__version__,
         facts=facts,

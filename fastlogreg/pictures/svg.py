@@ -8,7 +8,10 @@ import numpy as np
 from fastlogreg.pictures.charts import Chart, Line, thinned
 
 WIDTH, HEIGHT = 420, 290
-LEFT, RIGHT, TOP, BOTTOM = 72, WIDTH - 18, 10, HEIGHT - 44
+LEFT = 72
+RIGHT = WIDTH - 18
+TOP = 10
+BOTTOM = HEIGHT - 44
 TICKS = 5  # about as many steps on an axis
 SUFFIXES = ("", "k", "M", "B", "T")
 

@@ -118,6 +118,10 @@ def decoded(array: pa.Array) -> pa.Array:
     return decoded(array.storage) if isinstance(array, pa.ExtensionArray) else array
 
 
+def value_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if types.is_dictionary(kind) else getattr(kind, "storage_type", kind)
+
+
 def is_text(kind: pa.DataType) -> bool:
     views = types.is_string_view(kind) or types.is_binary_view(kind)
     return kind in OFFSETS or views or types.is_fixed_size_binary(kind)

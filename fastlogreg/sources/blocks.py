@@ -92,10 +92,8 @@ class Block:
         step = spans.stride // self.dialect.width
         if self.dialect.trailing:
             last = spans.stride - step
-            starts, ends = (
-                spans.bounds[last :: spans.stride],
-                spans.bounds[last + 1 :: spans.stride],
-            )
+            starts = spans.bounds[last :: spans.stride]
+            ends = spans.bounds[last + 1 :: spans.stride]
             if (ends - starts > spans.gap).any():
                 return None
         rows = self.layout.line_counts[self.number] = len(spans.bounds) // spans.stride
@@ -141,7 +139,8 @@ class Block:
 
     def _row_by_row(self) -> Chunk:
         passed_over: Counter[str] = Counter()
-        width, positions = len(self.dialect.names), self.layout.positions
+        width = len(self.dialect.names)
+        positions = self.layout.positions
         cells, rejected, rows = [], [], 0
         for line, row in self._rows(passed_over):
             if self.dialect.trailing and len(row) == width + 1 and not row[-1].strip():

@@ -20,7 +20,10 @@ TOO_LONG = f"the row is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB
 
 class DelimitedReader:
     def __init__(self, file: File, raw: io.BufferedReader, request: Request) -> None:
-        self.name, self.size, self.raw, self.request = file.name, file.size, raw, request
+        self.name = file.name
+        self.size = file.size
+        self.raw = raw
+        self.request = request
         self.stream = open_text(raw, request.run.encoding)
         self.stop: int | None = None
         start = self.stream.read(SNIFFED_BYTES)
@@ -43,7 +46,9 @@ class DelimitedReader:
             self.request.passed_over["title or blank line"] += self.dialect.titles
         if file.span:
             raw.seek(file.span.start)
-            self.rest, self.stop, self.lines_before = b"", file.span.stop, file.span.before
+            self.rest = b""
+            self.stop = file.span.stop
+            self.lines_before = file.span.before
 
     def pieces(self, positions: list[int]) -> Iterator[Piece]:
         assert self.dialect is not None

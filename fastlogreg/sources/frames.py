@@ -67,7 +67,10 @@ class ColumnsReader:
     def __init__(
         self, name: str, names: list[str], rows: int, column: Callable[[int], Any]
     ) -> None:
-        self.name, self.names, self.rows, self.column = name, names, rows, column
+        self.name = name
+        self.names = names
+        self.rows = rows
+        self.column = column
 
     def pieces(self, positions: list[int]) -> Iterator[Piece]:
         columns = [self.column(position) for position in positions]

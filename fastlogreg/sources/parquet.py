@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from fastlogreg import urls
 from fastlogreg.errors import DataError
 from fastlogreg.sources.chunk import Chunk, Piece, numbered, piece_of, rows_per_chunk
 from fastlogreg.sources.paths import File, Span
 from fastlogreg.sources.request import Request
+from fastlogreg.system import urls
 
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
@@ -44,18 +44,21 @@ class ParquetReader:
         self.names = self.schema.names if self.metadata.num_rows or self.schema.names else []
 
     def pieces(self, positions: list[int]) -> Iterator[Piece]:
-        names, start = [self.names[position] for position in positions], self.span.before
+        names = [self.names[position] for position in positions]
+        start = self.span.before
         rows = rows_per_chunk(len(names))
         opened = self.open(
             metadata=self.metadata,
             read_dictionary=self._with_small_dictionaries(set(names)),
             page_checksum_verification=True,
         )
-        groups, columns = range(self.span.start, self.span.stop), names or self.names[:1]
+        groups = range(self.span.start, self.span.stop)
+        columns = names or self.names[:1]
         for batch in opened.iter_batches(rows * CHUNKS_A_BATCH, groups, columns, self.use_threads):
             memo: dict[Any, Any] = {}
             for offset in range(0, len(batch), rows):
-                part, place = batch.slice(offset, rows), numbered(self.name, start)
+                part = batch.slice(offset, rows)
+                place = numbered(self.name, start)
                 start += len(part)
                 # Some writers leave the footer's count of rows at 0.
                 share = start / max(self.metadata.num_rows, start)

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from fastlogreg import urls
 from fastlogreg.errors import DataError
 from fastlogreg.sources.pipes import open_pipe
+from fastlogreg.system import urls
 
 STANDARD_INPUT = "-"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -126,7 +126,8 @@ def _in_store(url: str) -> list[File]:
     folder, wanted = "/".join(parts[:fixed]), parts[fixed:]
     if not urls.is_folder(folder):
         raise DataError(f"cannot read {url}: there is no such file or bucket; check the path")
-    sizes, hidden = urls.files_under(folder), _hidden_parts("/".join(wanted))
+    sizes = urls.files_under(folder)
+    hidden = _hidden_parts("/".join(wanted))
     wanted += ["*"] * (bool(wanted) and url.endswith("/"))
     names = [n for n in sizes if _hidden_parts(n) <= hidden and _matches(n.split("/"), wanted)]
     names.sort(key=lambda name: [natural(part) for part in name.split("/")])

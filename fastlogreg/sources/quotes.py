@@ -12,7 +12,8 @@ def end_of_rows(block: bytes, dialect: Dialect) -> int:
     end = block.rfind(b"\n") + 1
     if block.find(b'"', 0, end) < 0:
         return end
-    data, separator = np.frombuffer(block, np.uint8, end), ord(dialect.separator)
+    data = np.frombuffer(block, np.uint8, end)
+    separator = ord(dialect.separator)
     near_end = walk(data, last_closing(data, separator), separator, dialect.padded)[0]
     return near_end or walk(data, 0, separator, dialect.padded)[0]
 
@@ -56,7 +57,9 @@ def walk(data: np.ndarray, at: int, separator: int, padded: bool) -> tuple[int, 
             if not closed and unclosed < 0:
                 unclosed = opened
         elif byte == NEWLINE:
-            row_end, blanks, lines = at + 1, blanks + empty, lines + 1
+            row_end = at + 1
+            blanks = blanks + empty
+            lines = lines + 1
         line_end = (byte == NEWLINE) | (byte == RETURN)
         fresh = line_end or byte == separator or (fresh and padded and byte == SPACE)
         empty = byte == NEWLINE or (empty and byte == RETURN)

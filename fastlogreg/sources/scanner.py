@@ -113,6 +113,7 @@ def unwrap(data: np.ndarray, bounds: np.ndarray, padded: bool, pairs: np.ndarray
             shed += 1
         last = np.uint64(max(end - 1, 0))
         wrapped = (end - start > 1) & (data[np.uint64(start)] == QUOTE) & (data[last] == QUOTE)
-        pairs[2 * cell], pairs[2 * cell + 1] = start + wrapped, end - wrapped
+        pairs[2 * cell] = start + wrapped
+        pairs[2 * cell + 1] = end - wrapped
         shed += 2 * wrapped
     return shed

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 import fastlogreg
-from fastlogreg import urls
 from fastlogreg.errors import DataError
-from fastlogreg.outputs import check_output, replacing
 from fastlogreg.sources.paths import find_files
+from fastlogreg.system import urls
+from fastlogreg.system.outputs import check_output, replacing
 
 
 def test_data_models_and_scores_in_a_bucket(bucket, clicks):

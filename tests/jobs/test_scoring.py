@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fastlogreg import DataError, LogisticRegression, OptionError
-from fastlogreg.jobs.writers import CsvWriter
+from fastlogreg.jobs.scoring.writers import CsvWriter
 from fastlogreg.sources import delimited
 
 

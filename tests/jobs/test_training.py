@@ -9,7 +9,8 @@ import pytest
 
 import fastlogreg
 from fastlogreg import DataError, LogisticRegression, OptionError
-from fastlogreg.jobs import course, reading
+from fastlogreg.jobs import walking
+from fastlogreg.jobs.training import course
 from fastlogreg.learning import feed
 from fastlogreg.model import file
 from fastlogreg.sources import chunk, delimited
@@ -270,7 +271,7 @@ def test_crosses_come_in_parts_that_change_nothing(clicks, tmp_path, monkeypatch
     frame = clicks(3000).assign(**{f"c{n}": np.arange(3000) % (n + 2) for n in range(4)})
     (path := tmp_path / "log.csv").write_text(frame.to_csv(index=False) + "short,row\n")
     whole = LogisticRegression(crosses="all", **FIXED).fit(frame, "click")
-    monkeypatch.setattr(reading, "CROSSED_ENTRIES", 5000)
+    monkeypatch.setattr(walking, "CROSSED_ENTRIES", 5000)
     with pytest.warns(UserWarning, match="1 bad row, the first at .*line 3002"):
         parts = LogisticRegression(crosses="all", **FIXED).fit(path, "click", on_bad_rows="skip")
     assert same(parts, whole) and same(

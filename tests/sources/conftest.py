@@ -3,12 +3,12 @@ from unittest import mock
 
 import pytest
 
-from fastlogreg.jobs.reading import Walk
+from fastlogreg.jobs.walking import Walk
 from fastlogreg.options import Run
 from fastlogreg.sources import arrays, delimited
 from fastlogreg.sources.request import Request
 from fastlogreg.sources.table import Table
-from fastlogreg.voice import Voice
+from fastlogreg.system.voice import Voice
 
 
 @pytest.fixture(scope="session")

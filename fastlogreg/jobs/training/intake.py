@@ -12,13 +12,13 @@ from fastlogreg.features import matrices
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.census import Census
 from fastlogreg.jobs.examples import Data, Examples, Labelled, labelled_matrix
-from fastlogreg.jobs.reading import Walk
+from fastlogreg.jobs.walking import Walk
 from fastlogreg.learning.feed import Feed
 from fastlogreg.learning.store import Spill
 from fastlogreg.model.model import Schema
 from fastlogreg.options import AUTO, Run
-from fastlogreg.threads import Aside, usable_threads
-from fastlogreg.voice import Voice
+from fastlogreg.system.threads import Aside, usable_threads
+from fastlogreg.system.voice import Voice
 
 Rows = Iterable[Batch] | Batch  # a matrix is one batch
 
@@ -112,7 +112,8 @@ class Intake(contextlib.ExitStack):
         if not self.class_sums.sum() > 0:
             raise DataError("every row has a weight of zero, so there is nothing to learn")
         if schema.is_logistic and needs_both and not (self.class_sums > 0).all():
-            name, positive = self.walk.table.name if self.walk else "y", schema.settings.positive
+            name = self.walk.table.name if self.walk else "y"
+            positive = schema.settings.positive
             hint = (
                 "both"
                 if positive is None or self.class_sums[1]

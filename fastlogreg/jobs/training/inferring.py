@@ -5,9 +5,12 @@ import numpy as np
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import numbers, roles
 from fastlogreg.features.columns import Column
+from fastlogreg.features.declaring import declared_roles, resolve_crosses
 from fastlogreg.features.encoding import Encoding
 from fastlogreg.features.labels import TRUTHS, Classes, distinct_labels, word_of
+from fastlogreg.features.samples import sample_rows, take_samples
 from fastlogreg.jobs.examples import Data, Examples, Targets, targets_of
+from fastlogreg.jobs.training.leaks import is_the_label
 from fastlogreg.learning.feed import small_rows
 from fastlogreg.learning.losses import LOGISTIC, Loss
 from fastlogreg.model.model import Schema
@@ -18,10 +21,7 @@ from fastlogreg.sources.headers import fold, is_index
 from fastlogreg.sources.paths import natural
 from fastlogreg.sources.request import Request
 from fastlogreg.sources.table import Table
-from fastlogreg.voice import Voice
-
-ENOUGH_TO_BE_A_COPY = 10  # rows in which y equals a column of another name
-ENOUGH_TO_BE_RECODED = 50
+from fastlogreg.system.voice import Voice
 
 
 def new_schema(loss: Loss, settings: Settings, data: Data, classes: np.ndarray | None) -> Schema:
@@ -55,25 +55,15 @@ def first_examples(schema: Schema, data: Data, run: Run, voice: Voice) -> Exampl
     table = Table(data.source, Request(run, targets.names))
     header = table.header
     targets = Targets(*(name and header.spelling(name) for name in targets))
-    schema.label, declared = targets.label, roles.declared_roles(settings, header)
+    schema.label = targets.label
+    declared = declared_roles(settings, header)
     schema.layout = (
         None if table.has_header else [n for n in header.names if n not in table.partitions]
     )
     if targets.label in declared and declared[targets.label].role != "ignored":
         raise OptionError(f"column {quoted(targets.label)} is the label, so it cannot be a feature")
 
-    crossed = {
-        header.spelling(name)
-        for cross in settings.crosses or ()
-        if cross != "all"
-        for name in cross
-    }
-    reasons = {name: "index" for name in header.names if is_index(name)}
-    reasons |= dict.fromkeys(table.partitions, "partition key")
-    reasons = {name: reason for name, reason in reasons.items() if name not in crossed}
-    reasons |= {name: role for role, name in targets._asdict().items() if name}
-    reasons = {name: reason for name, reason in reasons.items() if name not in declared}
-    reasons |= {name: "ignored" for name, column in declared.items() if column.role == "ignored"}
+    reasons = _never_features(table, settings, targets, declared)
     columns = [
         declared.get(name) or Column(name, "") for name in header.names if name not in reasons
     ]
@@ -82,28 +72,40 @@ def first_examples(schema: Schema, data: Data, run: Run, voice: Voice) -> Exampl
     wanted = [*(column.name for column in columns), *targets.names]
     header.check_distinct(wanted)
 
-    sampled, pieces = peek(table.pieces(wanted), roles.sample_rows(len(columns)))
+    sampled, pieces = peek(table.pieces(wanted), sample_rows(len(columns)))
     if not sampled:
         raise DataError(f"{table.name}: there are no rows, only a header")
     modes = {
         i: numbers.PADDED_NUMBER for i, column in enumerate(columns) if column.role == "numeric"
     }
-    samples = roles.take_samples(sampled, wanted[: len(columns)], modes) if columns else []
+    samples = take_samples(sampled, wanted[: len(columns)], modes) if columns else []
     features = []
     for column, sample in zip(columns, samples, strict=True):
-        if (
-            not column.role
-            and (len(columns) > 1 or data.y_name == column.name)
-            and _is_the_label(column.name, sample, data, schema, voice)
-        ):
+        is_suspect = not column.role and (len(columns) > 1 or data.y_name == column.name)
+        if is_suspect and is_the_label(column.name, sample, data, schema, voice):
             reasons[column.name] = "label"
         else:
             features.append(roles.infer_column(column, sample, not schema.is_logistic, voice))
     if not features:
         raise DataError(f"{table.name}: no column is left to learn from; check --sep and --ignore")
-    crosses = roles.resolve_crosses(settings, header, features)
-    schema.encoding, schema.unused = Encoding(features, crosses, settings.bits, []), reasons
+    crosses = resolve_crosses(settings, header, features)
+    schema.encoding = Encoding(features, crosses, settings.bits, [])
+    schema.unused = reasons
     return Examples(table, schema, data, targets, voice, started=(wanted, pieces))
+
+
+def _never_features(
+    table: Table, settings: Settings, targets: Targets, declared: dict[str, Column]
+) -> dict[str, str]:
+    """The columns that are left out, and why."""
+    named = (cross for cross in settings.crosses or () if cross != "all")
+    crossed = {table.header.spelling(name) for cross in named for name in cross}
+    reasons = {name: "index" for name in table.header.names if is_index(name)}
+    reasons |= dict.fromkeys(table.partitions, "partition key")
+    reasons = {name: reason for name, reason in reasons.items() if name not in crossed}
+    reasons |= {name: role for role, name in targets._asdict().items() if name}
+    reasons = {name: reason for name, reason in reasons.items() if name not in declared}
+    return reasons | {name: "ignored" for name in declared if declared[name].role == "ignored"}
 
 
 def is_short(examples: Examples) -> bool:
@@ -115,40 +117,3 @@ def is_short(examples: Examples) -> bool:
     most = small_rows(len(encoding.features) - len(encoding.crosses) + len(encoding.terms) + 1)
     first, examples.pieces = peek(examples.pieces, most + 1)
     return sum(chunk.rows for chunk in first) <= most
-
-
-def _is_copied(sample: roles.Sample, y: np.ndarray) -> bool:
-    """Whether y has this column's values."""
-    if y.dtype.kind in "biuf":
-        return bool(np.allclose(sample.numbers, y, rtol=1e-6, atol=0))
-    rows = np.arange(len(y))
-    return all(sample.texts(part) == y[part].tolist() for part in (rows[:4], rows))
-
-
-def _decides(sample: roles.Sample, y: np.ndarray) -> bool:
-    """Whether y could have been computed from this column."""
-    distinct, firsts, places = np.unique(sample.keys, return_index=True, return_inverse=True)
-    if len(distinct) > len(y) / 2 and y.dtype.kind in "biuf" and not np.isnan(sample.numbers).any():
-        # Anything is a function of values that never repeat, so it must rise or fall with them.
-        changes = np.diff(y[np.lexsort([y, sample.numbers])].astype(float))
-        return bool((changes >= 0).all() or (changes <= 0).all())
-    return bool((y[firsts][places] == y).all())
-
-
-def _is_the_label(
-    name: str, sample: roles.Sample, data: Data, schema: Schema, voice: Voice
-) -> bool:
-    """Whether y was taken or made from this column. If taken, the schema remembers it."""
-    if not isinstance(data.y, np.ndarray) or len(data.y) < len(sample.keys):
-        return False
-    y, is_named = data.y[: len(sample.keys)], fold(data.y_name or "") == fold(name)
-    varies = bool((y != y[0]).any())
-    if (is_named or (varies and len(y) >= ENOUGH_TO_BE_A_COPY)) and _is_copied(sample, y):
-        schema.label = name if is_named or not schema.label else schema.label
-        return True
-    if is_named:
-        return _decides(sample, y)
-    is_first = sample.keys == sample.keys[0]
-    if varies and len(y) >= ENOUGH_TO_BE_RECODED and (is_first == (y == y[0])).all():
-        voice.warn(f"column {quoted(name)} tells y exactly; if it is the label, name it in ignore=")
-    return False

@@ -81,8 +81,14 @@ class Voice:
             with contextlib.suppress(OSError):
                 width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
             self.bar = tqdm(
-                desc=facts, total=1, initial=min(share or 0, 1), bar_format=shape, leave=False,
-                miniters=0, ncols=width, nrows=24,
-            )  # fmt: skip
+                desc=facts,
+                total=1,
+                initial=min(share or 0, 1),
+                bar_format=shape,
+                leave=False,
+                miniters=0,
+                ncols=width,
+                nrows=24,
+            )
         self.bar.set_description_str(facts, refresh=False)
         self.bar.update(min(share or 0, 1) - self.bar.n)

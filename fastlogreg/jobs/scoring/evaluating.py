@@ -10,21 +10,20 @@ from fastlogreg import limits
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import matrices, numbers
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.encoder import check_type
 from fastlogreg.features.labels import SEED, Classes
+from fastlogreg.features.preparing import check_type
 from fastlogreg.features.reading import cells_of
 from fastlogreg.features.spelling import spell
 from fastlogreg.jobs.examples import Data, Examples, Labelled, labelled_matrix, targets_of
-from fastlogreg.jobs.reading import open_table
-from fastlogreg.jobs.training import negative_offset
-from fastlogreg.jobs.watch import Watch
+from fastlogreg.jobs.scoring.watch import Watch
+from fastlogreg.jobs.walking import open_table
 from fastlogreg.learning.feed import reweighted
 from fastlogreg.model.metrics import Metrics
 from fastlogreg.model.model import Model, Schema
 from fastlogreg.model.naming import MISSING
 from fastlogreg.options import Run
 from fastlogreg.sources.paths import natural
-from fastlogreg.voice import Voice
+from fastlogreg.system.voice import Voice
 
 
 @dataclass
@@ -64,7 +63,7 @@ def evaluate(
 ) -> list[Evaluation]:
     """The models share the first one's encoding, as do a model and those selected from it."""
     schema = overridden(models[0].schema, **overrides)
-    unsampled = float(np.exp(negative_offset(schema, run.negative_rate)))
+    unsampled = float(np.exp(schema.offset(run.negative_rate)))
     mean = models[0].record.mean_label
     center = schema.loss.margin(mean) - np.log(1 / (models[0].record.negative_rate or 1))
     results = [
@@ -100,16 +99,15 @@ def _batches(
         matrices.check_finite(batch := labelled_matrix(schema, data))
         yield from ((part, None) for part in batch.steps())
         return
-    table, targets = open_table(data.source, schema, run, voice), targets_of(schema, data)
+    table = open_table(data.source, schema, run, voice)
+    targets = targets_of(schema, data)
     for option, role in ("weight_column", "weight"), ("impressions_column", "impressions"):
         if (name := getattr(targets, role)) and name not in table.header and not given.get(option):
             voice.note(f"{table.name} has no column {quoted(name)}, so each row counts once")
             targets = targets._replace(**{role: None})
-    examples, watch, rows = (
-        Examples(table, schema, data, targets, voice, [by] if by else []),
-        Watch(model),
-        0,
-    )
+    examples = Examples(table, schema, data, targets, voice, [by] if by else [])
+    watch = Watch(model)
+    rows = 0
     voice.restart()
     for labelled in examples:
         watch.look(labelled.encoded)

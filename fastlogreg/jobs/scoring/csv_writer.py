@@ -1,10 +1,8 @@
-"""Scores as CSV or Parquet. Any thread renders a chunk; one writes them in order."""
+"""Scores as CSV."""
 
 import contextlib
 import csv
 import io
-import os
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
@@ -13,27 +11,13 @@ import pyarrow as pa
 
 from fastlogreg.errors import DataError, quoted
 from fastlogreg.jit import helper, kernel
-from fastlogreg.outputs import Place
 from fastlogreg.sources import arrays
-from fastlogreg.voice import printable
+from fastlogreg.system.voice import printable
 
-CODECS = {".gz": "gzip", ".zst": "zstd"}
-ROW_GROUP_ROWS = 1 << 18
 QUOTE, NEWLINE, RETURN, ZERO, POINT, MINUS, EXPONENT = b'"\n\r0.-e'
 NUMBER_BYTES = 32
 SMALLEST = 1e-290
 POWERS = 10.0 ** np.arange(-308, 309)
-
-
-def writer_for(
-    output: Place | None, names: list[str], types: Callable[[], list[Any]], is_probability: bool
-) -> Any:
-    stem, ending = os.path.splitext(os.fspath(output or "").lower())
-    if ending in (".parquet", ".pq"):
-        return ParquetWriter(names, types())
-    separator = "\t" if (stem if ending in CODECS else stem + ending).endswith(".tsv") else ","
-    is_terminal = output is None and sys.stdout.isatty()
-    return CsvWriter(names, separator, CODECS.get(ending), 9 if is_probability else 15, is_terminal)
 
 
 class CsvWriter:
@@ -59,11 +43,9 @@ class CsvWriter:
         write(b"")
 
     def render(self, kept: list[pa.Array], predictions: np.ndarray) -> Any:
-        texts, bounds, total = (
-            [arrays.NO_BYTES],
-            np.empty((len(kept), len(predictions) + 1), np.int64),
-            0,
-        )
+        texts = [arrays.NO_BYTES]
+        bounds = np.empty((len(kept), len(predictions) + 1), np.int64)
+        total = 0
         for index, array in enumerate(kept):
             if pa.types.is_nested(array.type):
                 name = quoted(self.names[index])
@@ -118,9 +100,12 @@ def _write_number(number: float, exponent: int, digits: int, out: np.ndarray, at
         end -= 1
     if is_plain:
         return end
-    out[end], out[end + 1], size = EXPONENT, MINUS if exponent < 0 else ord("+"), abs(exponent)
+    out[end] = EXPONENT
+    out[end + 1] = MINUS if exponent < 0 else ord("+")
+    size = abs(exponent)
     end += 5 if size > 99 else 4
-    out[end - 1], out[end - 2] = ZERO + size % 10, ZERO + size // 10 % 10
+    out[end - 1] = ZERO + size % 10
+    out[end - 2] = ZERO + size // 10 % 10
     if size > 99:
         out[end - 3] = ZERO + size // 100
     return end
@@ -128,14 +113,21 @@ def _write_number(number: float, exponent: int, digits: int, out: np.ndarray, at
 
 @kernel
 def write_rows(
-    text: np.ndarray, bounds: np.ndarray, separator: int, numbers: np.ndarray,
-    exponents: np.ndarray, digits: int, out: np.ndarray,
-) -> int:  # fmt: skip
+    text: np.ndarray,
+    bounds: np.ndarray,
+    separator: int,
+    numbers: np.ndarray,
+    exponents: np.ndarray,
+    digits: int,
+    out: np.ndarray,
+) -> int:
     """pyarrow's writer would quote every text cell, and take longer than the scoring did."""
     at = 0
     for row in range(len(numbers)):
         for column in range(len(bounds)):
-            start, end, is_plain = bounds[column, row], bounds[column, row + 1], True
+            start = bounds[column, row]
+            end = bounds[column, row + 1]
+            is_plain = True
             for step in range(end - start):
                 byte = out[np.uint64(at + step)] = text[np.uint64(start + step)]
                 is_plain &= (
@@ -160,53 +152,3 @@ def write_rows(
         out[at] = NEWLINE
         at += 1
     return at
-
-
-class ParquetWriter:
-    def __init__(self, names: list[str], types: list[pa.DataType | None]) -> None:
-        self.names, self.types = names, types
-
-    def render(self, kept: list[pa.Array], predictions: np.ndarray) -> pa.RecordBatch:
-        columns = [
-            array.cast(kind) if kind else array
-            for array, kind in zip(kept, self.types, strict=True)
-        ]
-        skipped = np.isnan(predictions)
-        return pa.RecordBatch.from_arrays(
-            [*columns, arrays.from_numpy(predictions, skipped if skipped.any() else None)],
-            self.names,
-        )
-
-    @contextlib.contextmanager
-    def writing(self, file: BinaryIO) -> Iterator[Callable[[pa.RecordBatch], None]]:
-        import pyarrow.parquet as pq
-
-        waiting: list[pa.RecordBatch] = []
-        writers: list[pq.ParquetWriter] = []
-        rows = 0
-
-        def flush() -> None:
-            if not writers:
-                kinds = [*(kind or pa.string() for kind in self.types), pa.float64()]
-                schema = (
-                    waiting[0].schema if waiting else pa.schema(zip(self.names, kinds, strict=True))
-                )
-                writers.append(pq.ParquetWriter(file, schema, use_dictionary=False))
-            schema = writers[0].schema
-            batches = [batch if batch.schema == schema else batch.cast(schema) for batch in waiting]
-            writers[0].write_table(pa.Table.from_batches(batches, schema))
-            waiting.clear()
-
-        def write(batch: pa.RecordBatch) -> None:
-            nonlocal rows
-            waiting.append(batch)
-            if (rows + len(batch)) // ROW_GROUP_ROWS > rows // ROW_GROUP_ROWS:
-                flush()
-            rows += len(batch)
-
-        try:
-            yield write
-            flush()
-        finally:
-            for writer in writers:
-                writer.close()

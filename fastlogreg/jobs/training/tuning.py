@@ -33,7 +33,8 @@ def checked_grid(settings: Settings, grid: Grid) -> Grid:
 
 def rank(session: Session, panel: Panel, scores: np.ndarray, grid: Grid) -> list[dict[str, Any]]:
     """The settings, best first. The session has the best, and now takes it as its own."""
-    metric, ranking = "log_loss" if session.schema.is_logistic else "loss", []
+    metric = "log_loss" if session.schema.is_logistic else "loss"
+    ranking = []
     for place, setting in enumerate(np.argsort(scores, kind="stable").tolist()):
         learner, lane = panel[setting] if place else (session.learner, 0)
         with np.errstate(all="ignore"):  # some may have diverged

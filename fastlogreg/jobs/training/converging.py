@@ -17,7 +17,7 @@ from fastlogreg.model.naming import row_counts
 from fastlogreg.model.session import Session, design_for
 from fastlogreg.model.shifts import linear_centers
 from fastlogreg.options import AUTO
-from fastlogreg.voice import Voice
+from fastlogreg.system.voice import Voice
 
 FULL_HESSIAN_TERMS = 1000
 
@@ -35,7 +35,9 @@ def converge(
     session: Session, gradient: lbfgs.Gradient, voice: Voice, sample: Batch | None = None
 ) -> None:
     """From where an online pass left the weights, to the optimum."""
-    learner, record, epochs = session.learner, session.record, session.schema.settings.epochs
+    learner = session.learner
+    record = session.record
+    epochs = session.schema.settings.epochs
     slots = learner.touched()
     problem = lbfgs.Problem(learner.design, learner.settings[0], slots, gradient)
     vector = problem.vector(learner.slot_weights(slots), *learner.linear_weights())

@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from fastlogreg import urls
 from fastlogreg.errors import DataError
+from fastlogreg.system import urls
 
 Place = str | os.PathLike[str]
 LARGEST_MOVE = 5 * 10**9  # S3 renames by copying, and copies no more than this at once

@@ -11,17 +11,15 @@ import numpy as np
 
 from fastlogreg.errors import OptionError
 from fastlogreg.features.batch import Batch, concatenate
-from fastlogreg.features.columns import RAW
-from fastlogreg.features.matrices import Moments, is_tame
+from fastlogreg.features.matrices import Moments
+from fastlogreg.jobs.training.scaling import scaled_design
 from fastlogreg.learning.feed import Feed
-from fastlogreg.learning.learner import Design, Knobs
+from fastlogreg.learning.learner import Knobs
 from fastlogreg.learning.panel import Panel
 from fastlogreg.learning.search import MOST_EPOCHS, TABLE_PENALTIES, Trials
 from fastlogreg.model.model import Schema
-from fastlogreg.model.session import design_for
 from fastlogreg.options import AUTO, TUNABLE
 
-TREND_PENALTY = 0.25  # a chosen penalty suits many small bins, and would flatten one linear term
 TEXTBOOK_STEPS = 1000  # what `auto` epochs give a plain algorithm on a small table
 FEWEST_ROWS = 10
 
@@ -34,12 +32,18 @@ class Plan:
     averages: bool = False  # the weights, over the epochs
     reorders: bool = False  # the epochs after the first
     held_out: np.ndarray | None = None  # each setting's loss, if a search measured it
+    is_tuning: bool = False
     next_rate: float | None = None  # for later runs, if this run's suits only many epochs
 
     @classmethod
     def of(cls, schema: Schema, panel: Panel, epochs: int) -> "Plan":
         settings = schema.settings
         return cls(panel, epochs, settings.learning_rate == AUTO and settings.fit_intercept)
+
+    @property
+    def can_checkpoint(self) -> bool:
+        """A checkpoint holds one setting, and no average."""
+        return not (self.is_tuning or self.averages)
 
     @property
     def choices(self) -> dict[str, Any]:
@@ -56,14 +60,24 @@ class Planner:
     """With a `grid`, the plan has a setting for each of its combinations."""
 
     def __init__(
-        self, schema: Schema, feed: Feed, moments: Moments | None, offset: float,
-        grid: Mapping[str, Sequence[Any]] | None, is_partial: bool,
-    ) -> None:  # fmt: skip
+        self,
+        schema: Schema,
+        feed: Feed,
+        moments: Moments | None,
+        offset: float,
+        grid: Mapping[str, Sequence[Any]] | None,
+        is_partial: bool,
+        validation: Feed | None,
+    ) -> None:
         self.schema, self.settings = schema, (settings := schema.settings)
-        self.feed, self.rows, self.offset = feed, _rows_to_choose_on(schema, feed), offset
+        self.feed = feed
+        self.rows = _rows_to_choose_on(schema, feed)
+        self.offset = offset
         self.rates, l1s, l2s = (
             (grid or {}).get(name, [getattr(settings, name)]) for name in TUNABLE
         )
+        self.is_tuning = bool(grid)
+        self.has_validation = bool(validation)
         self.is_lbfgs = settings.optimizer == "lbfgs"
         self.is_whole = (feed.small or feed.short) and not is_partial  # all the rows are at hand
         self.can_hold_out = (
@@ -87,7 +101,7 @@ class Planner:
         self.intercept = schema.loss.margin(mean) - offset if is_warm else 0.0
         unit = self.rate_unit * (float(weights.mean()) or 1.0) if self.picks_rate else 1.0
         scaled = self.picks_rate or self.is_lbfgs or bool(schema.encoding and not settings.textbook)
-        self.design = _design(schema, self.rows, moments, scaled, self.picks_penalty, unit)
+        self.design = scaled_design(schema, self.rows, moments, scaled, self.picks_penalty, unit)
         if self.picks_rate and no_penalty and not self.is_lbfgs:
             self.design = replace(self.design, cross_gain=self._cross_gain())
 
@@ -105,8 +119,12 @@ class Planner:
     def trials(self) -> Trials:
         return Trials(self.design, self.rows, self.offset, self.intercept, self.rate_unit)
 
-    def plan(self, has_validation: bool) -> Plan:
-        rate, epochs, held_out, next_rate = self.rates[0], self._stated_epochs(), None, None
+    def plan(self) -> Plan:
+        has_validation = self.has_validation
+        rate = self.rates[0]
+        epochs = self._stated_epochs()
+        held_out = None
+        next_rate = None
         is_one = len(self.rates) == len(self.l1s) == len(self.l2s) == 1
         if self.picks_penalty or (
             self.can_hold_out and self.picks_rate and self.has_passes and not self.is_lbfgs
@@ -120,11 +138,14 @@ class Planner:
         knobs = list(itertools.starmap(Knobs, itertools.product(rates, self.l1s, self.l2s)))
         if self.picks_epochs and not (is_one and (self.picks_rate or self.picks_penalty)):
             losses = self.trials.held_out(knobs, None, True, self.settings.random_state)
-            epochs, held_out = self.trials.best(losses, last_only=False)[0], losses.min(axis=0)
+            epochs = self.trials.best(losses, last_only=False)[0]
+            held_out = losses.min(axis=0)
         plan = Plan.of(self.schema, Panel.of(self.design, knobs), epochs)
         plan.panel.start_at(self.intercept)
+        plan.is_tuning = self.is_tuning
         plan.steadies &= self.rates == [AUTO]
-        plan.held_out, plan.next_rate = None if has_validation else held_out, next_rate
+        plan.held_out = None if has_validation else held_out
+        plan.next_rate = next_rate
         if self.picks_epochs:
             plan.reorders = self.settings.shuffle == AUTO
             plan.averages = epochs > 1 and not has_validation
@@ -146,7 +167,8 @@ class Planner:
 
     def _by_holding_out(self, epochs: int) -> tuple[float, int]:
         """The rate and the epochs; and the L2 penalty, if that is open."""
-        trials, l2 = self.trials, None if self.picks_penalty else self.l2s[0]
+        trials = self.trials
+        l2 = None if self.picks_penalty else self.l2s[0]
         if self.is_lbfgs:  # only a rate that converges says which penalty suits the optimum
             candidates = trials.candidates(None, 0.0, None)[-len(TABLE_PENALTIES) :]
         else:
@@ -175,43 +197,11 @@ def _rows_to_choose_on(schema: Schema, feed: Feed) -> Batch:
     return concatenate([batch.narrowed(singles) for batch in feed.epoch(0)])
 
 
-def _design(
-    schema: Schema,
-    rows: Batch,
-    moments: Moments | None,
-    scaled: bool,
-    standard_penalty: bool,
-    unit: float,
-) -> Design:
-    """Scaling only helps the steps. A penalty that the user gave still falls on the raw weights."""
-    settings, scales = schema.settings, None
-    if encoding := schema.encoding:
-        terms = [(encoding.columns[index], kind) for index, kind in encoding.terms]
-        center = np.array([column.center if kind == RAW else 0 for column, kind in terms], float)
-        spread = np.array([column.spread if kind == RAW else 1 for column, kind in terms], float)
-    else:
-        assert moments is not None
-        center, spread = (part[: rows.dense.shape[1]] for part in (moments.center, moments.spread))
-        spread = np.where(spread > 1e-12 * abs(center), spread, abs(center))
-        if scaled and rows.width != 0 and not is_tame(moments):
-            by_slot = 1 / moments.at(np.arange(schema.width)).largest
-            scales = np.column_stack(
-                [by_slot, np.ones(len(by_slot)) if standard_penalty else by_slot]
-            )
-    if not scaled:
-        center, spread = np.zeros_like(center), np.ones_like(spread)
-    elif not settings.fit_intercept:  # centring would smuggle one in
-        center, spread = np.zeros_like(center), np.hypot(center, spread)
-    scale = 1 / np.where(spread > 0, spread, 1)
-    penalty = np.full(len(scale), TREND_PENALTY if encoding else 1.0) if standard_penalty else scale
-    frame = np.column_stack([[center, scale, penalty], [0, settings.fit_intercept, 0]])
-    return design_for(schema, frame, scales, unit, is_dense=rows.width == 0)
-
-
 def start_from(panel: Panel, coef_init: Any, intercept_init: Any) -> None:
     if coef_init is None and intercept_init is None:
         return
-    terms, size = panel.design.terms, max(panel.design.slots, panel.design.terms)
+    terms = panel.design.terms
+    size = max(panel.design.slots, panel.design.terms)
     coefficients = np.ravel(np.zeros(size) if coef_init is None else coef_init).astype(float)
     intercept = np.ravel(0 if intercept_init is None else intercept_init).astype(float)
     if len(coefficients) != size or len(intercept) != 1:

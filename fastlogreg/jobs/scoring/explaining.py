@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlogreg.features.columns import RAW
 from fastlogreg.features.names import NameTaker
-from fastlogreg.jobs.one_row import encode_one
+from fastlogreg.jobs.scoring.one_row import encode_one
 from fastlogreg.model.model import Model
 from fastlogreg.model.naming import Namer, Row
 
@@ -15,8 +15,10 @@ from fastlogreg.model.naming import Namer, Row
 def explain(model: Model, row: Mapping[Any, Any]) -> list[Row]:
     """Each feature's share of the margin, largest first. With the intercept, they sum to it."""
     encoded = encode_one(model, row)
-    encoding, detail = encoded.encoding, encoded.detail(np.arange(1))
-    batch, entries = detail.batch, np.arange(len(detail.batch.slots))
+    encoding = encoded.encoding
+    detail = encoded.detail(np.arange(1))
+    batch = detail.batch
+    entries = np.arange(len(detail.batch.slots))
     names = NameTaker(encoding).names(encoded, detail, entries * 0, entries)
     namer, first = Namer(encoding, names), 0
     shares = [("(intercept)", "", model.intercept)]

@@ -7,7 +7,7 @@ from fastlogreg.features.columns import VALUE
 from fastlogreg.features.encoder import Encoded
 from fastlogreg.features.hashing import missing_key
 from fastlogreg.model.model import Model
-from fastlogreg.voice import Voice
+from fastlogreg.system.voice import Voice
 
 FEWEST_ROWS = 20
 SAMPLED_ROWS = 64

@@ -94,7 +94,9 @@ def held_out(estimator: Any, validation: Any, training: Data) -> Data | None:
     if is_pair and (not is_paths(validation) or validation[1] == training.y):
         X, y, weights = (*validation, None)[:3]
     else:
-        X, y, weights = validation, training.y if isinstance(training.y, str) else None, None
+        X = validation
+        y = training.y if isinstance(training.y, str) else None
+        weights = None
     if not training.is_table:
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
         if X.shape[1] != training.source.shape[1]:

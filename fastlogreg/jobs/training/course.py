@@ -3,23 +3,23 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastlogreg.errors import TrainingError
 from fastlogreg.features.batch import STEP_ENTRIES, Batch, RowQueue
-from fastlogreg.jobs.first_pass import FirstPass
-from fastlogreg.jobs.planning import Plan
-from fastlogreg.jobs.reading import Walk
-from fastlogreg.learning import steadying
+from fastlogreg.jobs.training.first_pass import FirstPass
+from fastlogreg.jobs.training.intake import Intake
+from fastlogreg.jobs.training.planning import Plan
+from fastlogreg.jobs.training.progress import Progress
 from fastlogreg.learning.averaging import Average
 from fastlogreg.learning.feed import Feed
 from fastlogreg.learning.learner import Learner
 from fastlogreg.learning.panel import Panel, means
+from fastlogreg.learning.steadying import Gauge, match_mean
+from fastlogreg.model import file
 from fastlogreg.model.session import DIVERGED, Session
-from fastlogreg.voice import Voice
 
 PROBE_ENTRIES = 1 << 16
 PATIENCE = 3  # epochs without a better held-out loss
@@ -35,45 +35,37 @@ class Course:
     """Carries out a plan, and leaves its best setting as the session's learner."""
 
     def __init__(
-        self, session: Session, plan: Plan, feed: Feed, validation: Feed | None, offset: float,
-        voice: Voice, walk: Walk | None,
-    ) -> None:  # fmt: skip
-        self.session, self.record, self.feed, self.validation = (
-            session,
-            session.record,
-            feed,
-            validation,
-        )
+        self,
+        session: Session,
+        plan: Plan,
+        feed: Feed,
+        validation: Feed | None,
+        progress: Progress,
+        intake: Intake,
+    ) -> None:
+        self.session, self.record = session, session.record
         self.plan, self.panel, self.epochs = plan, plan.panel, plan.epochs
-        self.offset, self.voice, self.walk = offset, voice, walk
-        self.checkpoint: Callable[[], None] | None = None
-        self.checkpoint_seconds, self.saved_at = math.inf, time.monotonic()
+        self.feed, self.validation, self.progress = feed, validation, progress
+        self.intake, self.voice = intake, intake.voice
+        self.offset = session.schema.offset(intake.run.negative_rate)
         self.scores = np.full(len(list(plan.panel)), np.inf)  # what the settings are ranked by
         self.levels: list[Any] = []  # by setting
-        self.gauge: Batch | None = None
         self.best: Learner | None = None
-        self.place: dict[str, Any] = self.record.unfinished or {
-            "epoch": 0,
-            "rows": 0,
-            "readings": [],
-        }
-        self.record.unfinished = None
+        self.saved_at = time.monotonic()
 
     def run(self) -> None:
-        feed, epoch = self.feed, self.place["epoch"]
-        interval = self._prepare()
+        feed, epoch = self.feed, self.progress.epoch
+        gauge = self._prepare()
         feed.again |= self.epochs > 1
         if epoch:  # from a checkpoint, which holds the best epoch so far
             feed.fill()
             if self.validation:
-                self.scores[:], self.best = (
-                    self.record.validation_history[-1],
-                    self.panel[0][0].alone(0),
-                )
+                self.scores[:] = self.record.validation_history[-1]
+                self.best = self.panel[0][0].alone(0)
         averages: list[Average] = []
         while epoch < self.epochs:
             if epoch == 0:
-                self._first_pass(interval)
+                self._first_pass(gauge)
                 averages = [Average(*each) for each in self.panel if self.plan.averages]
             elif self._repeats_in_kernel():
                 epoch += self._many_passes(self.epochs - epoch)
@@ -89,35 +81,31 @@ class Course:
             average.apply()
         self._keep_best()
 
-    def _prepare(self) -> int | None:
-        """Take the probe, and its loss at the start. Returns the rows between readings, if any."""
-        first = self.feed.first_rows()
+    def _prepare(self) -> Gauge | None:
+        """Take the probe, and its loss at the start; and a gauge, if the level is to be read."""
+        feed, first = self.feed, self.feed.first_rows()
         rows = np.arange(0, len(first), math.ceil(first.entries / PROBE_ENTRIES))
         self.session.probe = self.probe = probe = first.take(rows)
-        if "limit" not in self.place:
+        if self.progress.limit is None:
             at_zero = self.panel.design.loss.value(np.zeros(len(probe)), probe.labels).mean()
             at_start = means(self.panel.test([probe], self.offset)).min()
-            self.place["limit"] = BLOWN_UP * max(at_start, at_zero)
+            self.progress.limit = BLOWN_UP * max(at_start, at_zero)
             self.record.history, self.record.validation_history = [], []
         if not self.plan.steadies or self.epochs > 1 or self._matches_mean:
             return None
-        interval = steadying.first_interval(first.labels)
-        self.gauge = steadying.gauge(first, interval)
-        return interval
+        return Gauge.of(first, feed.rows if feed.held and not feed.small else 0)
 
-    def _first_pass(self, interval: int | None) -> None:
-        feed, panel = self.feed, self.panel
-        rows, done = RowQueue(feed.epoch(0)), self.place["rows"]
+    def _first_pass(self, gauge: Gauge | None) -> None:
+        feed, panel, walk = self.feed, self.panel, self.intake.walk
+        rows, done = RowQueue(feed.epoch(0)), self.progress.rows
         deque(rows.parts(done), maxlen=0)  # learned before the checkpoint
         if not done:
             is_counted = feed.held and self.epochs > 1 and not panel.design.upfront
             panel.begin_epoch(self.record.rows + feed.rows if is_counted else None)
-        known = feed.rows if feed.held and not feed.small else 0
-        first_pass = FirstPass(
-            self.session, panel, self.offset, interval, self.gauge, self.place, known
-        )
+        first_pass = FirstPass(self.session, panel, self.offset, gauge, self.progress)
         for batch in first_pass.batches(rows, done):
-            self._learn(batch, done := done + len(batch), self.walk.share if self.walk else None)
+            done += len(batch)
+            self._learn(batch, done, walk.share if walk else None)
             if done % panel.design.batch_size == 0 and rows.peek():
                 self._save_if_due(0, done)
         panel.end_epoch(self.probe)
@@ -131,7 +119,8 @@ class Course:
         self.voice.restart()
         done = 0
         for batch in self.feed.epoch(epoch):
-            self._learn(batch, done := done + len(batch), done / self.feed.rows)
+            done += len(batch)
+            self._learn(batch, done, done / self.feed.rows)
         self.panel.end_epoch(self.probe)
 
     def _repeats_in_kernel(self) -> bool:
@@ -169,49 +158,49 @@ class Course:
                 learner, lane = self.panel[int(held_out.argmin())]
                 is_final = epochs == self.epochs and learner.lanes == 1
                 self.best = learner if is_final else learner.alone(lane)
-                self.place["best"] = epochs
+                self.progress.best = epochs
             if (held_out < self.scores).any():
-                self.place["improved"] = epochs
+                self.progress.improved = epochs
             self.scores = np.minimum(self.scores, held_out)
             record.validation_history.append(float(held_out.min()))
             line = f", held-out loss {held_out.min():.6g}"
         record.history.append(float(losses[self.scores.argmin()]))
-        if (self.epochs > 1 or line) and (
-            epochs <= SPOKEN_EPOCHS or line or epochs % (self.epochs // 10) == 0
-        ):
+        is_spoken = epochs <= SPOKEN_EPOCHS or epochs % (self.epochs // 10) == 0
+        if line or (self.epochs > 1 and is_spoken):
             self.voice.note(f"epoch {epochs}: loss {record.history[-1]:.6g}{line}")
         if is_best and epochs < self.epochs:
             self._save_if_due(epochs, 0)
-        return not self.validation or epochs - self.place.get("improved", 0) < PATIENCE
+        return not self.validation or epochs - self.progress.improved < PATIENCE
 
     def _stop_if_diverged(self, losses: np.ndarray, limit: float) -> None:
         if not (losses < limit).any():
             raise TrainingError(DIVERGED)
 
     def _save_if_due(self, epoch: int, rows: int) -> None:
-        if self.checkpoint and time.monotonic() - self.saved_at >= self.checkpoint_seconds:
-            self.record.unfinished = self.place | {"epoch": epoch, "rows": rows}
-            self.checkpoint()
+        run = self.intake.run
+        is_due = time.monotonic() - self.saved_at >= run.checkpoint_seconds
+        if run.checkpoint and is_due and self.plan.can_checkpoint:
+            self.intake.counting.result()
+            self.record.unfinished = vars(self.progress) | {"epoch": epoch, "rows": rows}
+            file.save(self.session.model(), run.checkpoint)
             self.record.unfinished, self.saved_at = None, time.monotonic()
 
     def _keep_best(self) -> None:
         record, setting = self.record, int(self.scores.argmin())
-        kept = self.place.get("best", len(record.history))
-        self._stop_if_diverged(
-            np.array(record.history[kept - 1 : kept]), self.place["limit"] + 1e-300
-        )
+        kept = self.progress.best or len(record.history)
+        limit = (self.progress.limit or 0) + 1e-300
+        self._stop_if_diverged(np.array(record.history[kept - 1 : kept]), limit)
         if kept < len(record.history):
             self.voice.note(
                 f"stopped early; keeping epoch {kept}, which had the best held-out loss"
             )
         learner, lane = self.panel[setting]
         self.session.learner = self.best or (learner if learner.lanes == 1 else learner.alone(lane))
-        record.choices = (
-            record.choices | self.session.learner.settings[0]._asdict() | {"epochs": kept}
-        )
+        chosen = self.session.learner.settings[0]._asdict()
+        record.choices = record.choices | chosen | {"epochs": kept}
         record.levels = self.levels[setting] if self.levels else []
         if self._matches_mean:
-            steadying.match_mean(self.session.learner, 0, self.feed.first_rows(), self.offset)
+            match_mean(self.session.learner, 0, self.feed.first_rows(), self.offset)
 
     @property
     def _matches_mean(self) -> bool:

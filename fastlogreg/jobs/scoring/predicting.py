@@ -10,15 +10,15 @@ import numpy as np
 from fastlogreg.errors import OptionError, quoted
 from fastlogreg.features import matrices
 from fastlogreg.features.encoder import Encoded
-from fastlogreg.jobs.reading import Walk, open_table, sized_for
-from fastlogreg.jobs.watch import Watch
-from fastlogreg.jobs.writers import writer_for
+from fastlogreg.jobs.scoring.watch import Watch
+from fastlogreg.jobs.scoring.writers import writer_for
+from fastlogreg.jobs.walking import Walk, open_table, sized_for
 from fastlogreg.model.model import Model
 from fastlogreg.options import Run
-from fastlogreg.outputs import Place, check_output, replacing
 from fastlogreg.sources.chunk import Chunk
 from fastlogreg.sources.table import Table, is_table
-from fastlogreg.voice import Voice
+from fastlogreg.system.outputs import Place, check_output, replacing
+from fastlogreg.system.voice import Voice
 
 T = TypeVar("T")
 
@@ -31,12 +31,10 @@ def scored(
     voice: Voice,
 ) -> Generator[T, None, None]:
     """`finish` gets each chunk, which ends in `extra`, and its margins: NaN for a bad row."""
-    encoding, weights, watch, walk = (
-        model.schema.encoding,
-        model.weights,
-        Watch(model),
-        Walk(table, voice),
-    )
+    encoding = model.schema.encoding
+    weights = model.weights
+    watch = Watch(model)
+    walk = Walk(table, voice)
     assert encoding is not None
 
     def score(chunk: Chunk) -> T:
@@ -67,9 +65,14 @@ def margins(model: Model, source: Any, run: Run, voice: Voice) -> np.ndarray:
 
 
 def predict_to(
-    model: Model, source: Any, output: Place | None, keep: Sequence[str], run: Run, voice: Voice,
+    model: Model,
+    source: Any,
+    output: Place | None,
+    keep: Sequence[str],
+    run: Run,
+    voice: Voice,
     types: list[Any] | None = None,
-) -> int:  # fmt: skip
+) -> int:
     """Write the kept columns and the prediction for each row. Returns the number of rows.
 
     `types` are those of the kept columns, where `source` is only a part of the input.

@@ -1,38 +1,35 @@
-"""The Python face: scikit-learn estimators, thin over the jobs."""
+"""What both estimators do, whatever their loss."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from fastlogreg import arguments
+from fastlogreg import dispatch
 from fastlogreg.errors import OptionError
-from fastlogreg.jobs import evaluating, explaining, one_row, scoring, selecting, summary
-from fastlogreg.jobs.training import Training
-from fastlogreg.learning.losses import LOGISTIC, LOSSES, SQUARED, Loss
+from fastlogreg.estimators import arguments
+from fastlogreg.jobs import selecting, summary
+from fastlogreg.jobs.scoring import evaluating, explaining, one_row, predicting
+from fastlogreg.jobs.training.training import Training
+from fastlogreg.learning.losses import Loss
 from fastlogreg.model import export, file, naming, selection
 from fastlogreg.model.model import Model
 from fastlogreg.model.session import Session
-from fastlogreg.options import FIELDS, TUNABLE, Run, Settings, names
-from fastlogreg.outputs import Place
-from fastlogreg.voice import Voice
+from fastlogreg.options import FIELDS, TUNABLE, Run, Settings
+from fastlogreg.options.values import names
+from fastlogreg.system.outputs import Place
+from fastlogreg.system.voice import Voice
 
 RUN_OPTIONS = [field.name for field in dataclasses.fields(Run)]
 SETTINGS = [field.name for field in dataclasses.fields(Settings)]
 NOT_ON_A_CLUSTER = (
     "only fit, partial_fit, predict_to and evaluate run on a cluster; leave out scheduler"
 )
-
-
-def _cluster() -> Any:
-    from fastlogreg import cluster  # late, so that one machine needs no Dask
-
-    return cluster
 
 
 class Fitted(BaseEstimator):
@@ -50,9 +47,16 @@ class Estimator(Run, Settings, Fitted):
     loss: ClassVar[Loss]
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, validation: Any = None,
-        coef_init: Any = None, intercept_init: Any = None, **options: Any,
-    ) -> Self:  # fmt: skip
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        validation: Any = None,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        **options: Any,
+    ) -> Self:
         """Train a new model. If that fails, the estimator stays as it was.
 
         `X` is a table or a matrix, and `y` a column's name or an array. `validation` is another
@@ -60,17 +64,20 @@ class Estimator(Run, Settings, Fitted):
         """
         training = self._training(X, y, sample_weight, validation, options, None)
         start = self.loss, Settings.of(vars(self)), None, coef_init, intercept_init
-        if training.run.scheduler is None:
-            model = training.new(*start).model()
-        else:
-            model = _cluster().train(training, *start)
+        model = dispatch.train(training, *start)
         summary.report_training(self._adopt(model).model_, training.voice)
         return self
 
     def partial_fit(
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *,
-        validation: Any = None, **options: Any,
-    ) -> Self:  # fmt: skip
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        validation: Any = None,
+        **options: Any,
+    ) -> Self:
         """Learn more rows, from where the model stopped. If that fails, nothing changes."""
         session = vars(self).get("_session")
         if session is None and self.__sklearn_is_fitted__():
@@ -84,14 +91,14 @@ class Estimator(Run, Settings, Fitted):
         if session is None:
             start = self.loss, Settings.of(vars(self)), classes
             if not is_local:
-                return self._adopt(_cluster().train(training, *start))
+                return self._adopt(dispatch.train(training, *start))
             session = training.new(*start)
         else:
             if classes is not None and session.schema.classes.settled:
                 session.schema.classes.of_array(classes)
             given = {name: getattr(self, name) for name in SETTINGS}
             if not is_local:
-                return self._adopt(_cluster().resume(training, self.model_, given))
+                return self._adopt(dispatch.cluster().resume(training, self.model_, given))
             training.more(session, given)
         return self._adopt(None, session)
 
@@ -100,14 +107,20 @@ class Estimator(Run, Settings, Fitted):
     ) -> int:
         """Stream the kept columns and the predictions to CSV or Parquet. Returns the row count."""
         run, voice = self._run(options, distributes=True)
-        jobs = scoring if run.scheduler is None else _cluster()
-        return jobs.predict_to(self.model_, X, output, names(keep or ()), run, voice)
+        return dispatch.predict_to(self.model_, X, output, names(keep or ()), run, voice)
 
     def evaluate(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, by: str | None = None,
-        positive: Any = None, weight_column: str | None = None,
-        impressions_column: str | None = None, **options: Any,
-    ) -> dict[str, Any]:  # fmt: skip
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        by: str | None = None,
+        positive: Any = None,
+        weight_column: str | None = None,
+        impressions_column: str | None = None,
+        **options: Any,
+    ) -> dict[str, Any]:
         """The metrics on labelled rows; with `by`, also for each value of that column."""
         columns = {"weight_column": weight_column, "impressions_column": impressions_column}
         return self._evaluation(
@@ -130,10 +143,16 @@ class Estimator(Run, Settings, Fitted):
         return pd.DataFrame(explaining.explain(self.model_, row))
 
     def select_features(
-        self, k: int | None = None, *, min_weight: float | None = None,
-        columns: str | Sequence[str] | None = None, X: Any = None, y: Any = None,
-        sample_weight: Any = None, **options: Any,
-    ) -> Self:  # fmt: skip
+        self,
+        k: int | None = None,
+        *,
+        min_weight: float | None = None,
+        columns: str | Sequence[str] | None = None,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        **options: Any,
+    ) -> Self:
         """A smaller model that only scores. Given `X`, its weights are fitted again."""
         model = selection.select(
             self.model_, k, min_weight, None if columns is None else names(columns)
@@ -235,15 +254,16 @@ class Estimator(Run, Settings, Fitted):
 
     def _margins(self, X: Any, options: Mapping[str, Any]) -> np.ndarray:
         model = self.model_
-        return scoring.margins(model, arguments.source(self, X, model.schema), *self._run(options))
+        return predicting.margins(
+            model, arguments.source(self, X, model.schema), *self._run(options)
+        )
 
     def _evaluation(
         self, X: Any, y: Any, sample_weight: Any, options: Mapping[str, Any], **rest: Any
     ) -> evaluating.Evaluation:
         data = arguments.data(self, X, y, sample_weight, self.model_.schema)
         run, voice = self._run(options, distributes=True)
-        jobs = evaluating if run.scheduler is None else _cluster()
-        return jobs.evaluate([self.model_], data, run, voice, **rest)[0]
+        return dispatch.evaluate(self.model_, data, run, voice, **rest)
 
     def _row_scorer(self) -> one_row.RowScorer:
         self._scorer = one_row.RowScorer(self.model_)
@@ -278,121 +298,3 @@ class Estimator(Run, Settings, Fitted):
             setattr(self, name, state.get(name, field.default))
         if "_model" in state:
             self._adopt(file.from_bytes(state["_model"]))
-
-
-class LogisticRegression(ClassifierMixin, Estimator):
-    """Logistic regression on tables of any size, and on matrices. See docs/options.md.
-
-    >>> rows = [{"site": "a", "click": 1}, {"site": "b", "click": 0}] * 50
-    >>> model = LogisticRegression().fit(rows, "click")
-    >>> model.predict([{"site": "a"}, {"site": "b"}]).tolist()
-    [1, 0]
-    """
-
-    loss = LOGISTIC
-
-    def decision_function(self, X: Any, **options: Any) -> np.ndarray:
-        return self._margins(X, options) * self._sign
-
-    def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
-        margins = self.decision_function(X, **options)
-        return np.column_stack([LOGISTIC.prediction(-margins), LOGISTIC.prediction(margins)])
-
-    def predict(self, X: Any, **options: Any) -> np.ndarray:
-        probabilities = LOGISTIC.prediction(self._margins(X, options))
-        is_positive = probabilities > self.model_.schema.settings.threshold
-        labels, skipped = (
-            self.classes_[:: self._sign][is_positive.astype(int)],
-            np.isnan(probabilities),
-        )
-        return np.where(skipped, np.array(None), labels) if skipped.any() else labels
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The accuracy. As for `evaluate`, `y` may name a column."""
-        return self.evaluate(X, y, sample_weight)["accuracy"]
-
-    def predict_proba_one(self, row: Mapping[Any, Any]) -> float:
-        """The probability of the positive class for one row, in a few microseconds."""
-        return one_row.probability(
-            (getattr(self, "_scorer", None) or self._row_scorer()).margin(row)
-        )
-
-    @property
-    def classes_(self) -> np.ndarray:
-        values = self._source().schema.classes.values[:: self._sign]
-        return np.array(values, None if type(values[0]) is type(values[1]) else object)
-
-    @property
-    def coef_(self) -> np.ndarray:
-        return self.model_.coefficients()[None, :] * self._sign
-
-    @property
-    def intercept_(self) -> np.ndarray:
-        return np.array([self.model_.intercept * self._sign])
-
-    @property
-    def _sign(self) -> int:
-        """-1 if `positive` sorts first in `classes_`, whose second the scores are always for."""
-        classes = self._source().schema.classes
-        negative, positive = classes.values
-        is_turned = classes.is_sorted and isinstance(negative, str) == isinstance(positive, str)
-        return -1 if is_turned and positive < negative else 1
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
-
-class LinearRegression(RegressorMixin, Estimator):
-    """The same, with half the squared error as its loss."""
-
-    loss = SQUARED
-
-    def predict(self, X: Any, **options: Any) -> np.ndarray:
-        return self._margins(X, options)
-
-    def predict_one(self, row: Mapping[Any, Any]) -> float:
-        return (getattr(self, "_scorer", None) or self._row_scorer()).margin(row)
-
-    @property
-    def coef_(self) -> np.ndarray:
-        return self.model_.coefficients()
-
-    @property
-    def intercept_(self) -> float:
-        return self.model_.intercept
-
-
-ESTIMATORS = {kind.loss.name: kind for kind in (LogisticRegression, LinearRegression)}
-
-
-def load(path: Place) -> Any:
-    """The estimator that `save` or `fastlogreg train` wrote."""
-    model = file.load(path)
-    return ESTIMATORS[model.schema.loss.name](**vars(model.schema.settings))._adopt(model)
-
-
-def tune(
-    X: Any, y: Any = None, sample_weight: Any = None, *, validation: Any = None,
-    loss: str = "logistic", **options: Any,
-) -> Any:  # fmt: skip
-    """Train every combination of the lists given as `learning_rate`, `l1` and `l2`, in one read.
-
-    Returns the best model. Its `tuning_` has all the combinations, best first.
-    """
-    if loss not in LOSSES:
-        raise OptionError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
-    if options.get("scheduler") is not None:
-        raise OptionError(NOT_ON_A_CLUSTER)
-    given = {name: options.pop(name) for name in TUNABLE if name in options}
-    grid = {
-        n: list(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v]
-        for n, v in given.items()
-    }
-    estimator = ESTIMATORS[loss](**options)
-    training = estimator._training(X, y, sample_weight, validation, {}, None)
-    model = training.tune(estimator.loss, Settings.of(options), grid).model()
-    estimator.set_params(**{name: getattr(model.schema.settings, name) for name in TUNABLE})
-    estimator.tuning_ = pd.DataFrame(training.ranking)
-    return estimator._adopt(model)

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from fastlogreg.features import times
-from fastlogreg.features.bins import Recipe, derive_features
 from fastlogreg.features.cells import read_cell
 from fastlogreg.features.columns import Column
 from fastlogreg.features.encoder import Encoded
 from fastlogreg.features.numbers import EXACT_LIMIT, PADDED_NUMBER, POINT, float_key
 from fastlogreg.features.reading import Cells
+from fastlogreg.features.recipe import Recipe, derive_features
 from fastlogreg.jit import kernel
-from fastlogreg.jobs.reading import open_table
+from fastlogreg.jobs.walking import open_table
 from fastlogreg.learning.weights import row_margin
 from fastlogreg.model.model import Model
 from fastlogreg.options import Run
 from fastlogreg.sources.frames import cell_text
-from fastlogreg.voice import Voice
+from fastlogreg.system.voice import Voice
 
 END = "\0"
 UNUSUAL = END  # as a cell's text, it sends the row the general way
@@ -49,7 +49,9 @@ class RowScorer:
     """
 
     def __init__(self, model: Model) -> None:
-        self.model, encoding, weights = model, model.schema.encoding, model.weights
+        self.model = model
+        encoding = model.schema.encoding
+        weights = model.weights
         self.values: Callable[[Any], Any] | None = None
         if encoding is None or encoding.lists:
             return
@@ -61,10 +63,17 @@ class RowScorer:
         modes = [PADDED_NUMBER if i in readers else encoding.modes[i] for i in encoding.kept]
         cells = Cells(1, encoding.seeds, encoding.recipe)
         self.arguments = (
-            np.array([encoding.kept, modes]), *encoding.recipe, encoding.seeds, cells.keys,
-            cells.numbers, cells.slots, cells.dense, np.array([0, len(encoding.fixed)]),
-            weights.table, weights.linear,
-        )  # fmt: skip
+            np.array([encoding.kept, modes]),
+            *encoding.recipe,
+            encoding.seeds,
+            cells.keys,
+            cells.numbers,
+            cells.slots,
+            cells.dense,
+            np.array([0, len(encoding.fixed)]),
+            weights.table,
+            weights.linear,
+        )
 
     def margin(self, row: Mapping[Any, Any]) -> float:
         margin = math.nan
@@ -72,12 +81,15 @@ class RowScorer:
             try:
                 values = self.values(row)
                 texts = [
-                    v if (kind := type(v)) is str
-                    else f"{v}" if kind is int
-                    else "" if v is None
+                    v
+                    if (kind := type(v)) is str
+                    else f"{v}"
+                    if kind is int
+                    else ""
+                    if v is None
                     else _text(v)
                     for v in values
-                ]  # fmt: skip
+                ]
                 for at, read in self.readers:
                     texts[at] = read(values[at])
                 margin = _score(np.frombuffer(END.join(texts).encode(), BYTE), *self.arguments)
@@ -118,11 +130,23 @@ def _reader(column: Column) -> Callable[[Any], str]:
 
 
 def _score_row(
-    text: np.ndarray, columns: np.ndarray, bins: np.ndarray, edges: np.ndarray, crosses: np.ndarray,
-    features: np.ndarray, terms: np.ndarray, size: int, seeds: np.ndarray, keys: np.ndarray,
-    numbers: np.ndarray, slots: np.ndarray, dense: np.ndarray, starts: np.ndarray,
-    table: np.ndarray, linear: np.ndarray,
-) -> float:  # fmt: skip
+    text: np.ndarray,
+    columns: np.ndarray,
+    bins: np.ndarray,
+    edges: np.ndarray,
+    crosses: np.ndarray,
+    features: np.ndarray,
+    terms: np.ndarray,
+    size: int,
+    seeds: np.ndarray,
+    keys: np.ndarray,
+    numbers: np.ndarray,
+    slots: np.ndarray,
+    dense: np.ndarray,
+    starts: np.ndarray,
+    table: np.ndarray,
+    linear: np.ndarray,
+) -> float:
     """The margin without the intercept; NaN if a cell needs a closer look.
 
     The recipe comes in pieces, because Numba takes longer to recognise a tuple than to score.

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 from fastlogreg.errors import DataError
 from fastlogreg.features.encoding import Encoding
-from fastlogreg.memory import raise_thresholds
 from fastlogreg.model.model import Schema
 from fastlogreg.options import Run
 from fastlogreg.sources.chunk import Chunk, Piece, piece_of
 from fastlogreg.sources.request import Request
 from fastlogreg.sources.table import Table, is_table
-from fastlogreg.threads import in_order, usable_threads
-from fastlogreg.voice import Voice
+from fastlogreg.system.memory import raise_thresholds
+from fastlogreg.system.threads import in_order, usable_threads
+from fastlogreg.system.voice import Voice
 
 T = TypeVar("T")
 CROSSED_ENTRIES = 1 << 21
@@ -38,7 +38,8 @@ def open_table(source: Any, schema: Schema, run: Run, voice: Voice) -> Table:
     request = request_for(schema, run)
     if not is_table(source):
         raise DataError("this model was trained on a table; pass paths, a data frame or dicts")
-    table, columns = Table(source, request), request.run.columns or ()
+    table = Table(source, request)
+    columns = request.run.columns or ()
     if schema.label and schema.label in columns and schema.label not in table.header:
         voice.note(f"{table.name} is one column short, so it is read as lacking the label")
     return table

@@ -1,0 +1,6 @@
+"""The Python face: scikit-learn estimators, thin over the jobs."""
+
+from fastlogreg.estimators.base import Estimator
+from fastlogreg.estimators.regressions import LinearRegression, LogisticRegression, load, tune
+
+__all__ = ["Estimator", "LinearRegression", "LogisticRegression", "load", "tune"]

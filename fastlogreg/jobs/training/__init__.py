@@ -1,0 +1,1 @@
+"""Training, from a source to a session. Start at `training.py`."""

@@ -1,0 +1,45 @@
+"""The units that a learner works in, which need not be the data's."""
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch
+from fastlogreg.features.columns import RAW
+from fastlogreg.features.matrices import Moments, is_tame
+from fastlogreg.learning.learner import Design
+from fastlogreg.model.model import Schema
+from fastlogreg.model.session import design_for
+
+TREND_PENALTY = 0.25  # a chosen penalty suits many small bins, and would flatten one linear term
+
+
+def scaled_design(
+    schema: Schema,
+    rows: Batch,
+    moments: Moments | None,
+    scaled: bool,
+    standard_penalty: bool,
+    unit: float,
+) -> Design:
+    """Scaling only helps the steps. A penalty that the user gave still falls on the raw weights."""
+    settings, scales = schema.settings, None
+    if encoding := schema.encoding:
+        terms = [(encoding.columns[index], kind) for index, kind in encoding.terms]
+        center = np.array([column.center if kind == RAW else 0 for column, kind in terms], float)
+        spread = np.array([column.spread if kind == RAW else 1 for column, kind in terms], float)
+    else:
+        assert moments is not None
+        center, spread = (part[: rows.dense.shape[1]] for part in (moments.center, moments.spread))
+        spread = np.where(spread > 1e-12 * abs(center), spread, abs(center))
+        if scaled and rows.width != 0 and not is_tame(moments):
+            by_slot = 1 / moments.at(np.arange(schema.width)).largest
+            scales = np.column_stack(
+                [by_slot, np.ones(len(by_slot)) if standard_penalty else by_slot]
+            )
+    if not scaled:
+        center, spread = np.zeros_like(center), np.ones_like(spread)
+    elif not settings.fit_intercept:  # centring would smuggle one in
+        center, spread = np.zeros_like(center), np.hypot(center, spread)
+    scale = 1 / np.where(spread > 0, spread, 1)
+    penalty = np.full(len(scale), TREND_PENALTY if encoding else 1.0) if standard_penalty else scale
+    frame = np.column_stack([[center, scale, penalty], [0, settings.fit_intercept, 0]])
+    return design_for(schema, frame, scales, unit, is_dense=rows.width == 0)

@@ -1,0 +1,104 @@
+"""Checks of an option's value. Each raises a ValueError that says what was wanted."""
+
+import codecs
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+Check = Callable[[Any], Any]  # takes a Python value or a flag's text; returns the plain form
+
+
+def number(low: float, high: float = math.inf, above: bool = False, whole: bool = False) -> Check:
+    def check(value: Any) -> float:
+        kind = "a whole number" if whole else "a number"
+        lower = f"above {low}" if above else f"of at least {low}"
+        wanted = f"{kind} {lower}" + (f" and at most {high}" if high < math.inf else "")
+        try:
+            parsed = int(value) if whole and not isinstance(value, float) else float(value)
+        except (TypeError, ValueError):
+            raise ValueError(wanted) from None
+        inside = low <= parsed <= high and math.isfinite(parsed) and not (above and parsed == low)
+        if not inside or isinstance(value, bool) or (whole and parsed != int(parsed)):
+            raise ValueError(wanted)
+        return int(parsed) if whole else parsed
+
+    return check
+
+
+def either(word: str, other: Check) -> Check:
+    def check(value: Any) -> Any:
+        try:
+            return word if isinstance(value, str) and value == word else other(value)
+        except ValueError as error:
+            raise ValueError(f"{word!r} or {error}") from None
+
+    return check
+
+
+def one_of(*choices: Any) -> Check:
+    def check(value: Any) -> Any:
+        if value not in choices:
+            raise ValueError("one of " + ", ".join(map(repr, choices)))
+        return choices[choices.index(value)]
+
+    return check
+
+
+def names(value: Any, separator: str = ",") -> list[str]:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(separator)]
+    return [str(name) for name in value] if isinstance(value, Iterable) else [str(value)]
+
+
+def by_column(inner: Check) -> Check:
+    def check(value: Any) -> dict[str, Any]:
+        if isinstance(value, str) and "=" in value:
+            value = dict([value.split("=", 1)])
+        if not isinstance(value, Mapping):
+            raise ValueError("a dict by column (COLUMN=VALUE on the command line)")
+        return {str(column): inner(item) for column, item in value.items()}
+
+    return check
+
+
+def crosses(value: Any) -> Any:
+    items = [value] if isinstance(value, str) else list(value)
+    parsed = [item if item == "all" else names(item, ":") for item in items]
+    if any(cross != "all" and not 2 <= len(cross) == len(set(cross)) for cross in parsed):
+        raise ValueError("'all', or groups of two or more different columns such as A:B")
+    return parsed
+
+
+def class_weights(value: Any) -> dict[str, float]:
+    if isinstance(value, str):
+        value = dict(item.rpartition("=")[::2] for item in value.split(","))
+    if not isinstance(value, Mapping):
+        raise ValueError("a weight for each label, such as {1: 10} or 1=10")
+    return {str(label): number(0, above=True)(weight) for label, weight in value.items()}
+
+
+def separator(value: Any) -> str:
+    value = {"\\t": "\t", "tab": "\t", "space": " "}.get(value, value)
+    if not (isinstance(value, str) and len(value) == 1 and value.isascii()) or value in '"\r\n':
+        raise ValueError("one ASCII character, 'tab' or 'space'")
+    return value
+
+
+def encoding(value: Any) -> str:
+    try:
+        return codecs.lookup(value).name
+    except LookupError:
+        raise ValueError("the name of a text encoding, such as 'cp1252' or 'utf-16'") from None
+
+
+def seed(value: Any) -> int:
+    # As in scikit-learn, a NumPy RandomState stands for a seed drawn from it.
+    return number(0, whole=True)(value.randint(2**31) if hasattr(value, "randint") else value)
+
+
+def plain(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else value
+
+
+def threads(value: Any) -> int | None:
+    return None if value in (-1, "-1") else int(number(1, whole=True)(value))

@@ -1,0 +1,1 @@
+"""What any job needs of the machine: threads, memory, stores, safe outputs and a voice."""
