@@ -16,6 +16,7 @@ SMALL_ROWS = 150_000
 SMALL_ENTRIES = 1 << 23
 TRIAL_ROWS = 50_000
 SORTED = "shuffling, because the labels come in long runs (--no-shuffle keeps the order)"
+SHORT = "shuffling, because the table is short enough for many epochs (--no-shuffle gives it one)"
 BY_CLOCK = "shuffling, because hours cannot be learned in time order (--no-shuffle keeps it)"
 
 
@@ -64,19 +65,28 @@ class Feed:
         self.held = Held(whole) if whole else None
         self.short = short and not self.small
         self.trial_rows = min(TRIAL_ROWS, limit // (2 if start.width else 6))
-        self.shuffled, self.runs = shuffle is True or self.short, None
-        if shuffle == "auto" and not self.short:
-            self.runs = Runs(whole.labels if whole else np.concatenate([b.labels for b in head]))
-            is_sorted = self.runs.sorted or (self.runs.one_class and not whole)
-            by_clock = bool(hours and not self.small and follows_the_clock(start, hours))
-            if is_sorted or by_clock:
-                self.shuffled = True
-                note(SORTED if is_sorted else BY_CLOCK)
+        self.shuffled = shuffle is True
+        self.runs: Runs | None = None
+        if shuffle == "auto" and (
+            reason := self._why_shuffle([whole] if whole else head, start, hours)
+        ):
+            self.shuffled = True
+            note(reason)
         self.head = deque([] if whole else head)
         self.filled = bool(whole)
         if self.shuffled and not whole:
             spill.fill_shuffled(self._streamed(), self._random(0, salt=1))
             self.filled = True
+
+    def _why_shuffle(self, first: list[Batch], start: Batch, hours: list[int] | None) -> str | None:
+        if self.short:
+            return SHORT
+        self.runs = Runs(np.concatenate([batch.labels for batch in first]))
+        if self.runs.sorted or (self.runs.one_class and not self.held):
+            return SORTED
+        if hours and not self.small and follows_the_clock(start, hours):
+            return BY_CLOCK
+        return None
 
     @property
     def rows(self) -> int:

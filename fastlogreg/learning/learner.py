@@ -56,6 +56,14 @@ class Design:
         return self.frame.shape[1] - 1
 
     @property
+    def cross_share(self) -> float:
+        """The gain at which the crosses together step no further than the other features."""
+        if self.crosses is None:
+            return 1.0
+        singles, end = self.crosses.tolist()
+        return min(max(singles, 1) / (end - singles), 1.0)
+
+    @property
     def upfront(self) -> bool:
         return self.rule.upfront and self.batch_size == 1
 
@@ -225,13 +233,14 @@ class Learner:
             self._put(self.linear, slice(self.design.terms + 1), 0, once(*self._linear(0)))
             self.clock[Clock.CLOCK] = 1
             if rate:
-                self.clock[Clock.CROSS_GAIN] **= 0.5  # as it would be for one pass
                 hashed, linear = self.slot_weights(slots), self.linear_weights()
                 self.settings = [self.settings[0]._replace(learning_rate=rate)]
                 self.knobs[[Knob.RATE, Knob.PACE], 0] = rate, 1 / rate
                 self.set_slot_weights(slots, hashed)
                 self.set_linear_weights(*linear)
         self.clock[Clock.GAIN] = 1
+        if self.clock[Clock.CROSS_GAIN] < 1:
+            self.clock[Clock.CROSS_GAIN] = self.design.cross_share
         self.spread_penalty(None)
 
     @staticmethod

@@ -35,12 +35,13 @@ class Optimizer(NamedTuple):
     rule: str  # in learning/rules.py
     takes_l1: bool = True
     forgets: bool = False
+    steps_apart: bool = False  # each feature of a row can have its own gain
     is_textbook: bool = False  # when it is given a rate
 
 
 OPTIMIZERS = {
-    "ftrl": Optimizer("ftrl", forgets=True),
-    "adagrad": Optimizer("adagrad", forgets=True),
+    "ftrl": Optimizer("ftrl", forgets=True, steps_apart=True),
+    "adagrad": Optimizer("adagrad", forgets=True, steps_apart=True),
     "sgd": Optimizer("sgd", is_textbook=True),
     "adam": Optimizer("adam", takes_l1=False, is_textbook=True),
     "lbfgs": Optimizer("ftrl"),  # which starts it off, and goes on from it with new rows
@@ -138,6 +139,12 @@ class Settings(Options):
         if self.half_life and not OPTIMIZERS[self.optimizer].forgets:
             others = " and ".join(name for name, each in OPTIMIZERS.items() if each.forgets)
             raise OptionError(f"{spelled('half_life')} works with {others} only")
+
+    @property
+    def holds_back_crosses(self) -> bool:
+        """Whether crosses may learn more slowly than the rest, which also raises their penalty."""
+        is_open = self.learning_rate == self.l1 == self.l2 == AUTO
+        return is_open and self.batch_size == 1 and OPTIMIZERS[self.optimizer].steps_apart
 
     @property
     def textbook(self) -> bool:

@@ -111,7 +111,7 @@ def _never_features(
 def is_short(examples: Examples) -> bool:
     """Whether only its crosses keep a table from being small, and all is left to `auto`."""
     settings, encoding = examples.schema.settings, examples.encoding
-    is_auto = settings.epochs == settings.learning_rate == settings.shuffle == AUTO
+    is_auto = settings.holds_back_crosses and settings.epochs == settings.shuffle == AUTO
     if not (is_auto and encoding.crosses) or encoding.lists:
         return False
     most = small_rows(len(encoding.features) - len(encoding.crosses) + len(encoding.terms) + 1)

@@ -73,11 +73,12 @@ class Intake(contextlib.ExitStack):
         schema: Schema,
         class_weights: list[float] | None = None,
         short: bool = False,
+        is_shuffled: bool = False,
     ) -> Feed:
         """`class_weights` are those that the model has, if it is being resumed."""
         settings, encoding = schema.settings, schema.encoding
         is_one_step = settings.batch_size == "all" and isinstance(rows, Batch)
-        shuffle = False if is_one_step else settings.shuffle
+        shuffle = False if is_one_step else is_shuffled or settings.shuffle
         hours = encoding.hours if encoding and settings.learning_rate == AUTO else []
         feed = Feed(
             rows, self._spill(), shuffle, settings.random_state, self.voice.note, hours, short

@@ -69,51 +69,47 @@ class Planner:
         is_partial: bool,
         validation: Feed | None,
     ) -> None:
-        self.schema, self.settings = schema, (settings := schema.settings)
-        self.feed = feed
+        self.schema, self.settings = schema, schema.settings
+        self.feed, self.offset = feed, offset
         self.rows = _rows_to_choose_on(schema, feed)
-        self.offset = offset
-        self.rates, l1s, l2s = (
-            (grid or {}).get(name, [getattr(settings, name)]) for name in TUNABLE
-        )
         self.is_tuning = bool(grid)
         self.has_validation = bool(validation)
-        self.is_lbfgs = settings.optimizer == "lbfgs"
+        self.is_lbfgs = self.settings.optimizer == "lbfgs"
         self.is_whole = (feed.small or feed.short) and not is_partial  # all the rows are at hand
-        self.can_hold_out = (
-            self.is_whole and len(self.rows) >= FEWEST_ROWS and not settings.textbook
-        )
+        self._find_what_is_open(grid or {})
+        self._design(moments)
+
+    def _find_what_is_open(self, grid: Mapping[str, Sequence[Any]]) -> None:
+        settings = self.settings
+        self.rates, l1s, l2s = (grid.get(name, [getattr(settings, name)]) for name in TUNABLE)
+        has_rows = self.is_whole and len(self.rows) >= FEWEST_ROWS
+        self.can_hold_out = has_rows and not settings.textbook
         self.picks_rate = AUTO in self.rates
         self.picks_epochs = self.can_hold_out and settings.epochs == AUTO and not self.is_lbfgs
+        self.has_passes = self.picks_epochs or (self.picks_rate and settings.epochs != 1)
         # One penalty given means that the other is not wanted, and one pass needs none.
         no_penalty = l1s == l2s == [AUTO]
-        self.has_passes = self.picks_epochs or (self.picks_rate and settings.epochs != 1)
         self.picks_penalty = self.can_hold_out and no_penalty and (self.has_passes or self.is_lbfgs)
         self.l1s = [0.0 if l1 == AUTO else l1 for l1 in l1s]
         self.l2s = [float(self.is_lbfgs and no_penalty) if l2 == AUTO else l2 for l2 in l2s]
 
+    def _design(self, moments: Moments | None) -> None:
+        """Under a rate of the user's own, the algorithm starts and steps as the book has it."""
+        schema, settings = self.schema, self.settings
         labels, weights = self.rows.labels, self.rows.row_weights()
         mean = float(np.average(labels, weights=weights + 1e-300))
         self.is_mixed = labels.min() < labels.max() or not schema.is_logistic
         self.rate_unit = 1.0 if schema.is_logistic else float(labels.std()) or abs(mean) or 1.0
-        # Under a rate of the user's own, the algorithm starts and steps as the book has it.
         is_warm = self.picks_rate and self.is_mixed and settings.fit_intercept
-        self.intercept = schema.loss.margin(mean) - offset if is_warm else 0.0
+        self.intercept = schema.loss.margin(mean) - self.offset if is_warm else 0.0
+
         unit = self.rate_unit * (float(weights.mean()) or 1.0) if self.picks_rate else 1.0
         scaled = self.picks_rate or self.is_lbfgs or bool(schema.encoding and not settings.textbook)
         self.design = scaled_design(schema, self.rows, moments, scaled, self.picks_penalty, unit)
-        if self.picks_rate and no_penalty and not self.is_lbfgs:
-            self.design = replace(self.design, cross_gain=self._cross_gain())
-
-    def _cross_gain(self) -> float:
-        """Many crosses would drown the other features, so together they step no further than those.
-
-        Over many epochs they would still get there, and so they are held back twice over.
-        """
-        if self.design.crosses is None or not self.design.upfront:
-            return 1.0
-        singles, end = self.design.crosses.tolist()
-        return min(max(singles, 1) / (end - singles), 1) ** (2 if self.picks_penalty else 1)
+        if settings.holds_back_crosses and not self.is_tuning:
+            # Over many epochs crosses would still drown the rest, so they are held back twice over.
+            gain = self.design.cross_share ** (2 if self.picks_penalty else 1)
+            self.design = replace(self.design, cross_gain=gain)
 
     @functools.cached_property
     def trials(self) -> Trials:

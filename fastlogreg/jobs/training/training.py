@@ -106,7 +106,9 @@ class Training:
             with undoing, intake.counting:  # the census stops before it is put back
                 session.schema, record = schema, session.record
                 was_shuffled = bool(record.unfinished and record.choices["shuffle"])
-                feed = intake.feed(rows, schema, record.choices["class_weights"], was_shuffled)
+                feed = intake.feed(
+                    rows, schema, record.choices["class_weights"], is_shuffled=was_shuffled
+                )
                 held_out = intake.held_out(self.validation, schema, not learner.design.slots)
                 if not record.unfinished:
                     resuming.start_run(session)
@@ -118,7 +120,7 @@ class Training:
         examples = first_examples(schema, self.data, self.run, self.voice)
         for line in role_summary(schema):
             self.voice.note(line)
-        short = not self.is_partial and is_short(examples)
+        short = not (self.is_partial or self.grid) and is_short(examples)
         census = new_census(schema)
         rows = self.intake.counted(self.intake.labelled(examples), census)
         return self.intake.feed(rows, schema, short=short), census
