@@ -108,7 +108,8 @@ def roc(
     **options: Any,
 ) -> Axes:
     """True against false positive rates, with the AUC in the legend."""
-    chart = charts.roc(metrics := _metrics(model, X, y, sample_weight, options))
+    metrics = _metrics(model, X, y, sample_weight, options)
+    chart = charts.roc(metrics)
     line = chart.lines[0]._replace(label=f"AUC {metrics.auc():.3f}")
     return _draw(chart._replace(lines=[line]), label, ax)
 
@@ -124,7 +125,8 @@ def precision_recall(
     **options: Any,
 ) -> Axes:
     """Precision against recall, over a line at the share of positives."""
-    return _draw(charts.precision_recall(_metrics(model, X, y, sample_weight, options)), label, ax)
+    metrics = _metrics(model, X, y, sample_weight, options)
+    return _draw(charts.precision_recall(metrics), label, ax)
 
 
 def size_curve(
@@ -153,29 +155,35 @@ def decision_boundary(
         raise OptionError("a decision boundary needs a logistic model of exactly two features")
     names = schema.encoding.names if schema.encoding else ["x0", "x1"]
     y = X[y] if isinstance(y, str) else y
-    try:
-        first, second = np.asarray(
-            pd.DataFrame(X).rename(columns=str)[names] if schema.encoding else X, float
-        ).T
-    except (KeyError, TypeError, ValueError):
-        raise OptionError(f"X must be an array or a data frame of the numbers {names}") from None
+    first, second = _coordinates(X, names, is_table=bool(schema.encoding))
     across, up = np.meshgrid(_around(first), _around(second))
     grid = np.column_stack([across.ravel(), up.ravel()])
-    margins = model.decision_function(
-        pd.DataFrame(grid, columns=names) if schema.encoding else grid
-    )
+    points = pd.DataFrame(grid, columns=names) if schema.encoding else grid
+    margins = model.decision_function(points)
 
     ax = _axes(ax)
     if y is not None:
-        y = np.asarray(y)
-        for value, style in zip(np.unique(y), itertools.cycle(POINT_STYLES)):
-            own = y == value
-            ax.plot(first[own], second[own], style, markersize=4, mec="0.2", label=_text(value))
+        _scatter(first, second, np.asarray(y), ax)
     [key] = ax.plot([], [], label=_text(label))  # a contour has no entry in a legend
     level = schema.loss.margin(schema.settings.threshold)
     if margins.min() < level < margins.max():
         ax.contour(across, up, margins.reshape(across.shape), [level], colors=[key.get_color()])
     return _labelled(ax, *names)
+
+
+def _coordinates(X: Any, names: list[str], is_table: bool) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        columns = pd.DataFrame(X).rename(columns=str)[names] if is_table else X
+        first, second = np.asarray(columns, float).T
+    except (KeyError, TypeError, ValueError):
+        raise OptionError(f"X must be an array or a data frame of the numbers {names}") from None
+    return first, second
+
+
+def _scatter(first: np.ndarray, second: np.ndarray, labels: np.ndarray, ax: Axes) -> None:
+    for value, style in zip(np.unique(labels), itertools.cycle(POINT_STYLES)):
+        own = labels == value
+        ax.plot(first[own], second[own], style, markersize=4, mec="0.2", label=_text(value))
 
 
 def _around(values: np.ndarray) -> np.ndarray:
@@ -199,8 +207,9 @@ def _text(value: Any) -> str:
     text = printable(str(value))
     if len(text) > LONGEST_LABEL:  # from the middle, since a feature's value is at the end
         text = f"{text[: LONGEST_LABEL // 2]}…{text[1 - LONGEST_LABEL // 2 :]}"
-    text = text.replace("$", r"\$") if rcParams["text.parse_math"] else text
-    return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + text
+    if rcParams["text.parse_math"]:
+        text = text.replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" + text if text.startswith("_") else text
 
 
 def _labelled(ax: Axes, x_label: str, y_label: str) -> Axes:
@@ -215,9 +224,10 @@ def _draw(chart: charts.Chart, label: str, ax: Axes | None) -> Axes:
     for line in chart.lines:
         # Beside a model's label, its only solid line of losses needs no other.
         own = "" if label and chart.whole_x and not line.dashed else line.label
-        style = "o" * line.dotted + ("--" if line.dashed else "-")
+        style = ("o" if line.dotted else "") + ("--" if line.dashed else "-")
         name = ", ".join(filter(None, [_text(label), own]))
-        color = ax.plot(line.x, line.y, style, markersize=4, color=color, label=name)[0].get_color()
+        [drawn] = ax.plot(line.x, line.y, style, markersize=4, color=color, label=name)
+        color = drawn.get_color()
     if chart.guide:
         ax.plot(chart.guide.x, chart.guide.y, ":", color="0.5", linewidth=1)
     if chart.log_x:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastlogreg.features.census import Tally
+from fastlogreg.features.matrices import Moments
 from fastlogreg.learning.clock import Clock
 from fastlogreg.learning.rules import RULES
-from fastlogreg.model.model import Model
+from fastlogreg.model.model import Model, Record
 from fastlogreg.options import TUNABLE
 
 
@@ -38,37 +39,48 @@ def _check_fields(record: Any) -> None:
 
 
 def check_model(model: Model) -> None:
-    schema = model.schema
-    encoding = model.schema.encoding
-    slots = model.slots
+    schema, encoding = model.schema, model.schema.encoding
     for record in schema, schema.classes, model.record, *(encoding.columns if encoding else ()):
         _check_fields(record)
-    _require(0 <= model.record.rows < 2**62 and model.record.runs >= 0, "count of rows")
-    _check_choices(model.record.choices)
+    _check_record(model.record)
     labels = [*schema.classes.negatives, schema.classes.positive or ["", ""]]
     _require(all(len(label) == 2 for label in labels), "classes")
-    pairs = [*model.record.curve, *model.record.shifts, *model.record.marks.values()]
-    _require(np.array(pairs, float).shape in [(0,), (len(pairs), 2)], "record")
     size = encoding.size if encoding else schema.width
+    _check_weights(model, size)
+    if encoding and model.tally:
+        _check_tally(model.tally, len(model.slots), len(encoding.features))
+    else:
+        _check_moments(model.moments, len(model.linear))
+    if model.state:
+        _check_state(model, model.state, size)
+
+
+def _check_record(record: Record) -> None:
+    _require(0 <= record.rows < 2**62 and record.runs >= 0, "count of rows")
+    _check_choices(record.choices)
+    pairs = [*record.curve, *record.shifts, *record.marks.values()]
+    _require(np.array(pairs, float).shape in [(0,), (len(pairs), 2)], "record")
+
+
+def _check_weights(model: Model, size: int) -> None:
+    slots, encoding = model.slots, model.schema.encoding
     _require(slots.shape == model.hashed.shape and model.hashed.dtype.kind == "f", "weights")
     _require(not len(slots) or (slots.min() >= 0 and slots.max() < size), "slots")
     terms = [(len(encoding.terms),)] if encoding else [(0,), (size,)]
     _require(model.linear.shape in terms and model.linear.dtype == np.float64, "linear weights")
     parts = model.hashed, model.linear, model.intercept
     _require(all(np.isfinite(part).all() for part in parts), "weights")
-    if encoding and model.tally:
-        _check_tally(model.tally, len(slots), len(encoding.features))
-    else:
-        _require(
-            model.moments
-            and model.moments.columns[-1:].tolist() == [np.inf]
-            and len(model.moments.columns) > len(model.linear)
-            and np.isfinite(model.moments[1:]).all()
-            and (abs(model.moments.share) <= 1).all(),
-            "moments",
-        )
-    if model.state:
-        _check_state(model, model.state, size)
+
+
+def _check_moments(moments: Moments | None, linear_terms: int) -> None:
+    _require(
+        moments
+        and moments.columns[-1:].tolist() == [np.inf]
+        and len(moments.columns) > linear_terms
+        and np.isfinite(moments[1:]).all()
+        and (abs(moments.share) <= 1).all(),
+        "moments",
+    )
 
 
 def _check_choices(choices: dict[str, Any]) -> None:

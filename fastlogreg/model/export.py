@@ -3,7 +3,10 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from fastlogreg.features import columns
+from fastlogreg.features.encoding import Encoding
 from fastlogreg.model.model import Model
 from fastlogreg.system.outputs import Place, replacing
 
@@ -26,33 +29,38 @@ def export(model: Model, path: Place) -> None:
         "intercept": model.intercept,
     }
     if encoding := model.schema.encoding:
-        names = [column.name for column in encoding.columns]
-        document |= {
-            "bits": encoding.bits,
-            "first_slot": len(encoding.terms),
-            "columns": {
-                # As text, since many JSON readers round an integer of 64 bits.
-                names[index]: {"seed": f"{encoding.seeds[index]:016x}"}
-                | {field: getattr(encoding.columns[index], field) for field in COLUMN_FIELDS}
-                for index in encoding.kept
-            },
-            "features": [
-                [[names[column], KINDS[kind]] for column, kind in feature]
-                for feature in filter(encoding.is_kept, encoding.features)
-            ],
-            "linear": [
-                {"column": names[column], "kind": kind, "weight": weight}
-                for (column, kind), weight in zip(
-                    encoding.terms, model.linear.tolist(), strict=True
-                )
-                if weight
-            ],
-        }
+        document |= _table_fields(encoding, model.linear.tolist())
         slots, weights = model.slots, model.hashed
     else:
         document["width"] = model.schema.width
-        weights = model.coefficients()
-        weights = weights[slots := weights.nonzero()[0]]
-    document |= {"slots": slots[weights != 0].tolist(), "weights": weights[weights != 0].tolist()}
+        coefficients = model.coefficients()
+        slots = np.flatnonzero(coefficients)
+        weights = coefficients[slots]
+    used = weights != 0
+    document |= {"slots": slots[used].tolist(), "weights": weights[used].tolist()}
     with replacing(path) as file:
         file.write(json.dumps(document).encode() + b"\n")
+
+
+def _table_fields(encoding: Encoding, linear: list[float]) -> dict[str, Any]:
+    names = [column.name for column in encoding.columns]
+    return {
+        "bits": encoding.bits,
+        "first_slot": len(encoding.terms),
+        "columns": {names[index]: _column_fields(encoding, index) for index in encoding.kept},
+        "features": [
+            [[names[column], KINDS[kind]] for column, kind in feature]
+            for feature in filter(encoding.is_kept, encoding.features)
+        ],
+        "linear": [
+            {"column": names[column], "kind": kind, "weight": weight}
+            for (column, kind), weight in zip(encoding.terms, linear, strict=True)
+            if weight
+        ],
+    }
+
+
+def _column_fields(encoding: Encoding, index: int) -> dict[str, Any]:
+    seed = f"{encoding.seeds[index]:016x}"  # as text, since many JSON readers round 64 bits
+    column = encoding.columns[index]
+    return {"seed": seed} | {field: getattr(column, field) for field in COLUMN_FIELDS}

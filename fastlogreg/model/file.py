@@ -50,7 +50,8 @@ def load(path: Place) -> Model:
 
 
 def to_bytes(model: Model) -> bytes:
-    write(model, buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    write(model, buffer)
     return buffer.getvalue()
 
 
@@ -74,6 +75,18 @@ def write(model: Model, file: BinaryIO) -> None:
 
 
 def read(file: BinaryIO, name: str, file_size: int | None) -> Model:
+    header_bytes, array_bytes = _verified_parts(file, name, file_size)
+    try:
+        header = json.loads(header_bytes.tobytes())
+        model = _model(header, dict(_split(array_bytes, header["arrays"])))
+        check_model(model)
+    except MALFORMED as error:
+        raise DataError(f"{name} is damaged ({error}); restore it, or train again") from error
+    return model
+
+
+def _verified_parts(file: BinaryIO, name: str, file_size: int | None) -> list[np.ndarray]:
+    """The bytes of the header and of the arrays, once the version, size and checksum hold."""
     prefix = file.read(PREFIX.size)
     if not prefix.startswith(MAGIC):
         raise DataError(f"{name} is not a fastlogreg model, or is damaged; `train` makes one")
@@ -96,33 +109,27 @@ def read(file: BinaryIO, name: str, file_size: int | None) -> Model:
         raise damaged
     if crc32(body.data, crc32(prefix)) != CHECKSUM.unpack(data[-CHECKSUM.size :].data)[0]:
         raise damaged
-    try:
-        header = json.loads(body[:header_size].tobytes())
-        model = _model(header, dict(_split(body[header_size:], header["arrays"])))
-        check_model(model)
-    except MALFORMED as error:
-        raise DataError(f"{name} is damaged ({error}); restore it, or train again") from error
-    return model
+    return [body[:header_size], body[header_size:]]
 
 
 def describe(model: Model) -> dict[str, Any]:
     """All of a model but its arrays."""
-    schema, encoding = model.schema, model.schema.encoding
+    schema = model.schema
     return {
         "written_by": __version__,
         "loss": schema.loss.name,
         "settings": vars(schema.settings),
         **{name: getattr(schema, name) for name in PLAIN_FIELDS},
         "classes": vars(schema.classes),
-        "encoding": encoding
-        and {
-            "columns": [vars(column) for column in encoding.columns],
-            "crosses": encoding.crosses,
-            "dropped": encoding.dropped,
-        },
+        "encoding": schema.encoding and _describe_encoding(schema.encoding),
         "intercept": model.intercept,
         "record": vars(model.record),
     }
+
+
+def _describe_encoding(encoding: Encoding) -> dict[str, Any]:
+    columns = [vars(column) for column in encoding.columns]
+    return {"columns": columns, "crosses": encoding.crosses, "dropped": encoding.dropped}
 
 
 def _smallest(counts: np.ndarray) -> np.ndarray:
@@ -158,27 +165,28 @@ def _split(data: np.ndarray, listing: dict[str, Any]) -> Iterator[tuple[str, np.
         start += size + -size % ALIGNMENT
 
 
+def _encoding(described: dict[str, Any], bits: int) -> Encoding:
+    if len(described["columns"]) > limits.MAX_COLUMNS:
+        raise ValueError("too many columns")
+    columns = [Column(**column) for column in described["columns"]]
+    return Encoding(columns, described["crosses"], bits, described["dropped"])
+
+
+def _tally(arrays: dict[str, np.ndarray], slots: int) -> Tally:
+    shared = np.unpackbits(arrays["shared"])[:slots].view(bool)
+    arrays.setdefault("name_keys", arrays["name_owners"])
+    names = Names(*(arrays[f"name_{name}"] for name in Names._fields))
+    return Tally(arrays["counts"], arrays["features"], shared, names, arrays["leads"])
+
+
 def _model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     settings = Settings.of(header["settings"])
-    encoding = header["encoding"]
-    tally = None
     slots = np.cumsum(arrays["slot_gaps"], dtype=np.int64)
-    if encoding:
-        if len(encoding["columns"]) > limits.MAX_COLUMNS:
-            raise ValueError("too many columns")
-        columns = [Column(**column) for column in encoding["columns"]]
-        encoding = Encoding(columns, encoding["crosses"], settings.bits, encoding["dropped"])
-        shared = np.unpackbits(arrays["shared"])[: len(slots)].view(bool)
-        arrays.setdefault("name_keys", arrays["name_owners"])
-        names = Names(*(arrays[f"name_{name}"] for name in Names._fields))
-        tally = Tally(arrays["counts"], arrays["features"], shared, names, arrays["leads"])
-    schema = Schema(
-        LOSSES[header["loss"]],
-        settings,
-        Classes(**header["classes"]),
-        encoding,
-        **{name: header[name] for name in PLAIN_FIELDS},
-    )
+    encoding = header["encoding"] and _encoding(header["encoding"], settings.bits)
+    tally = _tally(arrays, len(slots)) if encoding else None
+    plain = {name: header[name] for name in PLAIN_FIELDS}
+    classes = Classes(**header["classes"])
+    schema = Schema(LOSSES[header["loss"]], settings, classes, encoding, **plain)
     state = {
         name.removeprefix("state_"): part
         for name, part in arrays.items()

@@ -61,12 +61,12 @@ class Metrics:
             self._count_waiting()
 
     def _count_waiting(self) -> None:
-        self.bins = np.zeros((2, 2 * SIDE)) if self.bins is None else self.bins
+        if self.bins is None:
+            self.bins = np.zeros((2, 2 * SIDE))
         for margins, *weights in self.waiting:
             distance = (margins - self.center).astype(np.float32)
-            codes = (
-                np.minimum(abs(distance) + NEAREST, FURTHEST).view(np.int32) >> SHIFT
-            ) - FIRST_CODE
+            bounded = np.minimum(abs(distance) + NEAREST, FURTHEST)
+            codes = (bounded.view(np.int32) >> SHIFT) - FIRST_CODE
             places = np.where(distance < 0, SIDE - 1 - codes, SIDE + codes).astype(np.int64)
             for counts, part in zip(self.bins, weights, strict=True):
                 np.add.at(counts, places, part)
@@ -80,9 +80,8 @@ class Metrics:
             negatives, positives = (np.bincount(places, part) for part in weights)
         else:
             self._count_waiting()
-            side = (np.arange(SIDE, dtype=np.int32) + FIRST_CODE << SHIFT).view(
-                np.float32
-            ) - NEAREST
+            codes = np.arange(SIDE, dtype=np.int32) + FIRST_CODE
+            side = (codes << SHIFT).view(np.float32) - NEAREST
             used = self.bins.any(axis=0)
             margins = np.append(-side[::-1], side)[used].astype(np.float64) + self.center
             negatives, positives = self.bins[:, used]
@@ -96,7 +95,7 @@ class Metrics:
     def result(self) -> dict[str, Any]:
         found = self.of_sums(self.sums)
         if self.loss is LOGISTIC:
-            found = {"rows": 0, "log_loss": 0, "auc": self.auc()} | found
+            found = {"rows": 0, "log_loss": 0, "auc": self.auc()} | found  # keys in this order
         return found
 
     def of_sums(self, sums: np.ndarray) -> dict[str, Any]:

@@ -36,19 +36,18 @@ class Namer:
         self.bins = functools.cache(self._bins)
 
     def _bins(self, column: int, kind: int) -> dict[int, str]:
-        return bin_names(
-            self.encoding.columns[column], kind, self.encoding.seeds[column : column + 1]
-        )
+        seed = self.encoding.seeds[column : column + 1]
+        return bin_names(self.encoding.columns[column], kind, seed)
 
     def value(self, feature: Feature, entries: Iterable[int]) -> str | None:
         """A feature's value, from its entries among the names."""
         parts = [self._part(part, entry) for part, entry in zip(feature, entries, strict=False)]
-        return (
-            ":".join(map(str, parts)) if len(parts) == len(feature) and None not in parts else None
-        )
+        if len(parts) < len(feature) or None in parts:
+            return None
+        return ":".join(map(str, parts))
 
     def _part(self, part: Part, entry: int) -> str | None:
-        (column, kind) = part
+        column, kind = part
         key = int(self.names.keys[entry])
         end = self.ends[entry]
         text = self.names.text[end - self.names.sizes[entry] : end].tobytes()
@@ -57,7 +56,8 @@ class Namer:
         seed = self.encoding.seeds[column : column + 1]
         if key == missing_key(seed)[0]:
             return MISSING
-        return spell(text, self.encoding.columns[column].role) + "..." * (len(text) == NAME_BYTES)
+        spelling = spell(text, self.encoding.columns[column].role)
+        return f"{spelling}..." if len(text) == NAME_BYTES else spelling
 
     def term(self, term: int) -> tuple[str, str]:
         index, kind = self.encoding.terms[term]
@@ -92,14 +92,10 @@ def top_features(
     weights, counts = model.sized_weights(), row_counts(model)
     shown = (weights != 0) & (counts >= min_count)
     places = ranked(np.where(shown, ORDERS[order](weights), np.nan), top)
+    names = _names(model, places.tolist())
     return [
-        {
-            "column": column,
-            "value": value,
-            "weight": float(weights[place]),
-            "count": int(counts[place]),
-        }
-        for place, (column, value) in zip(places, _names(model, places.tolist()), strict=True)
+        {"column": column, "value": value, "weight": float(weights[at]), "count": int(counts[at])}
+        for at, (column, value) in zip(places, names, strict=True)
     ]
 
 
@@ -124,11 +120,11 @@ def _names(model: Model, places: list[int]) -> Iterator[tuple[str | None, str | 
         else:
             feature = encoding.features[tally.features[place]]
             slot = np.int32(model.slots[place])
-            entries = order[
-                named_slots.searchsorted(slot) : named_slots.searchsorted(slot, "right")
-            ]
-            value = namer.value(feature, entries)
-            yield encoding.title(feature), value and value + SHARED * bool(tally.shared[place])
+            start, stop = named_slots.searchsorted(slot), named_slots.searchsorted(slot, "right")
+            value = namer.value(feature, order[start:stop])
+            if value and tally.shared[place]:
+                value += SHARED
+            yield encoding.title(feature), value
 
 
 def phrase(row: Row) -> str:
@@ -145,13 +141,10 @@ def column_importance(model: Model) -> list[Row]:
     """How much of the mean loss each column saves, most important first."""
     record, encoding = model.record, model.schema.encoding
     if encoding:
-        titles = [
-            encoding.title(feature) for feature in encoding.features if encoding.is_kept(feature)
-        ]
-        titles = list(dict.fromkeys(encoding.names + titles))
-        gains = np.array([gain(*record.marks.get(title, (0.0, 0.0))) for title in titles]) / (
-            record.examined or 1
-        )
+        kept = filter(encoding.is_kept, encoding.features)
+        titles = list(dict.fromkeys([*encoding.names, *map(encoding.title, kept)]))
+        marks = [record.marks.get(title, (0.0, 0.0)) for title in titles]
+        gains = np.array([gain(*mark) for mark in marks]) / (record.examined or 1)
     else:  # one weight cannot memorise noise, so a matrix's columns need no exam
         assert model.moments is not None
         titles = [f"x{column}" for column in range(model.schema.width)]

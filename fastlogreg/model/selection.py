@@ -8,7 +8,7 @@ import numpy as np
 from fastlogreg.errors import OptionError
 from fastlogreg.features.census import Tally
 from fastlogreg.features.encoding import Encoding
-from fastlogreg.model.model import Model
+from fastlogreg.model.model import Model, Schema
 from fastlogreg.model.naming import ranked
 from fastlogreg.model.shifts import after_dropping
 from fastlogreg.sources.headers import Header
@@ -23,12 +23,7 @@ def select(
     columns: Sequence[str] | None = None,
 ) -> Model:
     """Each criterion that is given narrows the choice."""
-    if top is None and min_weight is None and columns is None:
-        raise OptionError("say what to keep: --top (k), --min-weight or --keep-columns (columns)")
-    if (top is not None and not (top >= 1 and top % 1 == 0)) or (
-        min_weight is not None and not min_weight >= 0
-    ):
-        raise OptionError("--top (k) must be a whole number from 1, and --min-weight at least 0")
+    _check_criteria(top, min_weight, columns)
     sizes, schema = abs(model.sized_weights()), model.schema
     kept = (np.append(model.hashed, model.linear) != 0) & (sizes >= (min_weight or 0))
     if columns is not None:
@@ -39,24 +34,31 @@ def select(
         best = ranked(np.where(kept, -sizes, np.nan), int(top))
         kept = np.zeros_like(kept)
         kept[best] = True
+    return _keeping(model, schema, kept)
+
+
+def _keeping(model: Model, schema: Schema, kept: np.ndarray) -> Model:
     hashed, linear = np.split(kept, [len(model.slots)])
     intercept, shifts = after_dropping(model, ~hashed, ~linear)
-    curve = model.record.curve
-    curve = curve[:: -(len(curve) // CURVE_POINTS + 1)][::-1]
+    stride = len(model.record.curve) // CURVE_POINTS + 1
+    curve = model.record.curve[::-stride][::-1]  # counted from the last point, which stays
     record = replace(model.record, shifts=shifts, curve=curve, files=[], levels=[], unfinished=None)
     tally = model.tally and _narrowed(model.tally, model, hashed)
     columns_left = np.append(model.slots[hashed], np.arange(len(linear)))
     moments = model.moments and model.moments.narrowed(columns_left)
-    return Model(
-        schema,
-        record,
-        model.slots[hashed],
-        model.hashed[hashed],
-        model.linear * linear + 0.0,
-        intercept,
-        tally,
-        moments,
-    )
+    slots, weights = model.slots[hashed], model.hashed[hashed]
+    linear_weights = np.where(linear, model.linear, 0.0)
+    return Model(schema, record, slots, weights, linear_weights, intercept, tally, moments)
+
+
+def _check_criteria(
+    top: int | None, min_weight: float | None, columns: Sequence[str] | None
+) -> None:
+    if top is None and min_weight is None and columns is None:
+        raise OptionError("say what to keep: --top (k), --min-weight or --keep-columns (columns)")
+    is_top_valid = top is None or (top >= 1 and top % 1 == 0)
+    if not (is_top_valid and (min_weight is None or min_weight >= 0)):
+        raise OptionError("--top (k) must be a whole number from 1, and --min-weight at least 0")
 
 
 def _with_columns(model: Model, names: Sequence[str]) -> tuple[Encoding, np.ndarray]:

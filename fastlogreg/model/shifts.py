@@ -18,7 +18,8 @@ STEPS = 24  # of the curve; each drops weights 1.41 times as large
 
 def linear_centers(model: Model) -> np.ndarray:
     if encoding := model.schema.encoding:
-        return np.array([encoding.columns[i].center * (kind == RAW) for i, kind in encoding.terms])
+        own = [encoding.columns[i].center if kind == RAW else 0 for i, kind in encoding.terms]
+        return np.array(own, float)
     assert model.moments is not None
     return model.moments.center[: len(model.linear)]
 
@@ -26,22 +27,15 @@ def linear_centers(model: Model) -> np.ndarray:
 def shift_curve(model: Model, learner: Learner, probe: Batch) -> list[list[float]]:
     if not model.schema.is_logistic:
         return []
-    probe, rows = probe.tight(), np.arange(len(probe))
-    hashed = learner.slot_weights(probe.slots).astype(np.float64)
-    spread = 1.0 if model.moments is None else model.moments.at(probe.slots).spread
-    linear = (probe.dense - linear_centers(model)) * model.linear
-    shares = np.append(hashed if probe.values is None else hashed * probe.values, linear)
-    sizes = abs(
-        np.append(hashed * spread, np.tile(model.linear * model.linear_spreads(), len(probe)))
-    )
-    owners = np.append(rows.repeat(np.diff(probe.starts)), rows.repeat(len(model.linear)))
+    probe = probe.tight()
+    shares, sizes, owners = _entries(model, learner, probe)
     if not sizes.any():
         return []
     below_top = np.log2(np.maximum(sizes / sizes.max(), 1e-9).astype(np.float32)) * 2
     steps = np.maximum(STEPS - 1 + below_top.astype(np.int64), 0)
-    dropped = np.bincount(steps * len(rows) + owners, shares, STEPS * len(rows))
+    dropped = np.bincount(steps * len(probe) + owners, shares, STEPS * len(probe))
     dropped = dropped.reshape(STEPS, -1).cumsum(axis=0)
-    squares = np.bincount(steps, shares**2, STEPS).cumsum() / len(rows)
+    squares = np.bincount(steps, shares**2, STEPS).cumsum() / len(probe)
     loss, margins = model.schema.loss, learner.margins(probe)[:, 0]
     kept = model.record.negative_rate or 1  # what is to hold is the mean on unsampled rows
     weights = probe.row_weights() * (probe.labels + (1 - probe.labels) / kept) + 1e-300
@@ -49,10 +43,21 @@ def shift_curve(model: Model, learner: Learner, probe: Batch) -> list[list[float
     curve = [[0.0, 0.0]]
     for square, share in zip(squares.tolist(), dropped, strict=True):
         if square > curve[-1][0] + 1e-3:
-            curve.append(
-                [square, matching_shift(loss, margins - share + share.mean(), mean, weights)]
-            )
+            narrowed = margins - share + share.mean()
+            curve.append([square, matching_shift(loss, narrowed, mean, weights)])
     return curve
+
+
+def _entries(model: Model, learner: Learner, probe: Batch) -> tuple[np.ndarray, ...]:
+    """For each feature of each row: its share of the score, its weight's size, and the row."""
+    hashed = learner.slot_weights(probe.slots).astype(np.float64)
+    spread = 1.0 if model.moments is None else model.moments.at(probe.slots).spread
+    linear = (probe.dense - linear_centers(model)) * model.linear
+    shares = np.append(hashed if probe.values is None else hashed * probe.values, linear)
+    linear_sizes = np.tile(model.linear * model.linear_spreads(), len(probe))
+    rows = np.arange(len(probe))
+    owners = np.append(rows.repeat(np.diff(probe.starts)), rows.repeat(len(model.linear)))
+    return shares, abs(np.append(hashed * spread, linear_sizes)), owners
 
 
 def after_dropping(
@@ -67,9 +72,8 @@ def after_dropping(
         assert model.tally is not None
         means = squares = model.tally.counts[hashed] / max(model.record.rows, 1)
     mean = (weights * means).sum() + (model.linear * linear_centers(model))[linear].sum()
-    square = (weights**2 * squares).sum() + (
-        (model.linear * model.linear_spreads())[linear] ** 2
-    ).sum()
+    linear_sizes = (model.linear * model.linear_spreads())[linear]
+    square = (weights**2 * squares).sum() + (linear_sizes**2).sum()
     points = np.array(model.record.shifts or [[0.0, 0.0]])
     shift = float(np.interp(square, *points.T))
     rest = [[0.0, 0.0], *(points[points[:, 0] > square] - [square, shift]).tolist()]

@@ -11,6 +11,7 @@ from fastlogreg.model.metrics import Metrics
 from fastlogreg.model.model import Model
 
 MOST_POINTS = 500
+MOST_DOTS = 20
 NOISY_ROWS = 100  # a mean over fewer would set the scale of the whole learning curve
 
 
@@ -36,16 +37,16 @@ def loss_name(model: Model) -> str:
 
 
 def loss_by_epoch(model: Model) -> Chart:
-    record = model.record
     lines = [
-        Line(np.arange(1, len(losses) + 1), np.array(losses), label, held_out, len(losses) <= 20)
-        for label, losses, held_out in (
-            ("training", record.history, False),
-            ("held out", record.validation_history, True),
-        )
-        if losses
+        _by_epoch(model.record.history, "training", dashed=False),
+        _by_epoch(model.record.validation_history, "held out", dashed=True),
     ]
-    return Chart("epoch", loss_name(model), lines, whole_x=True)
+    return Chart("epoch", loss_name(model), [line for line in lines if len(line.x)], whole_x=True)
+
+
+def _by_epoch(losses: list[float], label: str, dashed: bool) -> Line:
+    epochs = np.arange(1, len(losses) + 1)
+    return Line(epochs, np.array(losses), label, dashed, dotted=len(losses) <= MOST_DOTS)
 
 
 def loss_by_rows(model: Model) -> Chart:

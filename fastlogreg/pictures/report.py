@@ -33,6 +33,34 @@ def write_report(
 
 
 def page(model: Model, metrics: Metrics | None = None) -> str:
+    facts = summary.information(model)
+    schema = model.schema
+    held_out = metrics and metrics.result()
+    return (
+        _environment()
+        .get_template("report.html")
+        .render(
+            version=__version__,
+            facts=facts,
+            schema=schema,
+            held_out=held_out,
+            figures={name: drawing(chart) for name, chart in _charts(model, metrics).items()},
+            loss_name=charts.loss_name(model),
+            weights=naming.top_features(model, TOP),
+            columns=naming.column_importance(model)[:TOP],
+            roles=summary.role_summary(schema) if schema.encoding else [],
+            # Folders and addresses are not for everyone who gets the page.
+            files=[os.path.basename(file["name"]) for file in facts["files"]],
+            settings={
+                name: value
+                for name, value in facts["settings"].items()
+                if name in ALWAYS_SHOWN or getattr(schema.settings, name) != getattr(Settings, name)
+            },
+        )
+    )
+
+
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fastlogreg.pictures"),
         autoescape=True,
@@ -42,27 +70,7 @@ def page(model: Model, metrics: Metrics | None = None) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": _number, "phrase": naming.phrase}
-    facts = summary.information(model)
-    schema = model.schema
-    held_out = metrics and metrics.result()
-    return environment.get_template("report.html").render(
-        version=__version__,
-        facts=facts,
-        schema=schema,
-        held_out=held_out,
-        figures={name: drawing(chart) for name, chart in _charts(model, metrics).items()},
-        loss_name=charts.loss_name(model),
-        weights=naming.top_features(model, TOP),
-        columns=naming.column_importance(model)[:TOP],
-        roles=summary.role_summary(schema) if schema.encoding else [],
-        # Folders and addresses are not for everyone who gets the page.
-        files=[os.path.basename(file["name"]) for file in facts["files"]],
-        settings={
-            name: value
-            for name, value in facts["settings"].items()
-            if name in ALWAYS_SHOWN or getattr(schema.settings, name) != getattr(Settings, name)
-        },
-    )
+    return environment
 
 
 def _charts(model: Model, metrics: Metrics | None) -> dict[str, charts.Chart]:

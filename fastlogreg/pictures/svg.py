@@ -33,7 +33,7 @@ class Axis(NamedTuple):
         if high - low <= 1e-5 * abs(high):
             room = 0.5 if is_log else abs(high) / 10 or 1
             low, high = low - room, high + room
-        least = max((high - low) / TICKS, float(is_log or whole))
+        least = max((high - low) / TICKS, 1 if is_log or whole else 0)
         power = 10.0 ** math.floor(math.log10(least))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least * 0.8)
         # The slack keeps a value that is a tick but for rounding from adding another.
@@ -57,7 +57,7 @@ def _short(number: float) -> str:
 
 
 def drawing(chart: Chart) -> dict[str, Any]:
-    lines = [*chart.lines, *([chart.guide] if chart.guide else [])]
+    lines = [*chart.lines, chart.guide] if chart.guide else chart.lines
     xs, ys = np.hstack([(line.x, line.y) for line in lines])
     across = Axis.covering(xs, LEFT, RIGHT, chart.log_x, chart.whole_x)
     up = Axis.covering(ys[np.isfinite(ys)], BOTTOM, TOP)
