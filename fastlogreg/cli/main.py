@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         gc.freeze()
         gc.enable()
-        getattr(commands, arguments["command"])(arguments, voice)
+        commands.BY_NAME[arguments["command"]](arguments, voice)
         sys.stdout.flush()
     except KeyboardInterrupt:
         voice.say("interrupted")

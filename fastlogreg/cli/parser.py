@@ -44,25 +44,23 @@ def add_options(
     """An option that is not given stays out of the result, so that a resumed model can tell."""
     group = parser.add_argument_group(title)
     for name in options:
-        field = FIELDS[name]
-        about, action = field.metadata, field.metadata.get("action")
-        keywords: dict[str, Any] = {
-            "dest": name,
-            "default": argparse.SUPPRESS,
-            "help": about["help"],
-        }
-        if action != "off" and field.default is not None:
-            keywords["help"] += f" (default: {field.default})"
-        if action in ("off", "either"):
-            keywords["action"] = (
-                "store_false" if action == "off" else argparse.BooleanOptionalAction
-            )
-        elif name in lists:
-            keywords |= {"type": checked(each(about["check"])), "metavar": "A,B"}
-        else:
-            keywords |= {"type": checked(about["check"]), "metavar": about.get("metavar")}
-            keywords |= {"action": Add} if action == "add" else {}
-        group.add_argument(flag_of(name), **keywords)
+        keywords = option_keywords(FIELDS[name], is_list=name in lists)
+        group.add_argument(flag_of(name), dest=name, default=argparse.SUPPRESS, **keywords)
+
+
+def option_keywords(field: dataclasses.Field[Any], is_list: bool) -> dict[str, Any]:
+    about, action = field.metadata, field.metadata.get("action")
+    help = about["help"]
+    if action == "off":
+        return {"help": help, "action": "store_false"}
+    if field.default is not None:
+        help += f" (default: {field.default})"
+    if action == "either":
+        return {"help": help, "action": argparse.BooleanOptionalAction}
+    if is_list:
+        return {"help": help, "type": checked(each(about["check"])), "metavar": "A,B"}
+    keywords = {"help": help, "type": checked(about["check"]), "metavar": about.get("metavar")}
+    return keywords | {"action": Add} if action == "add" else keywords
 
 
 def add_model(parser: Parser) -> None:
@@ -158,14 +156,10 @@ def features(parser: Parser) -> None:
 def select(parser: Parser) -> None:
     """make a smaller model that only scores"""
     add_model(parser)
+    count, size = checked(number(1, whole=True)), checked(number(0))
+    parser.add_argument("--top", metavar="K", type=count, help="keep the K largest weights")
     parser.add_argument(
-        "--top", metavar="K", type=checked(number(1, whole=True)), help="keep the K largest weights"
-    )
-    parser.add_argument(
-        "--min-weight",
-        metavar="W",
-        type=checked(number(0)),
-        help="keep weights of at least this size",
+        "--min-weight", metavar="W", type=size, help="keep weights of at least this size"
     )
     parser.add_argument(
         "--keep-columns", metavar="COLS", type=names, action=Add, help="keep only these columns"
@@ -215,12 +209,10 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
     parser.add_argument("--version", action="version", version=f"fastlogreg {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for command in COMMANDS:
-        about = command.__doc__
-        own = commands.add_parser(
-            command.__name__, help=about, description=about, allow_abbrev=False
-        )
-        if command.__name__ in argv[:1]:
+        name, about = command.__name__, command.__doc__
+        own = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        if name in argv[:1]:
             command(own)
             # Flags may stand between the files.
-            return {"command": command.__name__} | vars(own.parse_intermixed_args(argv[1:]))
+            return {"command": name} | vars(own.parse_intermixed_args(argv[1:]))
     return vars(parser.parse_args(argv))

@@ -48,18 +48,26 @@ def print_table(rows: Rows) -> None:
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     is_text = [any(isinstance(row[name], str) for row in rows) for name in rows[0]]
     for line in lines:
-        cells = zip(line, widths, is_text, strict=True)
-        padded = (
-            (cell, " " * (width - _width(cell)))[:: 1 if left else -1]
-            for cell, width, left in cells
-        )
-        print("  ".join(map("".join, padded)).rstrip())
+        print("  ".join(map(_padded, line, widths, is_text)).rstrip())
+
+
+def print_rows(rows: Rows, as_json: bool) -> None:
+    if as_json:
+        print_json(rows)
+    else:
+        print_table(rows)
+
+
+def _padded(cell: str, width: int, is_text: bool) -> str:
+    padding = " " * (width - _width(cell))
+    return cell + padding if is_text else padding + cell
 
 
 def _width(text: str) -> int:
-    return sum(
-        1 + (unicodedata.east_asian_width(c) in "WF") - bool(unicodedata.combining(c)) for c in text
-    )
+    """On a terminal, where a wide character takes two places and a combining one none."""
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    combining = sum(unicodedata.combining(character) != 0 for character in text)
+    return len(text) + wide - combining
 
 
 def write_table(rows: Rows, columns: Sequence[str], path: str) -> None:
@@ -69,8 +77,9 @@ def write_table(rows: Rows, columns: Sequence[str], path: str) -> None:
         is_formula = isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS)
         return f"'{value}" if is_formula else value
 
+    text = io.StringIO()
     # All text is quoted, since some spreadsheets would split `a;=1` at its semicolon.
-    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([columns, *([safe(row[name]) for name in columns] for row in rows)])
     with replacing(path) as file:
         file.write(text.getvalue().encode(errors="backslashreplace"))

@@ -11,6 +11,7 @@ from typing import Any
 
 import fastlogreg
 from fastlogreg.cluster import worker
+from fastlogreg.cluster.shares import Share
 from fastlogreg.errors import FastlogregError, OptionError
 from fastlogreg.options import Run
 
@@ -28,12 +29,8 @@ class Cluster:
     def __init__(self, client: Any, run: Run) -> None:
         self.client = client
         self._check_versions()
-        workers = sorted(client.nthreads().items())
-        threads = sum(count for _, count in workers)
-        # An address for each thread: every worker's first, then every worker's second, and so on.
-        self.seats = [
-            at for n in range(max(dict(workers).values())) for at, count in workers if n < count
-        ]
+        self.seats = _seats(client.nthreads())
+        threads = len(self.seats)
         shares = dask.config.get("fastlogreg.shares", max(threads // (run.n_jobs or 1), 1))
         if not isinstance(shares, int) or shares < 1:
             raise OptionError(f"fastlogreg.shares must be a whole number above 0, not {shares!r}")
@@ -64,6 +61,19 @@ class Cluster:
                 call, *futures, key=key, priority=priority, workers=at, allow_other_workers=bool(at)
             )
 
+    def for_shares(
+        self, task: Callable[..., Any], shares: Sequence[Share], *futures: Future, **given: Any
+    ) -> list[Future]:
+        """A task for each share, which gets its `share` and the `run` too."""
+        return [
+            self.submit(task, *futures, share=share, seat=seat, run=self.run, **given)
+            for seat, share in enumerate(shares)
+        ]
+
+    def part(self, future: Future, name: str) -> Future:
+        """One attribute of a result, which stays on the workers."""
+        return self.submit(worker.attribute, future, name=name)
+
     def put(self, value: Any) -> Future:
         return self.submit(worker.same, value=value)
 
@@ -71,12 +81,15 @@ class Cluster:
         """Neighbours are combined first, so that no result depends on which task ends when."""
         while len(futures) > 1:
             groups = [futures[at : at + FAN_IN] for at in range(0, len(futures), FAN_IN)]
-            futures = [self.submit(combine, *group) if group[1:] else group[0] for group in groups]
+            futures = [self._combined(combine, group) for group in groups]
         return futures[0]
 
     def fetch(self, futures: Sequence[Future], part: str) -> list[Any]:
         """One attribute of each result. Of several errors, the first in the input is raised."""
-        return in_turn([self.submit(worker.attribute, each, name=part) for each in futures])
+        return in_turn([self.part(each, part) for each in futures])
+
+    def _combined(self, combine: Callable[..., Any], group: Sequence[Future]) -> Future:
+        return group[0] if len(group) == 1 else self.submit(combine, *group)
 
     def _check_versions(self) -> None:
         def version() -> str | None:  # nested, so that it travels whole and needs no package
@@ -91,6 +104,12 @@ class Cluster:
         found["the scheduler"] = self.client.run_on_scheduler(version)
         for who, own in found.items():
             worker.check_version(who, own, fastlogreg.__version__)
+
+
+def _seats(threads: dict[str, int]) -> list[str]:
+    """An address for each thread: every worker's first, then every worker's second, and so on."""
+    turns = range(max(threads.values()))
+    return [address for turn in turns for address in sorted(threads) if turn < threads[address]]
 
 
 def in_turn(futures: Sequence[Future]) -> list[Any]:

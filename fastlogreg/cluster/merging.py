@@ -21,7 +21,6 @@ from fastlogreg.learning.learner import Learner
 from fastlogreg.learning.losses import matching_shift
 from fastlogreg.learning.rules import Step
 
-MOVE, GROWTH, SETTLED = range(3)  # the columns of a change; those of several shares add
 BOLDNESS = np.linspace(0, 1, 21) ** 2
 PIECE = 1 << 15  # slots at a time, which stay in the cache
 
@@ -47,6 +46,7 @@ class Start(NamedTuple):
         return -np.expm1(growth * rate / -self.noise)
 
     def change(self, cells: np.ndarray) -> np.ndarray:
+        """Three columns, each of which adds up over the shares."""
         z, root = cells[:, :, 0].T.astype(np.float64, order="C")
         move = self.z / self.precision(self.root) - z / self.precision(root)
         growth = np.maximum(root * root - self.root * self.root, 0)
@@ -62,6 +62,14 @@ class Start(NamedTuple):
         return np.array(
             [(before - move / shares) * precision, (before - move * factor) * precision, root]
         )
+
+
+class Changes(NamedTuple):
+    """The sums of some shares' changes."""
+
+    hashed: Sparse
+    linear: np.ndarray
+    shares: int
 
 
 def _linear_step(learner: Learner) -> Step:
@@ -82,19 +90,13 @@ def changes(learned: Learned, learner: Learner, noise: float) -> tuple[Sparse, n
 
 
 def merge(
-    learner: Learner,
-    hashed: Sparse,
-    linear: np.ndarray,
-    shares: int,
-    noise: float,
-    held: Batch,
-    offset: float,
-    level: float | None,
+    learner: Learner, summed: Changes, noise: float, held: Batch, offset: float, level: float | None
 ) -> float:
     """Apply the summed changes. Returns how bold the merge was, from 0 to 1.
 
     `level` is the mean prediction that the model will be given afterwards, if any.
     """
+    hashed, linear, shares = summed
     ends = np.empty((3, len(hashed.slots)), learner.table.dtype)
     for at in range(0, len(hashed.slots), PIECE):
         piece = slice(at, at + PIECE)
@@ -117,7 +119,8 @@ def merge(
     loss = learner.design.loss
     if level:
         tried += [[matching_shift(loss, each, level, held.weights)] for each in tried]
-    if (boldness := _boldest(loss.value(tried, held.labels) * held.row_weights())) < 1:
+    boldness = _boldest(loss.value(tried, held.labels) * held.row_weights())
+    if boldness < 1:
         settle_at(boldness)
     return boldness
 

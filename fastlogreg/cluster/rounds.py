@@ -6,45 +6,33 @@ import itertools
 import math
 import operator
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlogreg.cluster import merging, sparse
+from fastlogreg.cluster.lessons import Labels, Lesson, batches
 from fastlogreg.cluster.shares import Share
 from fastlogreg.cluster.state import State
 from fastlogreg.cluster.votes import Votes
 from fastlogreg.cluster.worker import Minutes
 from fastlogreg.errors import DataError, TrainingError, quoted
 from fastlogreg.features.batch import Batch, RowQueue, concatenate, evenly
-from fastlogreg.features.census import Census
 from fastlogreg.features.labels import Classes
-from fastlogreg.jobs.examples import Data, Examples
 from fastlogreg.learning.exam import MOST_ENTRIES, Exam
-from fastlogreg.learning.feed import TRIAL_ROWS, Feed, reweighted
+from fastlogreg.learning.feed import Feed
+from fastlogreg.learning.learner import Learner
 from fastlogreg.learning.losses import matching_shift
-from fastlogreg.learning.order import Runs
 from fastlogreg.learning.store import Spill
 from fastlogreg.model.model import Schema
 from fastlogreg.model.session import DIVERGED, Session
 from fastlogreg.options import AUTO, Run
 
-HELD_ROWS = 1 << 15  # of a round, which tune its merge and are then learned
-HELD_PART = 1 / 16  # at most
 PROBE_ROWS = 1 << 11
 EXAMS = 4
-RARE, FEWEST_EVENTS = 0.02, 64
-
-
-class Labels(NamedTuple):
-    """Enough of one share's labels to tell whether the input is sorted by them."""
-
-    weight: float
-    mean: float
-    variance: float
-    has_runs: bool
+RARE = 0.02  # a class's part of the weight
+FEWEST_EVENTS = 64  # of a rare class, for a round to tell its rate
 
 
 @dataclass
@@ -86,21 +74,6 @@ class Merged(NamedTuple):
     facts: dict[str, float]
 
 
-def batches(
-    schema: Schema,
-    share: Share,
-    label: str | None,
-    run: Run,
-    minutes: Minutes,
-    census: Census | None = None,
-) -> Iterator[Batch]:
-    with minutes.allowing_no_rows():
-        for labelled in Examples.open(schema, Data(share.files, label), run, minutes):
-            if census:
-                census.observe(labelled.encoded, labelled.used)
-            yield labelled.batch
-
-
 def _noise(state: State) -> float:
     record = state.record
     variance = 1 if state.schema.is_logistic else 2 * record.loss_sum / (record.weight_sum or 1)
@@ -118,40 +91,6 @@ def _known_level(schema: Schema, update: Update, held: Batch) -> float | None:
     return mean if rate < RARE and rate * update.rows >= FEWEST_EVENTS else None
 
 
-class Lesson:
-    """The rows of one share. A few are held back, evenly, and all their labels are watched."""
-
-    def __init__(self, part: float, class_weights: tuple[float, float]) -> None:
-        self.part, self.class_weights = part, class_weights
-        self.held: list[Batch] = []
-        self.rows = self.held_rows = 0
-        self.sums, self.has_runs = np.zeros(3), False
-
-    def of(self, source: Iterator[Batch]) -> Iterator[Batch]:
-        queue = RowQueue(source)
-        if not (head := list(queue.parts(TRIAL_ROWS))):
-            return
-        runs = Runs(np.concatenate([batch.labels for batch in head]))
-        self.has_runs = runs.sorted
-        for batch in itertools.chain((head.pop(0) for _ in range(len(head))), queue):
-            self.has_runs |= runs.too_long(batch.labels) is not None
-            batch = reweighted(batch, *self.class_weights)
-            weights = batch.row_weights()
-            weighted = weights * batch.labels
-            self.sums += weights.sum(), weighted.sum(), (weighted * batch.labels).sum()
-            self.rows += len(batch)
-            count = min(math.ceil(self.rows * self.part), HELD_ROWS) - self.held_rows
-            if count:
-                self.held.append(batch.take(np.arange(len(batch) - count, len(batch))))
-                self.held_rows += count
-            if count < len(batch):
-                yield batch[: len(batch) - count]
-
-    def labels(self) -> Labels:
-        mean, square = self.sums[1:] / (self.sums[0] or 1)
-        return Labels(self.sums[0], mean, square - mean**2, self.has_runs)
-
-
 def learn(
     state: State,
     votes: Votes | None = None,
@@ -165,31 +104,25 @@ def learn(
 ) -> Result:
     """`position` is roughly how many rows come before the share. Later epochs cast no votes."""
     started = time.perf_counter()
-    schema = state.own_schema()
+    schema = state.schema.with_own_classes()
     report = Report(Minutes())
     learner = state.learned.learner()
     census = votes and votes.census(schema, position)
-    settings, choices = schema.settings, state.record.choices
-    lesson = Lesson(min(HELD_ROWS / round_rows, HELD_PART), choices["class_weights"])
+    lesson = Lesson(round_rows, state.record.choices["class_weights"])
     rows = RowQueue(lesson.of(batches(schema, share, label, run, report.minutes, census)))
-    with contextlib.closing(Spill(run.temp_dir, run.n_jobs or 1)) as spill:
-        if choices["shuffle"] and rows.peek():
-            rows = RowQueue(Feed(rows, spill, True, settings.random_state).epoch(epoch))
-        offset = schema.offset(run.negative_rate)
-        for batch in rows:
-            learner.learn(batch, offset)
+    _learn_rows(learner, rows, state, run, epoch)
     with np.errstate(all="ignore"):  # the merge stops a run that has diverged
         hashed, linear = merging.changes(state.learned, learner, _noise(state))
     update = Update(
-        hashed,
-        linear,
-        learner.clock - state.learned.clock,
-        learner.losses,
-        lesson.sums[1],
-        lesson.rows,
-        int(lesson.rows > 0),
-        [concatenate(lesson.held)] if lesson.held else [],
-        [schema.classes],
+        hashed=hashed,
+        linear=linear,
+        clock=learner.clock - state.learned.clock,
+        losses=learner.losses,
+        label_sum=lesson.label_sum,
+        rows=lesson.rows,
+        shares=1 if lesson.rows else 0,
+        held=[concatenate(lesson.held)] if lesson.held else [],
+        classes=[schema.classes],
     )
     cast = votes.cast_since(census) if votes and census else None
     report.rows, report.labels = lesson.rows, lesson.labels()
@@ -197,6 +130,16 @@ def learn(
     report.census_bytes = votes.nbytes if votes else 0
     report.seconds = time.perf_counter() - started
     return Result(update, cast, report)
+
+
+def _learn_rows(learner: Learner, rows: RowQueue, state: State, run: Run, epoch: int) -> None:
+    with contextlib.closing(Spill(run.temp_dir, run.n_jobs or 1)) as spill:
+        if state.record.choices["shuffle"] and rows.peek():
+            feed = Feed(rows, spill, shuffle=True, seed=state.schema.settings.random_state)
+            rows = RowQueue(feed.epoch(epoch))
+        offset = state.schema.offset(run.negative_rate)
+        for batch in rows:
+            learner.learn(batch, offset)
 
 
 def add_updates(*updates: Update) -> Update:
@@ -214,37 +157,10 @@ def merge(state: State, update: Update, *, run: Run, is_new: bool) -> Merged:
     """The next state. `is_new` is whether these rows are learned for the first time."""
     started = time.perf_counter()
     session = state.session()
-    boldness = 0.0
-    schema = session.schema
     record = session.record
-    learner = session.learner
-    offset = schema.offset(run.negative_rate)
-    if update.rows:
-        _add_classes(schema, update.classes)
-        held = concatenate(update.held)
-        held = held.take(np.random.default_rng(0).permutation(len(held)))
-        session.probe = held.take(np.arange(min(len(held), PROBE_ROWS)))
-        level = _known_level(schema, update, held)
-        with np.errstate(all="ignore"):
-            boldness = merging.merge(
-                learner,
-                update.hashed,
-                update.linear,
-                update.shares,
-                _noise(state),
-                held,
-                offset,
-                level,
-            )
-            learner.clock += update.clock
-            if is_new:
-                record.rows += update.rows
-                _examine(session, held, offset)
-            learner.learn(held, offset)
-            if level:
-                margins = learner.margins(held, offset)[:, 0]
-                learner.shift(matching_shift(schema.loss, margins, level, held.weights))
-    loss, weight = (learner.losses + update.losses).tolist()
+    offset = session.schema.offset(run.negative_rate)
+    boldness = _take_in(session, update, _noise(state), offset, is_new) if update.rows else 0.0
+    loss, weight = (session.learner.losses + update.losses).tolist()
     if not math.isfinite(loss):
         raise TrainingError(DIVERGED)
     if is_new:
@@ -252,16 +168,37 @@ def merge(state: State, update: Update, *, run: Run, is_new: bool) -> Merged:
         record.loss_sum += loss
         record.label_sum += float(update.label_sum)
         record.curve.append([record.rows, record.loss_sum / (record.weight_sum or 1)])
-    return Merged(
-        State.of(session),
-        {
-            "loss": loss,
-            "weight": weight,
-            "boldness": boldness,
-            "state_bytes": state.learned.cells.nbytes,
-            "merge_seconds": update.seconds + time.perf_counter() - started,
-        },
-    )
+    merged = State.of(session)
+    facts = {
+        "loss": loss,
+        "weight": weight,
+        "boldness": boldness,
+        "state_bytes": state.learned.cells.nbytes,
+        "merge_seconds": update.seconds + time.perf_counter() - started,
+    }
+    return Merged(merged, facts)
+
+
+def _take_in(session: Session, update: Update, noise: float, offset: float, is_new: bool) -> float:
+    """Merge the shares' changes, then learn the rows they held back. Returns the boldness."""
+    schema, learner = session.schema, session.learner
+    _add_classes(schema, update.classes)
+    held = concatenate(update.held)
+    held = held.take(np.random.default_rng(0).permutation(len(held)))
+    session.probe = held.take(np.arange(min(len(held), PROBE_ROWS)))
+    level = _known_level(schema, update, held)
+    with np.errstate(all="ignore"):
+        changes = merging.Changes(update.hashed, update.linear, update.shares)
+        boldness = merging.merge(learner, changes, noise, held, offset, level)
+        learner.clock += update.clock
+        if is_new:
+            session.record.rows += update.rows
+            _examine(session, held, offset)
+        learner.learn(held, offset)
+        if level:
+            margins = learner.margins(held, offset)[:, 0]
+            learner.shift(matching_shift(schema.loss, margins, level, held.weights))
+    return boldness
 
 
 def _add_classes(schema: Schema, found: list[Classes]) -> None:

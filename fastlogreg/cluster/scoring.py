@@ -1,6 +1,7 @@
 """Scoring and evaluating on a cluster: each share as one machine would do it."""
 
 import copy
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -41,26 +42,18 @@ def predict_to(
     files = files_of(Data(source))
     folder = urls.plain(output).rstrip("/")
     folder = folder if urls.is_url(folder) else os.path.abspath(folder)
-    ending = match[0] if (match := FORMAT.search(folder)) else ".csv"
+    named_format = FORMAT.search(folder)
+    ending = named_format[0] if named_format else ".csv"
     with connected(run) as cluster:
         shared, dealt = _start(cluster, model, files)
         types = cluster.submit(kept_types, shared, files=files, keep=keep, run=cluster.run).result()
         _make_folder(folder)
-        results = in_turn(
-            [
-                cluster.submit(
-                    score,
-                    shared,
-                    files=share.files,
-                    output=f"{folder}/part-{number:05}{ending}",
-                    keep=keep,
-                    run=cluster.run,
-                    types=types,
-                    seat=number,
-                )
-                for number, share in enumerate(dealt)
-            ]
-        )
+        submit = functools.partial(cluster.submit, score, shared, run=cluster.run, types=types)
+        parts = [
+            submit(files=share.files, output=f"{folder}/part-{at:05}{ending}", keep=keep, seat=at)
+            for at, share in enumerate(dealt)
+        ]
+        results = in_turn(parts)
     if sum(name.startswith("part-") for name in _listing(folder)) != len(dealt):
         raise DataError(f"the workers' parts are not in {folder}; write to storage that all share")
     with replacing(f"{folder}/{MARKER}"):
@@ -71,23 +64,15 @@ def predict_to(
 def evaluate(
     models: Sequence[Model], data: Data, run: Run, voice: Voice, **options: Any
 ) -> list[Evaluation]:
-    [model], files = models, files_of(data)
+    [model] = models
+    files = files_of(data)
     with connected(run) as cluster:
         shared, dealt = _start(cluster, model, files)
-        parts = [
-            cluster.submit(
-                measure,
-                shared,
-                data=Data(share.files, data.y),
-                run=cluster.run,
-                seat=seat,
-                **options,
-            )
-            for seat, share in enumerate(dealt)
-        ]
+        parts = cluster.for_shares(measure, dealt, shared, label=data.y, **options)
         total = cluster.tree(add_evaluations, parts)
         worker.pass_on(cluster.fetch(parts, "minutes"), voice)
-        if (evaluation := total.result().evaluation) is None:
+        evaluation = total.result().evaluation
+        if evaluation is None:
             raise DataError(f"{files[0].name}: there are no rows to use")
     return [evaluation]
 
@@ -105,12 +90,13 @@ def _listing(folder: str) -> list[str]:
 
 def _make_folder(folder: str) -> None:
     """Old parts among the new would be read as scores, and they are not ours to delete."""
-    if (urls.is_folder if urls.is_url(folder) else os.path.isdir)(folder):
+    is_url = urls.is_url(folder)
+    if urls.is_folder(folder) if is_url else os.path.isdir(folder):
         if _listing(folder):
             raise DataError(f"cannot write {folder}: it is not empty; remove it, or name another")
-    elif urls.status(folder).is_file if urls.is_url(folder) else os.path.lexists(folder):
+    elif urls.status(folder).is_file if is_url else os.path.lexists(folder):
         raise DataError(f"cannot write {folder}: it is a file, and a cluster writes a folder")
-    elif not urls.is_url(folder):
+    elif not is_url:
         check_output(folder)
         os.mkdir(folder)
     check_output(f"{folder}/{MARKER}")
@@ -126,15 +112,17 @@ def score(model: Model, files: list[File], **options: Any) -> tuple[int, Minutes
     return predicting.predict_to(replace(model), files, voice=minutes, **options), minutes
 
 
-def measure(model: Model, **options: Any) -> Evaluated:
+def measure(model: Model, share: shares.Share, label: str | None, **options: Any) -> Evaluated:
+    data = Data(share.files, label)
     evaluation, minutes = None, Minutes()
     with minutes.allowing_no_rows():
-        [evaluation] = evaluating.evaluate([replace(model)], voice=minutes, **options)
+        [evaluation] = evaluating.evaluate([replace(model)], data, voice=minutes, **options)
     return Evaluated(evaluation, minutes)
 
 
 def add_evaluations(*parts: Evaluated) -> Evaluated:
-    if not (found := [part.evaluation for part in parts if part.evaluation]):
+    found = [part.evaluation for part in parts if part.evaluation]
+    if not found:
         return parts[0]
     total = copy.deepcopy(found[0])
     for other in found[1:]:

@@ -1,6 +1,7 @@
 """Dealing the parts of an input into shares, and the shares into rounds."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -29,13 +30,21 @@ def joined(units: list[Unit]) -> Share:
     """Neighbouring spans become one, which is opened once."""
     files: list[File] = []
     for file, _ in units:
-        last = files[-1] if files else file
-        follows = file.span and last.span and last.span.stop == file.span.start
-        if follows and file.span and last.span and replace(last, span=file.span) == file:
-            files[-1] = replace(last, span=last.span._replace(stop=file.span.stop))
+        both = _as_one(files[-1], file) if files else None
+        if both:
+            files[-1] = both
         else:
             files.append(file)
     return Share(files, sum(unit.rows for unit in units))
+
+
+def _as_one(first: File, second: File) -> File | None:
+    """Two spans of one file as a single span, if the second starts where the first stops."""
+    if not (first.span and second.span and first.span.stop == second.span.start):
+        return None
+    if replace(first, span=second.span) != second:
+        return None
+    return replace(first, span=first.span._replace(stop=second.span.stop))
 
 
 def deal(units: Iterable[Unit], count: int) -> list[Share]:
@@ -64,16 +73,16 @@ def split_head(units: list[Unit], rows: int) -> tuple[list[Unit], list[Unit]]:
     (*head, last), rest = units[:count], units[count:]
     if last.rows <= 2 * rows:
         return [*head, last], rest
-    first = Unit(replace(last.file, chunks=(0, HEAD_CHUNKS)), rows)
-    second = Unit(replace(last.file, chunks=(HEAD_CHUNKS, None)), last.rows - rows)
-    return [*head, first], [second, *rest]
+    early = Unit(replace(last.file, chunks=(0, HEAD_CHUNKS)), rows)
+    late = Unit(replace(last.file, chunks=(HEAD_CHUNKS, None)), last.rows - rows)
+    return [*head, early], [late, *rest]
 
 
 def rounds(units: list[Unit], learned: int, shares: int) -> list[list[Share]]:
     """The longer a model has learned, the longer its shares can go apart without harm."""
     plan = []
     while units:
-        count = -(-_enough(units, learned * (GROWTH - 1)) // shares) * shares
+        count = math.ceil(_enough(units, learned * (GROWTH - 1)) / shares) * shares
         learned += sum(unit.rows for unit in units[:count])
         if sum(unit.rows for unit in units[count:]) < learned / 3:  # not worth a round
             count = len(units)

@@ -1,7 +1,7 @@
 """A session in the form that moves between workers. Tasks never change one; they make the next."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -46,11 +46,7 @@ class State:
     def of(cls, session: Session) -> "State":
         return cls(session.schema, session.record, Learned.of(session.learner), session.probe)
 
-    def own_schema(self) -> Schema:
-        """Reading labels adds to a schema's classes."""
-        return replace(self.schema, classes=copy.deepcopy(self.schema.classes))
-
     def session(self, votes: Votes | None = None) -> Session:
-        schema, record = self.own_schema(), copy.deepcopy(self.record)
+        schema, record = self.schema.with_own_classes(), copy.deepcopy(self.record)
         census = votes and votes.census(schema, record.rows)
         return Session(schema, record, self.learned.learner(), census, None, self.probe)

@@ -70,9 +70,10 @@ def survey(cluster: Cluster, files: list[File], request: Request) -> Iterator[Un
         found = (part for future in futures for part in future.result())
         for first in found:
             units = _at_safe_cuts(file, first, found) if type(first) is Segment else [first]
-            for unit in filter(lambda unit: unit.rows, units):
-                is_empty = False
-                yield unit
+            for unit in units:
+                if unit.rows:
+                    is_empty = False
+                    yield unit
     if is_empty:
         raise DataError(f"{files[0].name}: the input is empty, with no rows")
 
@@ -87,13 +88,7 @@ def examine(file: File, request: Request, start: int, size: int) -> list[Unit] |
             return [] if start else list(_row_groups(file, reader))
         if reader.stream is not reader.raw or reader.ends_in_returns:
             return [] if start else [Unit(file, _guess_rows(reader, file.size))]
-        stop = min(start + size * SEGMENTS_A_TASK, file.size)
-        marks = [_next_line(reader, at) for at in [*range(start, stop, size), stop]]
-        preamble = reader.dialect.preamble
-        segments = [] if start else [Segment(0, len(preamble), preamble.count(b"\n"), True, True)]
-        return segments + [
-            _segment(reader, *ends) for ends in itertools.pairwise(sorted(set(marks)))
-        ]
+        return list(_segments(reader, start, min(start + size * SEGMENTS_A_TASK, file.size), size))
 
 
 def _row_groups(file: File, reader: ParquetReader) -> Iterator[Unit]:
@@ -111,6 +106,17 @@ def _guess_rows(reader: DelimitedReader, size: int) -> int:
     return lines if len(text) < 8 * BLOCK_BYTES else math.ceil(lines * size / reader.raw.tell())
 
 
+def _segments(reader: DelimitedReader, start: int, stop: int, size: int) -> Iterator[Segment]:
+    """A file's first is its preamble."""
+    assert reader.dialect is not None
+    if not start:
+        preamble = reader.dialect.preamble
+        yield Segment(0, len(preamble), preamble.count(b"\n"), ends_row=True, is_certain=True)
+    marks = {_next_line(reader, at) for at in [*range(start, stop, size), stop]}
+    for ends in itertools.pairwise(sorted(marks)):
+        yield _segment(reader, *ends)
+
+
 def _next_line(reader: DelimitedReader, at: int) -> int:
     """The first start of a line of data from a position on, or the end of the file."""
     assert reader.dialect is not None
@@ -125,19 +131,20 @@ def _next_line(reader: DelimitedReader, at: int) -> int:
 def _segment(reader: DelimitedReader, start: int, stop: int) -> Segment:
     assert reader.dialect is not None
     if stop - start > MOST_BYTES + limits.MAX_ROW_BYTES:  # reading it will name the long row
-        return Segment(start, stop, 1, False, False)
+        return Segment(start, stop, 1, ends_row=False, is_certain=False)
     reader.raw.seek(start)
     text = reader.raw.read(stop - start)
     data = np.frombuffer(text, np.uint8)
     blocks = (data[at : at + BLOCK_BYTES] for at in range(0, len(data), BLOCK_BYTES))
     lines = sum(int(np.count_nonzero(block == NEWLINE)) for block in blocks)
-    lines += not text.endswith(b"\n")
+    if not text.endswith(b"\n"):
+        lines += 1
     if b'"' not in text:
-        return Segment(start, stop, lines, True, False)
+        return Segment(start, stop, lines, ends_row=True, is_certain=False)
     separator = ord(reader.dialect.separator)
     outside = quotes.last_closing(data, separator)
     end = quotes.walk(data, outside, separator, reader.dialect.padded)[0]
-    return Segment(start, stop, lines, end == len(data), outside > 0)
+    return Segment(start, stop, lines, ends_row=end == len(data), is_certain=outside > 0)
 
 
 def _at_safe_cuts(file: File, preamble: Segment, segments: Iterator[Segment]) -> Iterator[Unit]:

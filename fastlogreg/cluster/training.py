@@ -3,32 +3,32 @@
 import itertools
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastlogreg.cluster import rounds, shares, stages, votes, worker
+from fastlogreg.cluster import descending, lessons, rounds, shares, stages, votes, worker
 from fastlogreg.cluster.connection import Cluster, Future, connected, in_turn
 from fastlogreg.cluster.shares import Share, Unit
-from fastlogreg.cluster.state import Learned
+from fastlogreg.cluster.stages import Resumed
 from fastlogreg.cluster.survey import files_of, survey
+from fastlogreg.cluster.validating import Validation
 from fastlogreg.errors import DataError, OptionError
 from fastlogreg.jobs.examples import Data
 from fastlogreg.jobs.summary import choice_summary, role_summary
-from fastlogreg.jobs.training import converging, fingerprints, resuming
+from fastlogreg.jobs.training import fingerprints, resuming
 from fastlogreg.jobs.training.course import PATIENCE
 from fastlogreg.jobs.training.training import GOES_ON_WITH_FTRL, Training
 from fastlogreg.jobs.walking import counted, request_for
-from fastlogreg.learning.losses import Loss
-from fastlogreg.learning.weights import Weights
 from fastlogreg.model.model import Model, Record, Schema
-from fastlogreg.options import AUTO, Settings, spelled
+from fastlogreg.model.session import Blueprint
+from fastlogreg.options import AUTO, Run, Settings, spelled
 from fastlogreg.sources.request import Request
 
 WARM_ROWS = 200_000
-MOST_EXPLAINED = 0.2  # of the labels' variance, by which share a row is in
 SORTED = (
     "the labels come in long runs, so one worker must shuffle and learn all the rows; "
     "to use every worker, mix the rows or choose --optimizer lbfgs"
@@ -40,11 +40,10 @@ class Sorted(Exception):
     """The shares' labels are too unlike for their models to merge."""
 
 
-def train(training: Training, loss: Loss, settings: Settings, *rest: Any) -> Model:
-    """The arguments are those of `Training.new`."""
-    if settings.class_weight == "balanced":
+def train(training: Training, start: Blueprint) -> Model:
+    if start.settings.class_weight == "balanced":
         raise OptionError("on a cluster, give --class-weight as numbers rather than 'balanced'")
-    return _run(training, settings, (loss, settings, *rest))
+    return _run(training, start)
 
 
 def resume(training: Training, model: Model, given: Mapping[str, Any]) -> Model:
@@ -52,41 +51,47 @@ def resume(training: Training, model: Model, given: Mapping[str, Any]) -> Model:
         raise OptionError("a checkpoint's run must be finished on one machine; leave out scheduler")
     settings = resuming.resumed_settings(model.schema, model.record, given)
     resuming.check_negative_rate(model.record, training.run)
-    return _run(training, settings, (replace(model), vars(settings)))
+    return _run(training, Resumed(replace(model), settings))
 
 
-def _run(training: Training, settings: Settings, start: tuple[Any, ...]) -> Model:
-    for name, is_refused in {
-        "optimizer": settings.optimizer not in ("ftrl", "lbfgs"),
-        "batch_size": settings.batch_size != 1,
-        "half_life": settings.half_life,
-        "checkpoint": training.run.checkpoint,
-    }.items():
-        if is_refused:
-            value = (vars(settings) | vars(training.run))[name]
-            raise OptionError(
-                f"{spelled(name)} {value} does not work on a cluster; leave it or the scheduler out"
-            )
-    data = replace(training.data, source=files_of(training.data))
-    held_out = training.validation
-    held_out = held_out and replace(held_out, source=files_of(held_out))
+def _run(training: Training, start: Blueprint | Resumed) -> Model:
+    _refuse_local_options(start.settings, training.run)
+    data = _for_workers(training.data)
+    held_out = training.validation and _for_workers(training.validation)
     with connected(training.run) as cluster:
         try:
-            if model := Director(cluster, training, data, held_out, settings).direct(start):
+            if model := Director(cluster, training, data, held_out, start).direct():
                 return model
         except Sorted:
             training.voice.warn(SORTED)
-        run = replace(training.run, scheduler=None)
-        model, training.rows, minutes = cluster.submit(
+        alone = cluster.submit(
             stages.alone,
             data=data,
             validation=held_out,
-            run=run,
+            run=replace(training.run, scheduler=None),
             is_partial=training.is_partial,
             start=start,
-        ).result()
+        )
+        model, training.rows, minutes = alone.result()
         worker.pass_on([minutes], training.voice)
         return model
+
+
+def _refuse_local_options(settings: Settings, run: Run) -> None:
+    for name, value, is_refused in (
+        ("optimizer", settings.optimizer, settings.optimizer not in ("ftrl", "lbfgs")),
+        ("batch_size", settings.batch_size, settings.batch_size != 1),
+        ("half_life", settings.half_life, bool(settings.half_life)),
+        ("checkpoint", run.checkpoint, bool(run.checkpoint)),
+    ):
+        if is_refused:
+            raise OptionError(
+                f"{spelled(name)} {value} does not work on a cluster; leave it or the scheduler out"
+            )
+
+
+def _for_workers(data: Data) -> Data:
+    return replace(data, source=files_of(data))
 
 
 class Director:
@@ -98,77 +103,49 @@ class Director:
         training: Training,
         data: Data,
         held_out: Data | None,
-        settings: Settings,
+        start: Blueprint | Resumed,
     ) -> None:
-        self.cluster = cluster
-        self.training = training
-        self.voice = training.voice
-        self.data, self.held_out, self.settings = data, held_out, settings
-        self.reading: dict[str, Any] = {"label": data.y, "run": cluster.run}
+        self.cluster, self.training, self.voice = cluster, training, training.voice
+        self.data, self.held_out = data, held_out
+        self.start, self.settings = start, start.settings
+        self.is_new = isinstance(start, Blueprint)
+        self.converges = self.is_new and self.settings.optimizer == "lbfgs"
+        self.validation: Validation | None = None
         self.reports: list[rounds.Report] = []  # of the first epoch
         self.history: list[float] = []
-        self.validation_history: list[float] = []
 
-    def direct(self, start: tuple[Any, ...]) -> Model | None:
+    def direct(self) -> Model | None:
         """None if the input is too small to be worth sharing."""
-        cluster, settings, old = self.cluster, self.settings, start[0]
-        is_new = not isinstance(old, Model)
-        if is_new:
-            columns = self.data.y, settings.weight_column, settings.impressions_column
-            request = Request(cluster.run, [name for name in columns if isinstance(name, str)])
-        else:
-            request = request_for(old.schema, cluster.run)
-        found = survey(cluster, self.data.source, request)
+        found = survey(self.cluster, self.data.source, self._request())
         # The warm start need not wait for the rest of the survey, unless it may be any rows.
-        units = list(found) if settings.shuffle is True else shares.first(found, 2 * WARM_ROWS)
+        units = list(found) if self.settings.shuffle is True else shares.first(found, 2 * WARM_ROWS)
         if sum(unit.rows for unit in units) <= 2 * WARM_ROWS:
             return None
-        identities = [
-            cluster.submit(fingerprints.identities, files=part) for part in self._file_lists()
-        ]
-        order = self._ordered(units, 0)
-        if is_new:
-            head, order = shares.split_head(order, WARM_ROWS)
-            begun = cluster.submit(
-                stages.warm_start,
-                data=replace(self.data, source=shares.joined(head).files),
-                run=cluster.run,
-                loss=old,
-                settings=settings,
-                rest=start[2:],
-                priority=1,
-            )
-        else:
-            begun = cluster.submit(stages.reopen, model=old, settings=settings)
+        identities = self._identify_files()
+        begun, unlearned = self._submit_start(self._ordered(units, 0))
         later = list(found)
-        units, order = units + later, order + later
-        schema, record = self._begin(begun, is_new)
-        del begun
-        self.converges = settings.optimizer == "lbfgs" and is_new
-        self.tests = self._held_out_shares(schema)
-        sums = [record.loss_sum, record.weight_sum] if is_new else [0.0, 0.0]
-        self._epoch(order, record.rows, 0, np.array(sums))
-        passed_over = worker.pass_on([report.minutes for report in self.reports], self.voice)
-        self.training.rows = sum(report.rows for report in self.reports)
-        self._check_labels(schema, is_new)
+        units, unlearned = units + later, unlearned + later
+        schema, record = self._begin(begun)
+        del begun  # so that the workers can free the first state
+        passed_over = self._first_epoch(unlearned, schema, record)
         if self.converges:
-            epochs = self._converge(shares.deal(units, cluster.shares))
+            epochs = self._converge(units)
         else:
-            epochs = self._later_epochs(units, self.training.rows + (0 if is_new else record.rows))
-        model = cluster.submit(stages.finish, self.state, self.votes).result()
-        record = model.record
-        record.runs = record.runs + 1
-        record.negative_rate = cluster.run.negative_rate
-        record.history, record.validation_history = self.history, self.validation_history
-        record.files += itertools.chain.from_iterable(in_turn(identities))
-        record.passed_over = dict(passed_over)
-        record.choices |= {"epochs": epochs, "reorders": False}
-        return model
+            earlier_rows = 0 if self.is_new else record.rows
+            epochs = self._later_epochs(units, earlier_rows + self.training.rows)
+        return self._finish(identities, passed_over, epochs)
 
-    def _file_lists(self) -> list[list[Any]]:
+    def _request(self) -> Request:
+        if isinstance(self.start, Resumed):
+            return request_for(self.start.model.schema, self.cluster.run)
+        columns = self.data.y, self.settings.weight_column, self.settings.impressions_column
+        return Request(self.cluster.run, [name for name in columns if isinstance(name, str)])
+
+    def _identify_files(self) -> list[Future]:
         files = self.data.source
-        step = len(self.data.source) // self.cluster.shares + 1
-        return [files[at : at + step] for at in range(0, len(files), step)]
+        step = len(files) // self.cluster.shares + 1
+        groups = (files[at : at + step] for at in range(0, len(files), step))
+        return [self.cluster.submit(fingerprints.identities, files=group) for group in groups]
 
     def _ordered(self, units: list[Unit], epoch: int) -> list[Unit]:
         if self.settings.shuffle is not True:
@@ -176,15 +153,24 @@ class Director:
         random = np.random.default_rng([self.settings.random_state, epoch])
         return [units[index] for index in random.permutation(len(units))]
 
-    def _part(self, future: Future, name: str) -> Future:
-        return self.cluster.submit(worker.attribute, future, name=name)
+    def _submit_start(self, units: list[Unit]) -> tuple[Future, list[Unit]]:
+        """The task that makes the first state, and the units that it leaves to learn."""
+        cluster, start = self.cluster, self.start
+        if isinstance(start, Resumed):
+            return cluster.submit(stages.reopen, model=start.model, settings=start.settings), units
+        head, rest = shares.split_head(units, WARM_ROWS)
+        data = replace(self.data, source=shares.joined(head).files)
+        task = cluster.submit(
+            stages.warm_start, data=data, run=cluster.run, start=start, priority=1
+        )
+        return task, rest
 
-    def _begin(self, begun: Future, is_new: bool) -> tuple[Schema, Record]:
-        self.state = self._part(begun, "state")
-        self.votes = self._part(begun, "votes")
+    def _begin(self, begun: Future) -> tuple[Schema, Record]:
+        self.state = self.cluster.part(begun, "state")
+        self.votes = self.cluster.part(begun, "votes")
         [(schema, record, report)] = self.cluster.fetch([begun], "summary")
         self.reports.append(report)
-        if is_new:
+        if self.is_new:
             chosen = choice_summary(self.settings, record.choices, False)
             for line in filter(None, [*role_summary(schema), chosen]):
                 self.voice.note(line)
@@ -192,22 +178,26 @@ class Director:
             self.voice.note(GOES_ON_WITH_FTRL)
         return schema, record
 
+    def _first_epoch(self, units: list[Unit], schema: Schema, record: Record) -> Counter[str]:
+        """Returns the counts of the rows that were passed over."""
+        if self.held_out:
+            self.validation = Validation(self.cluster, self.held_out, schema, self.voice)
+        sums = np.array([record.loss_sum, record.weight_sum]) if self.is_new else np.zeros(2)
+        self._epoch(units, record.rows, 0, sums)
+        passed_over = worker.pass_on([report.minutes for report in self.reports], self.voice)
+        self.training.rows = sum(report.rows for report in self.reports)
+        self._check_labels(schema)
+        return passed_over
+
     def _epoch(self, units: list[Unit], learned: int, epoch: int, sums: np.ndarray) -> None:
         plan = shares.rounds(units, learned, self.cluster.shares)
         for number, dealt in enumerate(plan, 1):
             started = time.perf_counter()
             reports, facts = self._round(dealt, learned, epoch)
+            rows = sum(report.rows for report in reports)
+            learned += rows
             sums += facts["loss"], facts["weight"]
-            learned += (rows := sum(report.rows for report in reports))
-            facts["state_bytes"] += max(report.census_bytes for report in reports)
-            facts |= {
-                "rows": rows,
-                "shares": len(dealt),
-                "update_bytes": sum(report.nbytes for report in reports),
-                "learn_seconds": sum(report.seconds for report in reports),
-                "seconds": time.perf_counter() - started,
-            }
-            LOG.debug("round %d: %s", number, facts, extra={"facts": facts})
+            _log_round(number, reports, facts, time.perf_counter() - started)
             self.voice.note(
                 f"round {number} of {len(plan)}: {rows:,} rows in {counted(len(dealt), 'share')}, "
                 f"loss {facts['loss'] / (facts['weight'] or 1):.6g}"
@@ -217,58 +207,67 @@ class Director:
     def _round(
         self, dealt: list[Share], learned: int, epoch: int
     ) -> tuple[list[rounds.Report], dict[str, float]]:
-        cluster, is_new = self.cluster, epoch == 0
+        cluster, is_first = self.cluster, epoch == 0
+        results = self._submit_lessons(dealt, learned, epoch)
+        update = cluster.tree(rounds.add_updates, [cluster.part(own, "update") for own in results])
+        merged = cluster.submit(rounds.merge, self.state, update, run=cluster.run, is_new=is_first)
+        self.state = cluster.part(merged, "state")
+        if is_first:  # beside the merge, on another worker
+            cast = [cluster.part(each, "votes") for each in results]
+            self.votes = cluster.tree(votes.combine, [self.votes, *cast])
+        reports = cluster.fetch(results, "report")
+        if is_first:
+            self.reports += reports
+            self._check_order()
+        return reports, cluster.fetch([merged], "facts")[0]
+
+    def _submit_lessons(self, dealt: list[Share], learned: int, epoch: int) -> list[Future]:
+        futures = [self.state, self.votes] if epoch == 0 else [self.state]
         *positions, end = itertools.accumulate((share.rows for share in dealt), initial=learned)
-        results = [
-            cluster.submit(
+        return [
+            self.cluster.submit(
                 rounds.learn,
-                self.state,
-                *[self.votes] * is_new,
+                *futures,
                 share=share,
+                label=self.data.y,
+                run=self.cluster.run,
                 position=position,
                 round_rows=end - learned,
                 epoch=epoch,
                 seat=seat,
-                **self.reading,
             )
             for seat, (share, position) in enumerate(zip(dealt, positions, strict=True))
         ]
-        update = cluster.tree(rounds.add_updates, [self._part(each, "update") for each in results])
-        merged = cluster.submit(rounds.merge, self.state, update, run=cluster.run, is_new=is_new)
-        self.state = self._part(merged, "state")
-        if is_new:  # beside the merge, on another worker
-            cast = [self._part(each, "votes") for each in results]
-            self.votes = cluster.tree(votes.combine, [self.votes, *cast])
-        reports = cluster.fetch(results, "report")
-        if is_new:
-            self.reports += reports
-            minds_order = self.settings.shuffle is not False and not self.converges
-            if minds_order and _is_sorted([report.labels for report in self.reports]):
-                raise Sorted
-        return reports, cluster.fetch([merged], "facts")[0]
 
-    def _check_labels(self, schema: Schema, is_new: bool) -> None:
-        means = {report.labels.mean for report in self.reports if report.labels.weight}
-        needs_both = is_new and schema.is_logistic and not self.training.is_partial
+    def _check_order(self) -> None:
+        minds_order = self.settings.shuffle is not False and not self.converges
+        if minds_order and lessons.is_sorted([report.labels for report in self.reports]):
+            raise Sorted
+
+    def _check_labels(self, schema: Schema) -> None:
+        name = self.data.source[0].name
         if not self.training.rows:
-            raise DataError(f"{self.data.source[0].name}: there are no rows to use")
+            raise DataError(f"{name}: there are no rows to use")
+        means = {report.labels.mean for report in self.reports if report.labels.weight}
+        needs_both = self.is_new and schema.is_logistic and not self.training.is_partial
         if needs_both and means in ({0}, {1}):
-            name = self.data.source[0].name
             raise DataError(f"{name}: the rows have only one class; training needs both")
 
     def _later_epochs(self, units: list[Unit], rows: int) -> int:
         """Returns the number of the epoch that is kept."""
-        wanted = self.settings.epochs
+        wanted, validation = self.settings.epochs, self.validation
         epochs = 1 if wanted == AUTO or self.settings.optimizer == "lbfgs" else wanted
-        best = kept = 0
+        best, kept = None, 0
         for epoch in range(1, epochs + 1):
             if epoch > 1:
                 self.state = self.cluster.submit(stages.next_epoch, self.state, rows=rows)
                 self._epoch(self._ordered(units, epoch), rows, epoch - 1, np.zeros(2))
-            line = self._validate()
-            if epochs > 1 or line:
-                self.voice.note(f"epoch {epoch}: loss {self.history[-1]:.6g}{line}")
-            if not line or np.argmin(self.validation_history) == epoch - 1:
+            line = f"epoch {epoch}: loss {self.history[-1]:.6g}"
+            if validation:
+                self.voice.note(f"{line}, held-out loss {validation.measure(self.state):.6g}")
+            elif epochs > 1:
+                self.voice.note(line)
+            if not validation or np.argmin(validation.history) == epoch - 1:
                 best, kept = self.state, epoch
             elif epoch - kept >= PATIENCE:
                 break
@@ -279,64 +278,38 @@ class Director:
         self.state = best
         return kept
 
-    def _held_out_shares(self, schema: Schema) -> list[Share]:
-        if not self.held_out:
-            return []
-        units = survey(self.cluster, self.held_out.source, request_for(schema, self.cluster.run))
-        return shares.deal(units, self.cluster.shares)
-
-    def _validate(self) -> str:
-        if not self.held_out:
-            return ""
-        reading: dict[str, Any] = self.reading | {"label": self.held_out.y}
-        results = in_turn(
-            [
-                self.cluster.submit(stages.test, self.state, share=share, seat=seat, **reading)
-                for seat, share in enumerate(self.tests)
-            ]
+    def _converge(self, units: list[Unit]) -> int:
+        """Returns the number of epochs, of which each step of L-BFGS is one."""
+        dealt = shares.deal(units, self.cluster.shares)
+        self.state = descending.converge(
+            self.cluster, self.state, dealt, self.data.y, self.history, self.voice
         )
-        if not self.validation_history:
-            worker.pass_on([minutes for _, minutes in results], self.voice)
-        loss, weight = np.sum([sums for sums, _ in results], axis=0).tolist()
-        if not weight:
-            raise DataError(f"{self.held_out.source[0].name}: there are no rows to use")
-        self.validation_history.append(loss / weight)
-        return f", held-out loss {loss / weight:.6g}"
-
-    def _converge(self, dealt: list[Share]) -> int:
-        """The client takes the steps of L-BFGS, and the workers sum each gradient."""
-        cluster = self.cluster
-        state = cluster.submit(stages.without_rows, self.state).result()
-        session, slots = state.session(), state.learned.cells.slots
-
-        def gradient(weights: Weights, sums: Weights) -> float:
-            point = cluster.put((weights.table[slots], weights.linear, weights.intercept))
-            parts = [
-                cluster.submit(
-                    stages.gradient, self.state, point, share=share, seat=seat, **self.reading
-                )
-                for seat, share in enumerate(dealt)
-            ]
-            hashed, rest = cluster.tree(stages.add_gradients, parts).result()
-            sums.table[hashed.slots] += hashed.values
-            sums.linear += rest[:-2]
-            sums.intercept += rest[-2]
-            return float(rest[-1])
-
-        session.record.history = self.history
-        self.voice.restart()
-        converging.converge(session, gradient, self.voice)
-        self.voice.clear()
-        learned = Learned.of(session.learner)
-        self.state = cluster.submit(stages.with_weights, self.state, learned=learned)
-        if line := self._validate():
-            self.voice.note(line.removeprefix(", "))
+        if self.validation:
+            self.voice.note(f"held-out loss {self.validation.measure(self.state):.6g}")
         return len(self.history)
 
+    def _finish(self, identities: list[Future], passed_over: Counter[str], epochs: int) -> Model:
+        model = self.cluster.submit(stages.finish, self.state, self.votes).result()
+        record = model.record
+        record.runs += 1
+        record.negative_rate = self.cluster.run.negative_rate
+        record.history = self.history
+        record.validation_history = self.validation.history if self.validation else []
+        record.files += itertools.chain.from_iterable(in_turn(identities))
+        record.passed_over = dict(passed_over)
+        record.choices |= {"epochs": epochs, "reorders": False}
+        return model
 
-def _is_sorted(labels: Sequence[rounds.Labels]) -> bool:
-    weights, means, variances, runs = np.array(labels, float).T
-    if runs.any() or not weights.any():
-        return bool(runs.any())
-    between = weights @ (means - np.average(means, weights=weights)) ** 2
-    return bool(between > MOST_EXPLAINED * (between + weights @ variances))
+
+def _log_round(
+    number: int, reports: list[rounds.Report], merged: dict[str, float], seconds: float
+) -> None:
+    facts = merged | {
+        "state_bytes": merged["state_bytes"] + max(report.census_bytes for report in reports),
+        "rows": sum(report.rows for report in reports),
+        "shares": len(reports),
+        "update_bytes": sum(report.nbytes for report in reports),
+        "learn_seconds": sum(report.seconds for report in reports),
+        "seconds": seconds,
+    }
+    LOG.debug("round %d: %s", number, facts, extra={"facts": facts})

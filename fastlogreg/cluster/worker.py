@@ -19,9 +19,10 @@ from fastlogreg.system.voice import Voice
 
 def check_version(who: str, theirs: str | None, ours: str) -> None:
     if theirs != ours:
+        installed = f"fastlogreg {theirs}" if theirs else "no fastlogreg"
         raise FastlogregError(
-            f"{who} has {f'fastlogreg {theirs}' if theirs else 'no fastlogreg'}, but this client "
-            f"has {ours}; install the same version everywhere"
+            f"{who} has {installed}, but this client has {ours}; "
+            "install the same version everywhere"
         )
 
 

@@ -45,9 +45,9 @@ def _is_wrapped_matrix(estimator: Any, frame: pd.DataFrame, y: Any) -> bool:
     if any(getattr(estimator, option) for option in TABLE_OPTIONS):
         return False
     kinds = "fiu" if len(frame) < FEW_ROWS else "f"
-    return all(dtype.kind in kinds for dtype in frame.dtypes) and bool(
-        np.isfinite(frame).all(axis=None)
-    )
+    if any(dtype.kind not in kinds for dtype in frame.dtypes):
+        return False
+    return bool(np.isfinite(frame).all(axis=None))
 
 
 def _is_name(y: Any) -> bool:
@@ -77,7 +77,8 @@ def _weights(sample_weight: Any) -> np.ndarray:
     weights = np.array(np.asarray(sample_weight), np.float64, order="C")
     if weights.ndim != 1:
         raise DataError("sample_weight must have one number for each row")
-    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+    bad = ~(np.isfinite(weights) & (weights >= 0))
+    if bad.any():
         row = int(bad.argmax())
         raise DataError(
             f"sample_weight of row {row + 1} is {weights[row]}; it cannot be negative or missing"
@@ -88,10 +89,7 @@ def _weights(sample_weight: Any) -> np.ndarray:
 def held_out(estimator: Any, validation: Any, training: Data) -> Data | None:
     if validation is None:
         return None
-    is_pair = isinstance(validation, tuple | list) and len(validation) in (2, 3)
-    is_pair = is_pair and not is_records(validation)
-    # Two paths are two files, unless the second is the label's name.
-    if is_pair and (not is_paths(validation) or validation[1] == training.y):
+    if _is_pair(validation, training.y):
         X, y, weights = (*validation, None)[:3]
     else:
         X = validation
@@ -104,3 +102,13 @@ def held_out(estimator: Any, validation: Any, training: Data) -> Data | None:
                 f"validation has {X.shape[1]} features, but X has {training.source.shape[1]}"
             )
     return Data(X) if y is None else data(estimator, X, y, weights, None)
+
+
+def _is_pair(validation: Any, label: Any) -> bool:
+    """Whether it is like `X` and `y`, perhaps with weights, rather than one table."""
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+        return False
+    if is_records(validation):
+        return False
+    # Two paths are two files, unless the second is the label's name.
+    return not is_paths(validation) or validation[1] == label

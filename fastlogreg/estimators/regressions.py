@@ -48,9 +48,8 @@ class LogisticRegression(ClassifierMixin, Estimator):
 
     def predict_proba_one(self, row: Mapping[Any, Any]) -> float:
         """The probability of the positive class for one row, in a few microseconds."""
-        return one_row.probability(
-            (getattr(self, "_scorer", None) or self._row_scorer()).margin(row)
-        )
+        scorer = getattr(self, "_scorer", None) or self._row_scorer()
+        return one_row.probability(scorer.margin(row))
 
     @property
     def classes_(self) -> np.ndarray:
@@ -89,7 +88,8 @@ class LinearRegression(RegressorMixin, Estimator):
         return self._margins(X, options)
 
     def predict_one(self, row: Mapping[Any, Any]) -> float:
-        return (getattr(self, "_scorer", None) or self._row_scorer()).margin(row)
+        scorer = getattr(self, "_scorer", None) or self._row_scorer()
+        return scorer.margin(row)
 
     @property
     def coef_(self) -> np.ndarray:
@@ -126,14 +126,14 @@ def tune(
         raise OptionError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
     if options.get("scheduler") is not None:
         raise OptionError(NOT_ON_A_CLUSTER)
-    given = {name: options.pop(name) for name in TUNABLE if name in options}
-    grid = {
-        n: list(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v]
-        for n, v in given.items()
-    }
+    grid = {name: _listed(options.pop(name)) for name in TUNABLE if name in options}
     estimator = ESTIMATORS[loss](**options)
     training = estimator._training(X, y, sample_weight, validation, {}, None)
     model = training.tune(estimator.loss, Settings.of(options), grid).model()
     estimator.set_params(**{name: getattr(model.schema.settings, name) for name in TUNABLE})
     estimator.tuning_ = pd.DataFrame(training.ranking)
     return estimator._adopt(model)
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

@@ -1,13 +1,14 @@
 """A trained model. It is never changed once made, so any number of threads may share it."""
 
+import copy
 import functools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from fastlogreg.errors import OptionError
+from fastlogreg.errors import DataError, OptionError
 from fastlogreg.features.census import Tally
 from fastlogreg.features.columns import RAW
 from fastlogreg.features.encoding import Encoding
@@ -35,6 +36,10 @@ class Schema:
     @property
     def is_logistic(self) -> bool:
         return self.loss is LOGISTIC
+
+    def with_own_classes(self) -> "Schema":
+        """A copy for whatever reads labels, which adds to the classes."""
+        return replace(self, classes=copy.deepcopy(self.classes))
 
     def offset(self, negative_rate: float | None) -> float:
         """What sampling the negatives adds to a row's true margin."""
@@ -94,7 +99,8 @@ class Model:
     @functools.cached_property
     def weights(self) -> Weights:
         if self.schema.encoding is None:  # either half serves, as the matrix is sparse or dense
-            return Weights(coefficients := self.coefficients(), coefficients, self.intercept)
+            coefficients = self.coefficients()
+            return Weights(coefficients, coefficients, self.intercept)
         table = np.zeros(self.schema.encoding.size, self.hashed.dtype)
         table[self.slots] = self.hashed
         return Weights(table, self.linear, self.intercept)
@@ -102,6 +108,10 @@ class Model:
     @property
     def nonzero_weights(self) -> int:
         return int(np.count_nonzero(self.hashed) + np.count_nonzero(self.linear))
+
+    def check_resumable(self) -> None:
+        if self.state is None:
+            raise DataError("a selected model only scores; resume the model that it came from")
 
     def coefficients(self) -> np.ndarray:
         """The linear terms' weights, then the slots', which start after them."""
