@@ -1,3 +1,5 @@
+import itertools
+import logging
 import os
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
+BUCKETS = itertools.count()
 
 # No test, and no example in the docs, may send an s3:// URL beyond this machine.
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
@@ -69,3 +72,66 @@ def clicks():
         )
 
     return make
+
+
+@pytest.fixture
+def all_are_large(monkeypatch):
+    monkeypatch.setattr("fastlogreg.learning.feed.SMALL_ROWS", 5000)
+    monkeypatch.setattr("fastlogreg.learning.store.RUN_ENTRIES", 50_000)
+
+
+@pytest.fixture
+def matrix():
+    random = np.random.default_rng(0)
+    X = random.integers(-5, 6, (400, 6)).astype(float)
+    return X, (X[:, 0] - X[:, 3] + random.logistic(size=400) > 0).astype(int)
+
+
+@pytest.fixture(scope="session")
+def store():
+    """moto's S3 server on 127.0.0.1, with dummy credentials. Every s3:// URL leads to it."""
+    boto3, moto = pytest.importorskip("boto3"), pytest.importorskip("moto.server")
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in {
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_ACCESS_KEY_ID": "dummy-key-id",
+            "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+            "AWS_REGION": "us-east-1",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "NO_PROXY": "127.0.0.1",
+            "no_proxy": "127.0.0.1",
+        }.items():
+            patch.setenv(name, value)
+        server = moto.ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        patch.setenv("AWS_ENDPOINT_URL", endpoint)
+        yield boto3.client("s3", endpoint_url=endpoint, region_name="us-east-1")
+        server.stop()
+
+
+class Bucket:
+    def __init__(self, store):
+        self.store, self.name = store, f"logs{next(BUCKETS)}"
+        self.url = f"s3://{self.name}"
+        store.create_bucket(Bucket=self.name)
+
+    def put(self, key, body):
+        self.store.put_object(Bucket=self.name, Key=key, Body=body)
+
+    def get(self, key):
+        return self.store.get_object(Bucket=self.name, Key=key)["Body"].read()
+
+    def files(self):
+        listed = self.store.list_objects_v2(Bucket=self.name).get("Contents", [])
+        return [entry["Key"] for entry in listed if not entry["Key"].endswith("/")]
+
+
+@pytest.fixture
+def bucket(store):
+    return Bucket(store)

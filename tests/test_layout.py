@@ -18,6 +18,13 @@ LAYERS = [
     {"plot", "__init__", "__main__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+WHOLE_PRODUCT = {
+    "test_docs.py",
+    "test_faults.py",
+    "test_layout.py",
+    "test_real_files.py",
+    "model/test_saved_models.py",
+}
 
 
 def test_imports_point_one_way():
@@ -32,3 +39,12 @@ def test_imports_point_one_way():
 def test_every_option_is_documented():
     page = (ROOT / "docs" / "options.md").read_text(encoding="utf-8")
     assert [name for name in FIELDS if f"| `{name}` | `{flag_of(name)}" not in page] == []
+
+
+def test_tests_mirror_the_source():
+    source, tests = ROOT / "fastlogreg", ROOT / "tests"
+    mirrors = {
+        path.with_name(f"test_{path.name}").relative_to(source) for path in source.rglob("*.py")
+    }
+    found = {path.relative_to(tests) for path in tests.rglob("test_*.py")}
+    assert {path.as_posix() for path in found - mirrors} == WHOLE_PRODUCT

@@ -9,6 +9,7 @@ from sklearn.datasets import load_iris
 from sklearn.feature_extraction import DictVectorizer
 
 from fastlogreg import LinearRegression, LogisticRegression, OptionError, TrainingError
+from tests.helpers import FIXED
 
 
 def sigmoid(margin):
@@ -268,3 +269,17 @@ def test_hashed_one_hot_equals_dict_vectorizer(clicks):
     model = LogisticRegression(optimizer="lbfgs", l2=1, categorical="user").fit(rows, frame.click)
     assert np.count_nonzero(model.coef_) == one_hot.shape[1]
     np.testing.assert_allclose(model.predict_proba(rows), peer.predict_proba(one_hot), atol=1e-4)
+
+
+def test_forgetting_follows_drift(clicks):
+    old, new, test = clicks(60_000), clicks(10_000, seed=1), clicks(10_000, seed=2)
+    for frame in new, test:
+        frame["site"] = frame.site.str.replace("site1.", "site0.").str.replace("site2.", "site1.")
+    log = pd.concat([old, new])
+    losses = [
+        LogisticRegression(half_life=rows, **FIXED | {"learning_rate": 0.02})
+        .fit(log, "click")
+        .evaluate(test)["log_loss"]
+        for rows in (None, 100)
+    ]
+    assert losses[1] < 0.995 * losses[0]

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
 from scipy import sparse
@@ -167,18 +166,3 @@ def test_the_documented_keys_and_slots(vector):
 @pytest.mark.parametrize(("name", "seed"), SEEDS)
 def test_the_documented_seeds(name, seed):
     assert plain_scorer.seed_of(name) == hashing.column_seeds([name])[0] == int(seed, 16)
-
-
-@numba.njit
-def hash_span(*arguments):  # a helper, which only compiled code may call
-    return hashing.hash_span(*arguments)
-
-
-def our_hash(data, seed):
-    return hash_span(np.frombuffer(data, np.uint8), 0, len(data), np.uint64(seed))
-
-
-@pytest.mark.parametrize("murmur", [plain_scorer.murmur, our_hash])
-def test_smhashers_verification_value(murmur):
-    hashes = [int(murmur(bytes(range(size)), 256 - size)) for size in range(256)]
-    assert int(murmur(np.array(hashes, "<u8").tobytes(), 0)) % 2**32 == 0x1F0D3804

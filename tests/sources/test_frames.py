@@ -11,16 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastlogreg import LogisticRegression
-from fastlogreg.errors import DataError
+from fastlogreg import DataError, LogisticRegression
 from fastlogreg.sources import chunk
-
-
-def weights(source, **options):
-    model = LogisticRegression(bits=14, epochs=1, **options).fit(source, "click")
-    assert np.count_nonzero(model.coef_) > 2
-    return np.append(model.coef_, model.intercept_).tobytes()
-
+from tests.helpers import fitted_weights
 
 VALUES = [
     st.integers(-(10**6), 10**6),
@@ -47,11 +40,11 @@ def test_csv_parquet_and_frames_agree(tmp_path_factory, blocks_of, pools, size, 
     frame, table = pd.DataFrame(records), pa.Table.from_pylist(records)
     frame.to_csv(folder / "log.csv", index=False)
     pq.write_table(table, folder / "log.parquet", row_group_size=size // 50)
-    expected = weights(frame, n_jobs=1)
+    expected = fitted_weights(frame, n_jobs=1)
     with blocks_of(size), pytest.MonkeyPatch.context() as patch:
         patch.setattr(chunk, "CHUNK_CELLS", size // 10)
         for source in records, frame, table, folder / "log.csv", folder / "log.parquet":
-            assert weights(source, n_jobs=threads) == expected, type(source)
+            assert fitted_weights(source, n_jobs=threads) == expected, type(source)
 
 
 def test_every_pandas_and_polars_spelling_of_a_table_agrees(clicks):
@@ -66,14 +59,16 @@ def test_every_pandas_and_polars_spelling_of_a_table_agrees(clicks):
         pa.Table.from_batches(pa.table(frame).to_batches(7)),
         pytest.importorskip("polars").from_pandas(frame),
     ]
-    assert [weights(spelling) == weights(frame) for spelling in spellings] == [True] * 8
+    assert [fitted_weights(spelling) == fitted_weights(frame) for spelling in spellings] == [
+        True
+    ] * 8
 
 
 def test_polars_lists_and_categories(clicks):
     polars = pytest.importorskip("polars")
     frame = clicks().assign(tags=lambda rows: [[site, "all"] for site in rows["site"]])
     other = polars.from_pandas(frame).cast({"site": polars.Categorical})
-    assert weights(other) == weights(frame)
+    assert fitted_weights(other) == fitted_weights(frame)
 
 
 NUMBERS = pa.array([1, 20, None, 3] * 10)
@@ -96,37 +91,21 @@ WORDS = pa.array(["a", "bb", None, "c"] * 10)
 )
 def test_arrow_types_agree(plain, typed):
     click = [0, 1, 1, 0] * 10
-    assert weights(pa.table({"x": typed, "click": click})) == weights(
+    assert fitted_weights(pa.table({"x": typed, "click": click})) == fitted_weights(
         pa.table({"x": plain, "click": click})
     )
 
 
-def test_a_folder_as_spark_writes_it(clicks, tmp_path):
-    frame = clicks(600)
-    parts = {
-        "day=9/part-0": frame[:200].astype({"user": "int32", "click": "int8"}),
-        "day=9/part-1": frame[:0],
-        "day=10/part-0": frame[200:].iloc[:, ::-1],
-    }
-    for name, part in parts.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        part.to_parquet(tmp_path / name, index=False, row_group_size=3)
-    for name in "_SUCCESS", "day=9/.part-0.crc":
-        (tmp_path / name).write_bytes(b"crc\0")
-    (tmp_path / "day=9/part-2").touch()
-    assert weights(tmp_path) == weights(frame)
-
-
-def test_parquet_that_is_cut_off_or_lacks_a_column_is_named(clicks, tmp_path):
-    clicks().to_parquet(tmp_path / "1.parquet")
-    clicks().drop(columns="site").to_parquet(second := tmp_path / "2.parquet")
-    with pytest.raises(DataError, match=r"2\.parquet: there is no column 'site'"):
-        weights(tmp_path)
-    second.write_bytes(second.read_bytes()[:-100])
-    with pytest.raises(DataError, match=r"2\.parquet is cut off"):
-        weights(tmp_path)
-
-
 def test_a_list_that_is_not_all_dicts_is_refused():
     with pytest.raises(DataError, match="row 2: expected a dict"):
-        weights([{"x": 1, "click": 0}, None])
+        fitted_weights([{"x": 1, "click": 0}, None])
+
+
+def test_intervals_and_periods_are_text(clicks):
+    frame = clicks(200)
+    frame = frame.assign(
+        band=pd.qcut(frame.price, 4),
+        month=pd.period_range("2026-01", periods=2, freq="M").repeat(100),
+    )
+    model = LogisticRegression().fit(frame, "click")
+    assert (model.predict_proba(frame) == model.predict_proba(frame.to_dict("records"))).all()

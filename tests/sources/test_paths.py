@@ -2,6 +2,7 @@ import pytest
 
 from fastlogreg.errors import DataError
 from fastlogreg.sources.paths import find_file, find_files
+from fastlogreg.system.outputs import check_output
 
 
 @pytest.fixture
@@ -38,3 +39,23 @@ def test_a_fingerprint_follows_the_bytes_and_not_the_name(tmp_path):
         (tmp_path / name).write_text(text)
     first, second, third = (file.fingerprint(4) for file in find_files(tmp_path))
     assert first == second != third
+
+
+@pytest.mark.parametrize("pattern", ["", "*.csv", "**/*.csv", "d*/", "d?/b.csv", "_*", "x[1].csv"])
+def test_globs_match_as_on_disk(bucket, tmp_path, pattern):
+    for key in "a.csv", "x[1].csv", "d9/b.csv", "d10/b.csv", "d9/e/c.txt", "d9/.crc", "_part":
+        bucket.put(key, "x")
+        (tmp_path / key).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / key).write_text("x")
+    remote, local = (
+        [file.path.removeprefix(root) for file in find_files(f"{root}/{pattern}")]
+        for root in (bucket.url, str(tmp_path))
+    )
+    assert remote == local
+
+
+def test_a_missing_bucket(store):
+    with pytest.raises(DataError, match=r"s3://absent/\*.csv: there is no such file or bucket"):
+        find_files("s3://absent/*.csv")
+    with pytest.raises(DataError, match=r"cannot write s3://absent/m: .*check the bucket"):
+        check_output("s3://absent/m")

@@ -9,7 +9,7 @@ import fastlogreg
 from fastlogreg.errors import DataError
 from fastlogreg.sources.paths import find_files
 from fastlogreg.system import urls
-from fastlogreg.system.outputs import check_output, replacing
+from fastlogreg.system.outputs import check_output
 
 
 def test_data_models_and_scores_in_a_bucket(bucket, clicks):
@@ -34,36 +34,6 @@ def test_the_command_line_leaves_only_its_output(bucket, clicks, cli):
     bucket.put("a.csv", clicks().to_csv(index=False))
     cli("train", f"{bucket.url}/a.csv", "--label", "click", "-o", f"{bucket.url}/m")
     assert bucket.files() == ["a.csv", "m"]
-
-
-@pytest.mark.parametrize("pattern", ["", "*.csv", "**/*.csv", "d*/", "d?/b.csv", "_*", "x[1].csv"])
-def test_globs_match_as_on_disk(bucket, tmp_path, pattern):
-    for key in "a.csv", "x[1].csv", "d9/b.csv", "d10/b.csv", "d9/e/c.txt", "d9/.crc", "_part":
-        bucket.put(key, "x")
-        (tmp_path / key).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / key).write_text("x")
-    remote, local = (
-        [file.path.removeprefix(root) for file in find_files(f"{root}/{pattern}")]
-        for root in (bucket.url, str(tmp_path))
-    )
-    assert remote == local
-
-
-def test_a_missing_bucket(store):
-    with pytest.raises(DataError, match=r"s3://absent/\*.csv: there is no such file or bucket"):
-        find_files("s3://absent/*.csv")
-    with pytest.raises(DataError, match=r"cannot write s3://absent/m: .*check the bucket"):
-        check_output("s3://absent/m")
-
-
-def test_a_failed_write_keeps_the_old_object(bucket):
-    bucket.put("m", "old")
-    with pytest.raises(KeyboardInterrupt), replacing(f"{bucket.url}/m") as file:
-        file.write(b"half")
-        raise KeyboardInterrupt
-    assert bucket.files() == ["m"] and bucket.get("m") == b"old"
-    with pytest.raises(DataError, match="both an input and the output"):
-        check_output(f"{bucket.url}/m", [f"{bucket.url}/m"])
 
 
 @pytest.mark.parametrize("url", ["id:hush@b/a", "id:hu/hush@b/a", "hush@b/a", "b/a?Signature=hush"])

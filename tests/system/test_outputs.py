@@ -39,3 +39,13 @@ def test_removing_twice(tmp_path):
     remove(path)
     remove(path)
     assert not path.exists()
+
+
+def test_a_failed_write_keeps_the_old_object(bucket):
+    bucket.put("m", "old")
+    with pytest.raises(KeyboardInterrupt), replacing(f"{bucket.url}/m") as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert bucket.files() == ["m"] and bucket.get("m") == b"old"
+    with pytest.raises(DataError, match="both an input and the output"):
+        check_output(f"{bucket.url}/m", [f"{bucket.url}/m"])

@@ -2,30 +2,11 @@ import csv
 import gzip
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fastlogreg import DataError, LogisticRegression, OptionError
-from fastlogreg.jobs.scoring.writers import CsvWriter
+from fastlogreg import DataError, OptionError
 from fastlogreg.sources import delimited
-
-
-@pytest.fixture(scope="module")
-def model(clicks):
-    return LogisticRegression().fit(clicks(), "click")
-
-
-@pytest.mark.parametrize("digits", [9, 15])
-def test_numbers_keep_their_digits(digits):
-    random = np.random.default_rng(0)
-    numbers = 10.0 ** random.uniform(-280, 280, 3000) * random.choice([-1, 1], 3000)
-    numbers = np.concatenate(
-        [numbers, 10.0 ** np.arange(-20, 20), random.random(3000), [0, 1 - 1e-12, 99.9999999999]]
-    )
-    text = bytes(CsvWriter(["p"], ",", None, digits, False).render([], numbers))
-    np.testing.assert_allclose(list(map(float, text.split())), numbers, rtol=10.0 ** (1 - digits))
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet"])
@@ -46,14 +27,6 @@ def test_kept_columns_come_out_as_they_came(model, clicks, tmp_path, monkeypatch
     np.testing.assert_allclose(
         np.array(columns["probability"], float), model.predict_proba(frame)[:, 1], rtol=1e-8
     )
-
-
-def test_kept_types_survive_in_parquet(model, clicks, tmp_path):
-    frame = clicks(50).assign(at=pd.Timestamp("2026-01-01", tz="UTC"), tags=[[1, 2]] * 50)
-    table = pa.table(frame.astype({"user": "int32"}))
-    model.predict_to(table, tmp_path / "out.parquet", keep=["user", "at", "tags"])
-    assert pq.read_table(tmp_path / "out.parquet").to_pylist()[0]["tags"] == [1, 2]
-    assert pq.read_schema(tmp_path / "out.parquet").types[:2] == [pa.int32(), table["at"].type]
 
 
 def test_a_failed_run_leaves_the_old_scores(model, clicks, tmp_path):

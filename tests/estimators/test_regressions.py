@@ -1,0 +1,63 @@
+import doctest
+
+import numpy as np
+import pytest
+from sklearn.feature_selection import SelectFromModel
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastlogreg import LinearRegression, LogisticRegression, estimators
+
+# The two that scikit-learn excuses for its own SGD estimators.
+EXCUSED = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+    "a weight is not the same as repeating a row, for a learner that takes steps",
+)
+
+
+@parametrize_with_checks(
+    [LogisticRegression(), LinearRegression()], expected_failed_checks=lambda _: EXCUSED
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_docstring_examples():
+    [example] = doctest.DocTestFinder(recurse=False).find(
+        LogisticRegression, globs=vars(estimators).copy()
+    )
+    results = doctest.DocTestRunner().run(example)
+    assert results.attempted and not results.failed
+
+
+def test_in_pipelines_searches_and_selectors(matrix, clicks):
+    X, y = matrix
+    assert make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y).score(X, y) > 0.85
+    chosen = SelectFromModel(LogisticRegression(), max_features=2).fit(X, y).get_support(True)
+    assert chosen.tolist() == [0, 3]
+    frame = clicks(600)
+    search = GridSearchCV(
+        LogisticRegression(bits=16), {"l1": [0, 1e4]}, scoring="neg_log_loss", cv=2
+    )
+    assert search.fit(frame, frame.click).best_params_ == {"l1": 0}
+
+
+def test_any_two_labels_and_a_threshold(matrix):
+    X, y = matrix
+    model = LogisticRegression().fit(X, np.array(["spam", "ham"])[y])
+    assert model.classes_.tolist() == ["ham", "spam"]
+    spam = model.predict_proba(X)[:, 1]
+    assert ((model.predict(X) == "spam") == (spam > 0.5)).all()
+    assert ((model.set_params(threshold=0.9).predict(X) == "spam") == (spam > 0.9)).all()
+
+
+def test_classes_of_an_array_stay_sorted_for_scorers(matrix):
+    X, y = matrix[0], np.array(["view", "click"])[matrix[1]]
+    model = LogisticRegression(positive="click").fit(X, y)
+    assert model.classes_.tolist() == ["click", "view"]
+    assert get_scorer("roc_auc")(model, X, y) == pytest.approx(model.evaluate(X, y)["auc"])
+    assert model.score(X, y) == (model.predict(X) == y).mean() > 0.85
+    np.testing.assert_allclose(X @ model.coef_[0] + model.intercept_, model.decision_function(X))

@@ -1,0 +1,41 @@
+import pandas as pd
+import pytest
+
+import fastlogreg
+from fastlogreg import LogisticRegression, OptionError
+from tests.helpers import FIXED, loss, same
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"l1": 1, "l2": 2},
+        {"optimizer": "adagrad", "half_life": 500},
+        {"optimizer": "sgd", "l1": 0.5, "l2": 1, "decay": 0.5},
+        {"optimizer": "adam", "batch_size": 10, "learning_rate": 0.01},
+    ],
+)
+def test_two_days_give_the_same_bits_as_one_run(clicks, tmp_path, options):
+    first, second = clicks(1000), clicks(3000, seed=1)
+    both = LogisticRegression(**FIXED | options).fit(pd.concat([first, second]), "click")
+    model = LogisticRegression(**FIXED | options).partial_fit(first, "click")
+    model.save(tmp_path / "model")
+    assert same(model.partial_fit(second, "click"), both)
+    assert same(fastlogreg.load(tmp_path / "model").partial_fit(second), both)
+    assert model.info()["rows"] == 4000
+
+
+def test_a_changed_option_conflicts(clicks):
+    model = LogisticRegression(**FIXED).fit(clicks(300), "click")
+    model.set_params(categorical=["site"], epochs=2).partial_fit(clicks(300), "click")
+    for change in {"bits": 20}, {"categorical": ["user"]}, {"crosses": ["all"]}:
+        with pytest.raises(OptionError, match="conflicts with the model"):
+            fastlogreg.LogisticRegression.partial_fit(
+                model.set_params(**{"bits": 18, "categorical": None} | change), clicks(300), "click"
+            )
+
+
+def test_a_small_start_does_not_spoil_a_large_sequel(clicks):
+    log, test = clicks(100_000, seed=1), clicks(20_000, seed=2)
+    resumed = LogisticRegression().fit(clicks(3000), "click").partial_fit(log, "click")
+    assert loss(resumed, test) < 1.01 * loss(LogisticRegression(epochs=1).fit(log, "click"), test)

@@ -1,0 +1,30 @@
+import pytest
+
+from fastlogreg import DataError
+from tests.helpers import fitted_weights
+
+
+def test_a_folder_as_spark_writes_it(clicks, tmp_path):
+    frame = clicks(600)
+    parts = {
+        "day=9/part-0": frame[:200].astype({"user": "int32", "click": "int8"}),
+        "day=9/part-1": frame[:0],
+        "day=10/part-0": frame[200:].iloc[:, ::-1],
+    }
+    for name, part in parts.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        part.to_parquet(tmp_path / name, index=False, row_group_size=3)
+    for name in "_SUCCESS", "day=9/.part-0.crc":
+        (tmp_path / name).write_bytes(b"crc\0")
+    (tmp_path / "day=9/part-2").touch()
+    assert fitted_weights(tmp_path) == fitted_weights(frame)
+
+
+def test_parquet_that_is_cut_off_or_lacks_a_column_is_named(clicks, tmp_path):
+    clicks().to_parquet(tmp_path / "1.parquet")
+    clicks().drop(columns="site").to_parquet(second := tmp_path / "2.parquet")
+    with pytest.raises(DataError, match=r"2\.parquet: there is no column 'site'"):
+        fitted_weights(tmp_path)
+    second.write_bytes(second.read_bytes()[:-100])
+    with pytest.raises(DataError, match=r"2\.parquet is cut off"):
+        fitted_weights(tmp_path)
