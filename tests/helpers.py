@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastlogreg import LogisticRegression
-from fastlogreg.jit import kernel, steps, traced
+from fastlogreg.jit import steps, traced_kernel
+from fastlogreg.learning.clock import Clock
 
 FIXED = {"learning_rate": 0.1, "epochs": 1, "bits": 18}
 
@@ -17,16 +18,13 @@ def loss(model, test):
 
 
 def in_lanes(formula, name, *arrays):
-    @traced()
+    @traced_kernel(variant=name)
     def apply(out, *inputs):
         for at in steps(0, out.size, 8):
             out.store(at, formula(*(each.load(at, 8) for each in inputs)))
 
-    def run(*arguments):
-        apply(*arguments)
-
     out = np.empty_like(formula(*arrays))
-    kernel(run, name)(out, *arrays)
+    apply(out, *arrays)
     return out
 
 
@@ -34,3 +32,7 @@ def fitted_weights(source, **options):
     model = LogisticRegression(bits=14, epochs=1, **options).fit(source, "click")
     assert np.count_nonzero(model.coef_) > 2
     return np.append(model.coef_, model.intercept_).tobytes()
+
+
+def cross_gain(model):
+    return model.model_.state["clock"][Clock.CROSS_GAIN]

@@ -1,4 +1,6 @@
 import doctest
+import io
+import pickle
 
 import numpy as np
 import pytest
@@ -61,3 +63,18 @@ def test_classes_of_an_array_stay_sorted_for_scorers(matrix):
     assert get_scorer("roc_auc")(model, X, y) == pytest.approx(model.evaluate(X, y)["auc"])
     assert model.score(X, y) == (model.predict(X) == y).mean() > 0.85
     np.testing.assert_allclose(X @ model.coef_[0] + model.intercept_, model.decision_function(X))
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, LinearRegression])
+def test_a_pickle_names_no_inner_module(matrix, kind):
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add((module, name))
+            return super().find_class(module, name)
+
+    model = kind().fit(*matrix)
+    copy = Recorder(io.BytesIO(pickle.dumps(model))).load()
+    assert (copy.predict(matrix[0]) == model.predict(matrix[0])).all()
+    assert {pair for pair in named if "fastlogreg" in pair[0]} == {("fastlogreg", kind.__name__)}

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from fastlogreg.jit import traced_kernel
 from tests.helpers import in_lanes
 
 RANDOM = np.random.default_rng(0)
@@ -35,3 +36,69 @@ def test_floats_round_as_numpys_do(dtype):
 def test_integers_wrap_as_numpys_do(dtype):
     a, b = RANDOM.integers(0, 2**64, (2, 800), np.uint64).view(dtype)
     np.testing.assert_array_equal(in_lanes(integers, "integers", a, b), integers(a, b))
+
+
+def signs(a, b):
+    return np.where((a <= b) ^ (a == 1) ^ (b > 2), -a, 1 << (b & 31)) + (3 - a) + (6 ^ b) + (9 | a)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_comparisons_and_reflected_operators(dtype):
+    a, b = np.random.default_rng(1).integers(-4, 5, (2, 800)).astype(dtype)
+    np.testing.assert_array_equal(in_lanes(signs, "signs", a, b), signs(a, b))
+
+
+@pytest.mark.parametrize("old", ["i1", "u1", "i4", "u4", "u8", "f4", "f8"])
+def test_conversions_are_numpys(old):
+    random, news = np.random.default_rng(2), ("i2", "u2", "i8", "u8", "f4", "f8")
+    is_float = old[0] == "f"  # out of an integer's range, a float converts to anything
+    a = (random.uniform(0, 30_000, 8) if is_float else random.integers(-(2**62), 2**62, 8)).astype(
+        old
+    )
+
+    @traced_kernel(variant=old)
+    def convert(source, *outs):
+        for out in outs:
+            out.store(0, source.load(0, 8).astype(out.dtype))
+
+    convert(a, *(outs := [np.empty(8, new) for new in news]))
+    assert [out.tolist() for out in outs] == [a.astype(new).tolist() for new in news]
+
+
+A = np.random.default_rng(3).integers(1, 1000, 8) * 2 ** np.arange(8)
+ARRANGEMENTS = {
+    "slice": (lambda a: a[6:0:-2], A[6:0:-2]),
+    "picks": (lambda a: a[[7, 0, 0, 3]], A[[7, 0, 0, 3]]),
+    "tile": (lambda a: a[:2].tile(8), np.tile(A[:2], 4)),
+    "repeat": (lambda a: a[:4].repeat(3), A[:4].repeat(3)),
+    "concatenate": (
+        lambda a: np.concatenate([a[6:], a[:2], a[4:6], a[2:4]]),
+        A[[6, 7, 0, 1, 4, 5, 2, 3]],
+    ),
+    "narrower": (lambda a: a[:2].astype("i4") - a, np.tile(A[:2], 4) - A),
+    "constant": (lambda a: a.constant([3, -1, 4]), np.array([3, -1, 4])),
+    "view": (lambda a: a.view(np.uint16), A.view(np.uint16)),
+    "fold": (lambda a: a.fold(2), A.reshape(4, 2).sum(axis=0)),
+    "negated": (lambda a: -a.astype("f4"), -A.astype("f4")),
+    "bits": (lambda a: (a > 5000).bits(), np.packbits(A > 5000, bitorder="little")),
+    "trailing_zeros": (lambda a: a.trailing_zeros(), np.bitwise_count((A & -A) - 1)),
+}
+
+
+@pytest.mark.parametrize("name", ARRANGEMENTS)
+def test_lanes_are_arranged_as_arrays_are(name):
+    formula, expected = ARRANGEMENTS[name]
+
+    @traced_kernel(variant=name)
+    def arrange(source, out):
+        lanes = formula(source.load(0, 8))
+        assert len(lanes) == len(expected)
+        out.store(0, lanes)
+
+    arrange(A, out := np.empty_like(expected))
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_a_python_branch_on_lanes_is_refused():
+    with pytest.raises(TypeError, match=r"use np\.where"):
+        in_lanes(lambda a: a if a[:1] > 0 else -a, "branch", A)

@@ -1,7 +1,20 @@
+from typing import Any, NamedTuple
+
 import numpy as np
 import pytest
+from numba.core import config
 
-from fastlogreg.jit import Total, array_at, kernel, lowest_bit, traced, when
+from fastlogreg.jit import (
+    Memory,
+    Total,
+    array_at,
+    kernel,
+    lowest_bit,
+    steps,
+    traced,
+    traced_kernel,
+    when,
+)
 
 
 @traced(np.float64)
@@ -37,3 +50,85 @@ def by_address(address, size):
 def test_memory_by_its_address():
     array = np.array([1, 2, 48], np.int32)
     assert by_address(array.ctypes.data, 3) == 4
+
+
+class Terms(NamedTuple):
+    values: Any
+    factor: Any
+    extra: Any
+
+
+@traced_kernel(np.float64)
+def scaled_sum(terms, start):
+    total = Total(terms.values.zeros(1))
+    for at in steps(start, terms.values.size, 3):
+        total.add(terms.values[at] * terms.factor)
+    if terms.extra is not None:
+        total.set(total.get() + terms.extra)
+    return total.get()
+
+
+@pytest.mark.parametrize("extra", [None, 0.5])
+@pytest.mark.parametrize("start", [0, 4, 12])
+def test_a_traced_kernel_takes_named_tuples_and_none(start, extra):
+    values = np.arange(12.0).reshape(3, 4) ** 2
+    expected = 2 * values.ravel()[start::3].sum() + (extra or 0)
+    assert scaled_sum(Terms(values, 2, extra), start) == expected
+
+
+def test_each_variant_of_a_traced_kernel_has_its_own_name():
+    def adding(amount):
+        @traced_kernel(np.int64, f"plus{amount}")
+        def add(number):
+            return number + amount
+
+        return add
+
+    kernels = [adding(1), adding(2)]
+    assert [each(10) for each in kernels] == [11, 12]
+    assert [each._cache.name for each in kernels] == [f"{__name__}.add_plus{n}" for n in (1, 2)]
+
+
+@traced_kernel()
+def views(matrix, address, out):
+    octets, far = matrix.view(np.uint8), out.elsewhere(address, matrix.size, np.uint16)
+    parts = *matrix.shape, octets.size, octets[9], far[2], Memory.first(matrix.shape[1], 8).bits()
+    for at, part in enumerate(parts):
+        out.store(at, part)
+
+
+def test_shapes_views_and_memory_elsewhere():
+    matrix, far = np.arange(6, dtype="i4").reshape(2, 3) * 1001, np.arange(6, dtype="u2") * 30_000
+    views(matrix, far.ctypes.data, out := np.empty(6, np.int64))
+    assert out.tolist() == [2, 3, matrix.nbytes, matrix.tobytes()[9], far[2], 0b111]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_first_of_equal_places_is_scattered_last(dtype):
+    @traced_kernel()
+    def scatter(source, places, target):
+        target.scatter([places[index] for index in range(4)], source.load(0, 8))
+
+    scatter(np.arange(8, dtype=dtype), np.array([2, 0, 0, 0]), target := np.empty(4, dtype))
+    assert target.tolist() == [2, 3, 0, 1]
+
+
+def test_memory_obeys_the_bounds_check_and_refuses_strides(monkeypatch):
+    @traced_kernel(np.float64)
+    def four(source, at):
+        return source.load(at, 4).fold()
+
+    monkeypatch.setattr(config, "BOUNDSCHECK", 1)
+    inside = np.arange(20.0)[5:15]
+    assert four(inside, 6) == inside[6:].sum()
+    for at in -1, 7:
+        with pytest.raises(IndexError):
+            four(inside, at)
+    with pytest.raises(TypeError, match="C-contiguous"):
+        four(inside[::2], 0)
+
+
+def test_the_lowest_bit_in_every_place():
+    masks = np.uint64(2**64 - 3) << np.arange(64, dtype=np.uint64)
+    lowest = kernel(lambda mask: lowest_bit(mask))
+    assert [lowest(mask) for mask in masks] == list(range(64))

@@ -1,10 +1,14 @@
 """Damaged input is refused with its file and place."""
 
+import contextlib
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from fastlogreg import LogisticRegression
 from fastlogreg.errors import DataError
+from fastlogreg.sources.blocks import Block
 
 ROWS = b"a,1,0\nb,2,1\n" * 100
 START = b'Title\nsite,n,click\n"two\nlines",1,0\n\n' + ROWS  # 205 lines
@@ -91,3 +95,27 @@ def test_a_quoted_line_break_first_seen_deep_into_a_large_file(read):
     filler = b"x" * 1000 + b",1\n"
     rows = read(b"text,n\n" + filler * 4000 + b'"a,""b""\nc",2\n' + filler)
     assert (len(rows), rows[-2]) == (4003, ['a,"b"\nc', "2"])
+
+
+@pytest.mark.parametrize("repeat", [b"SITE,N,CLICK", b"site,n,click", b"sItE,N,Click"])
+@pytest.mark.parametrize(
+    ("path", "row", "cells"),
+    [
+        ("_scanned", b"a,1,0\n", ["a", "1", "0"]),
+        ("_with_pyarrow", b'"a,b",1,0\n', ["a,b", "1", "0"]),
+        ("_row_by_row", b"a,1,0\n  \n", ["a", "1", "0"]),
+    ],
+)
+def test_a_repeated_header_in_any_case_is_passed_over(read, repeat, path, row, cells):
+    """Each row is one that takes a certain path, as long as no header is among them."""
+    start, expected = b"Site,N,click\n" + row * 50, [["Site", "N", "click"], *[cells] * 100]
+    with contextlib.ExitStack() as stack:
+        spies = {
+            name: stack.enter_context(
+                mock.patch.object(Block, name, autospec=True, side_effect=getattr(Block, name))
+            )
+            for name in ("_scanned", "_with_pyarrow", "_row_by_row")
+        }
+        assert read(start + row * 50) == expected
+    assert [name for name, spy in spies.items() if spy.called][-1] == path
+    assert read(start + repeat + b"\n" + row * 50, header=True) == expected

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from fastlogreg.system.threads import MAX_THREADS, in_order, usable_threads
+from fastlogreg.system.threads import MAX_THREADS, Aside, in_order, usable_threads
 
 pytestmark = pytest.mark.parametrize("threads", [1, 2, 5])
 
@@ -54,3 +54,28 @@ def test_few_items_are_drawn_ahead_and_closing_stops_the_threads(threads):
 
 def test_the_thread_count_is_capped(threads):
     assert (usable_threads(threads), usable_threads(999)) == (threads, MAX_THREADS)
+
+
+def test_calls_aside_keep_their_order_and_leaving_waits(threads):
+    done = []
+
+    def work(item):
+        time.sleep(0.01 * (3 - item))
+        done.append(item)
+        return threading.get_ident()
+
+    with Aside(has_core=threads > 1) as aside:
+        assert aside.result() is None
+        for item in range(3):
+            aside.call(work, item)
+            assert len(done) >= item
+    assert done == [0, 1, 2]
+    assert (aside.result() == threading.get_ident()) == (threads == 1)
+
+
+def test_an_error_aside_comes_before_the_next_call(threads):
+    done = []
+    with pytest.raises(ZeroDivisionError), Aside(has_core=threads > 1) as aside:
+        aside.call(divmod, 1, 0)
+        aside.call(done.append, 1)
+    assert done == []

@@ -3,8 +3,8 @@ import pytest
 
 import fastlogreg
 from fastlogreg import DataError, LogisticRegression
-from fastlogreg.jobs.training import course
 from fastlogreg.learning import feed
+from fastlogreg.model import file
 from fastlogreg.sources import delimited
 from tests.helpers import loss, same
 
@@ -20,7 +20,7 @@ from tests.helpers import loss, same
     ],
 )
 def test_a_killed_run_resumes_to_the_same_model(
-    clicks, tmp_path, monkeypatch, options, stop_after, validated
+    clicks, tmp_path, monkeypatch, killed, options, stop_after, validated
 ):
     monkeypatch.setattr(feed, "SMALL_ROWS", 3000)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 20_000)
@@ -28,20 +28,17 @@ def test_a_killed_run_resumes_to_the_same_model(
     frame.to_csv(path := tmp_path / "log.csv", index=False)
     validation = clicks(3000, 1, -5.5) if validated else None
     unbroken = LogisticRegression(bits=16, **options).fit(path, "click", validation=validation)
-    save_if_due, places = course.Course._save_if_due, []
+    places = []
 
-    def save_and_die(self, epoch, rows):
-        save_if_due(self, epoch, rows)
+    def is_fatal(epoch, rows):
         places.extend([epoch or rows] * (bool(epoch) if "epochs" in options else rows > 12_000))
-        if len(places) == stop_after:
-            raise KeyboardInterrupt
+        return len(places) == stop_after
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(course.Course, "_save_if_due", save_and_die)
-        killed = LogisticRegression(
+    with killed(is_fatal):
+        doomed = LogisticRegression(
             bits=16, checkpoint=tmp_path / "saved", checkpoint_seconds=0, **options
         )
-        killed.fit(path, "click", validation=validation)
+        doomed.fit(path, "click", validation=validation)
     model = fastlogreg.load(tmp_path / "saved")
     assert model.info()["unfinished"]
     with pytest.raises(DataError, match="unfinished run on other data"):
@@ -60,3 +57,18 @@ def test_validation_stops_early_and_keeps_the_best(clicks):
     losses = model.validation_history_
     assert len(model.history_) == len(losses) < 20 and min(losses) < losses[-1]
     assert loss(model, held_out) == pytest.approx(min(losses), rel=1e-6)
+
+
+def test_a_killed_run_on_a_short_table_resumes_to_the_same_model(
+    clicks, tmp_path, crossed_are_short, killed
+):
+    frame, held_out = clicks(3000), clicks(3000, seed=1)
+    model = LogisticRegression(crosses="all", bits=16)
+    unbroken = model.fit(frame, "click", validation=held_out).model_
+    assert model.choices_["shuffle"] and len(model.history_) > 2
+    with killed(lambda epoch, rows: epoch == 1):
+        model.fit(
+            frame, "click", validation=held_out, checkpoint=tmp_path / "m", checkpoint_seconds=0
+        )
+    resumed = fastlogreg.load(tmp_path / "m").partial_fit(frame, "click", validation=held_out)
+    assert file.to_bytes(resumed.model_) == file.to_bytes(unbroken)

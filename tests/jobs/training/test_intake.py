@@ -1,7 +1,14 @@
+import threading
+import time
+
 import numpy as np
 import pytest
 
+import fastlogreg
 from fastlogreg import DataError, LogisticRegression
+from fastlogreg.features.census import Census
+from fastlogreg.model import file
+from fastlogreg.sources import chunk
 from tests.helpers import FIXED
 
 
@@ -24,3 +31,65 @@ def test_class_weights_are_row_weights(clicks):
         model = LogisticRegression(class_weight=given, **FIXED).fit(frame, "click")
         expected = LogisticRegression(**FIXED).fit(frame, "click", np.array(weights)[frame.click])
         np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+
+
+@pytest.fixture(params=[{"n_jobs": 4}, {"n_jobs": 2, "crosses": "all"}], ids=["spare", "crowded"])
+def beside(request, monkeypatch, all_are_large):
+    """Options that give the census its own thread, where it stalls halfway through each chunk."""
+    count, lagged = Census._count, []
+
+    def in_halves(self, encoded, rows, weight):
+        count(self, encoded, rows[: len(rows) // 2], weight)
+        if threading.current_thread() is not threading.main_thread():
+            lagged.append(len(rows))
+            time.sleep(0.04)
+        count(self, encoded, rows[len(rows) // 2 :], weight)
+
+    monkeypatch.setattr(Census, "_count", in_halves)
+    monkeypatch.setattr(chunk, "CHUNK_CELLS", 13_000)
+    yield FIXED | request.param
+    assert lagged
+
+
+def on_one_thread(options, frame):
+    return LogisticRegression(**options | {"n_jobs": 1}).fit(frame, "click")
+
+
+def test_counting_beside_the_learner_changes_no_bit(clicks, beside):
+    frame = clicks(14_000)
+    model = LogisticRegression(**beside).fit(frame, "click")
+    assert file.to_bytes(model.model_) == file.to_bytes(on_one_thread(beside, frame).model_)
+
+
+def test_a_checkpoint_waits_for_the_counting(clicks, tmp_path, beside, killed):
+    frame = clicks(14_000)
+    with killed(lambda epoch, rows: rows > 8000):
+        LogisticRegression(checkpoint=tmp_path / "m", checkpoint_seconds=0, **beside).fit(
+            frame, "click"
+        )
+    model = fastlogreg.load(tmp_path / "m").partial_fit(frame, "click", n_jobs=beside["n_jobs"])
+    assert file.to_bytes(model.model_) == file.to_bytes(on_one_thread(beside, frame).model_)
+
+
+def test_a_failed_run_waits_for_the_counting_before_it_is_undone(clicks, beside):
+    start, more, bad = clicks(400), clicks(100, seed=2), clicks(14_000, seed=1)
+    model = LogisticRegression(**beside).partial_fit(start, "click")
+    twin = LogisticRegression(**beside | {"n_jobs": 1}).partial_fit(start, "click")
+    bad.loc[13_999, "click"] = 2
+    with pytest.raises(DataError, match="row 14000: '2'"):
+        model.partial_fit(bad, "click")
+    ours, theirs = (each.partial_fit(more, "click").model_ for each in (model, twin))
+    assert file.to_bytes(ours) == file.to_bytes(theirs)
+
+
+def test_an_error_in_counting_the_last_chunk_is_not_lost(clicks, monkeypatch, beside):
+    observe = Census.observe
+
+    def fail_at_the_end(self, *arguments):
+        observe(self, *arguments)
+        if self.rows == 14_000:
+            raise MemoryError
+
+    monkeypatch.setattr(Census, "observe", fail_at_the_end)
+    with pytest.raises(MemoryError):
+        LogisticRegression(**beside).fit(clicks(14_000), "click")

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from fastlogreg import LogisticRegression
-from tests.helpers import loss
+from tests.helpers import cross_gain, loss
 
 
 def test_small_tables_get_passes_and_large_logs_one(clicks, capsys):
@@ -53,3 +54,37 @@ def test_a_planted_cross_lowers_the_loss():
         for crosses in (None, [("a", "b")], "all", ["c:b:a"])
     ]
     assert losses[0] > 0.68 and max(losses[1:]) < 0.52
+
+
+def letters(rows, seed, crossed):
+    """Twelve columns, whose 66 pairs are useless; or all but one."""
+    random = np.random.default_rng(seed)
+    codes = random.integers(0, 6, (rows, 12))
+    margin = np.sin(codes * np.arange(1, 13)).sum(axis=1) / 2
+    margin += crossed * 1.5 * (-1) ** (codes[:, 0] + codes[:, 1])
+    frame = pd.DataFrame(np.array(list("abcdef"))[codes]).add_prefix("c")
+    return frame.assign(y=random.logistic(size=rows) < margin)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, (12 / 66) ** 2),
+        ({"epochs": 1}, 12 / 66),
+        ({"learning_rate": 0.1}, 1),
+        ({"l1": 1}, 1),
+        ({"l2": 1}, 1),
+        ({"optimizer": "sgd"}, 1),
+        ({"crosses": ["c0:c1"]}, 1),
+    ],
+)
+def test_only_a_crowd_of_crosses_left_to_auto_is_held_back(options, expected):
+    model = LogisticRegression(**{"crosses": "all", "bits": 16} | options)
+    assert cross_gain(model.fit(letters(300, 0, False), "y")) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("crossed", "most"), [(False, 1.01), (True, 0.9)])
+def test_all_pairs_cost_little_if_useless_and_find_a_planted_one(crossed, most):
+    frame, test = letters(4000, 0, crossed), letters(20_000, 1, crossed)
+    plain, paired = (LogisticRegression(crosses=each).fit(frame, "y") for each in (None, "all"))
+    assert loss(paired, test) < most * loss(plain, test)

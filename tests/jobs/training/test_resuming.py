@@ -3,7 +3,7 @@ import pytest
 
 import fastlogreg
 from fastlogreg import LogisticRegression, OptionError
-from tests.helpers import FIXED, loss, same
+from tests.helpers import FIXED, cross_gain, loss, same
 
 
 @pytest.mark.parametrize(
@@ -39,3 +39,17 @@ def test_a_small_start_does_not_spoil_a_large_sequel(clicks):
     log, test = clicks(100_000, seed=1), clicks(20_000, seed=2)
     resumed = LogisticRegression().fit(clicks(3000), "click").partial_fit(log, "click")
     assert loss(resumed, test) < 1.01 * loss(LogisticRegression(epochs=1).fit(log, "click"), test)
+
+
+@pytest.mark.parametrize(("epochs", "power"), [("auto", 0.5), (1, 1)])
+def test_the_gain_of_crosses_is_saved_and_lifted_once_after_many_epochs(
+    clicks, tmp_path, epochs, power
+):
+    model = LogisticRegression(crosses="all", epochs=epochs, bits=16).fit(clicks(), "click")
+    model.save(tmp_path / "model")
+    loaded, first = fastlogreg.load(tmp_path / "model"), cross_gain(model)
+    assert cross_gain(loaded) == first < 1
+    for seed in 1, 2:
+        more = clicks(500, seed)
+        assert same(loaded.partial_fit(more, "click"), model.partial_fit(more, "click"))
+        assert cross_gain(loaded) == pytest.approx(first**power)
