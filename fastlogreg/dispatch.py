@@ -30,7 +30,7 @@ def model_of(trained: Trained) -> Model:
 
 def train(training: Training, start: Blueprint) -> Trained:
     if training.run.scheduler is None:
-        return training.new(*start)
+        return training.new(start)
     return _cluster().train(training, start)
 
 

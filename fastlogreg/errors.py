@@ -19,6 +19,10 @@ class TrainingError(FastlogregError):
     """Training diverged."""
 
 
+def no_rows(name: str) -> DataError:
+    return DataError(f"{name}: there are no rows to use")
+
+
 def quoted(value: object, limit: int = 60) -> str:
     """A value from the data, short and escaped, for use in a message."""
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)

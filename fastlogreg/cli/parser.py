@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fastlogreg import __version__
-from fastlogreg.options import FIELDS, TUNABLE, Run, Settings, flag_of
+from fastlogreg.options import FIELDS, RUN_OPTIONS, SETTINGS, TUNABLE, flag_of
 from fastlogreg.options.values import names, number
 
-SETTINGS = [field.name for field in dataclasses.fields(Settings)]
-TRAINING = [field.name for field in dataclasses.fields(Run)]
-READING = [name for name in TRAINING if not FIELDS[name].metadata.get("training")]
+READING = [name for name in RUN_OPTIONS if not FIELDS[name].metadata.get("training")]
 Parser = argparse.ArgumentParser
 
 
@@ -96,7 +94,7 @@ def add_training(parser: Parser, lists: Sequence[str]) -> None:
     parser.add_argument("--loss", choices=["logistic", "squared"], help="(default: logistic)")
     add_json(parser)
     add_options(parser, "options of the model", SETTINGS, lists)
-    add_options(parser, "options of this run", TRAINING)
+    add_options(parser, "options of this run", RUN_OPTIONS)
 
 
 def train(parser: Parser) -> None:

@@ -81,14 +81,15 @@ def _noise(state: State) -> float:
 
 
 def _known_level(schema: Schema, update: Update, held: Batch) -> float | None:
-    """The round's mean label, where a class is so rare that online steps leave the level off."""
+    """The round's mean label, where rare clicks or crowded rows leave the level off."""
     settings = schema.settings
     weight = update.losses[-1] + held.row_weights().sum()
     if not (schema.is_logistic and settings.learning_rate == AUTO and settings.fit_intercept):
         return None
     mean = float(update.label_sum / (weight or 1))
     rate = min(mean, 1 - mean)
-    return mean if rate < RARE and rate * update.rows >= FEWEST_EVENTS else None
+    wanders = rate < RARE or (schema.encoding and schema.encoding.is_crowded)
+    return mean if wanders and rate * update.rows >= FEWEST_EVENTS else None
 
 
 def learn(

@@ -12,7 +12,7 @@ from fastlogreg.cluster import shares, worker
 from fastlogreg.cluster.connection import Cluster, Future, connected, in_turn
 from fastlogreg.cluster.survey import files_of, survey
 from fastlogreg.cluster.worker import Minutes
-from fastlogreg.errors import DataError, OptionError
+from fastlogreg.errors import DataError, OptionError, no_rows
 from fastlogreg.jobs.examples import Data
 from fastlogreg.jobs.scoring import evaluating, predicting
 from fastlogreg.jobs.scoring.evaluating import Evaluation
@@ -73,7 +73,7 @@ def evaluate(
         worker.pass_on(cluster.fetch(parts, "minutes"), voice)
         evaluation = total.result().evaluation
         if evaluation is None:
-            raise DataError(f"{files[0].name}: there are no rows to use")
+            raise no_rows(files[0].name)
     return [evaluation]
 
 
@@ -91,7 +91,7 @@ def _listing(folder: str) -> list[str]:
 def _make_folder(folder: str) -> None:
     """Old parts among the new would be read as scores, and they are not ours to delete."""
     is_url = urls.is_url(folder)
-    if urls.is_folder(folder) if is_url else os.path.isdir(folder):
+    if urls.is_folder(folder):
         if _listing(folder):
             raise DataError(f"cannot write {folder}: it is not empty; remove it, or name another")
     elif urls.status(folder).is_file if is_url else os.path.lexists(folder):

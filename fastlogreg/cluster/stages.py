@@ -40,7 +40,7 @@ def alone(
         session = Session.resume(start.model)
         training.more(session, vars(start.settings))
     else:
-        session = training.new(*start)
+        session = training.new(start)
     return session.model(), training.rows, minutes
 
 
@@ -48,7 +48,7 @@ def warm_start(data: Data, run: Run, start: Blueprint) -> Begun:
     """Learn the first rows, which decide the columns' roles and whatever is `auto`."""
     minutes = Minutes()
     training = Training(data, run, minutes, is_partial=True)
-    session = training.new(*start._replace(settings=replace(start.settings, epochs=1)))
+    session = training.new(start._replace(settings=replace(start.settings, epochs=1)))
     schema, record = session.schema, session.record
     schema.settings = start.settings
     schema.classes.settled = False

@@ -16,16 +16,16 @@ from fastlogreg.cluster.shares import Share, Unit
 from fastlogreg.cluster.stages import Resumed
 from fastlogreg.cluster.survey import files_of, survey
 from fastlogreg.cluster.validating import Validation
-from fastlogreg.errors import DataError, OptionError
+from fastlogreg.errors import DataError, OptionError, no_rows
 from fastlogreg.jobs.examples import Data
 from fastlogreg.jobs.summary import choice_summary, role_summary
 from fastlogreg.jobs.training import fingerprints, resuming
-from fastlogreg.jobs.training.course import PATIENCE
+from fastlogreg.jobs.training.course import PATIENCE, STOPPED_EARLY
 from fastlogreg.jobs.training.training import GOES_ON_WITH_FTRL, Training
 from fastlogreg.jobs.walking import counted, request_for
 from fastlogreg.model.model import Model, Record, Schema
 from fastlogreg.model.session import Blueprint
-from fastlogreg.options import AUTO, Run, Settings, spelled
+from fastlogreg.options import Run, Settings, spelled
 from fastlogreg.sources.request import Request
 
 WARM_ROWS = 200_000
@@ -247,7 +247,7 @@ class Director:
     def _check_labels(self, schema: Schema) -> None:
         name = self.data.source[0].name
         if not self.training.rows:
-            raise DataError(f"{name}: there are no rows to use")
+            raise no_rows(name)
         means = {report.labels.mean for report in self.reports if report.labels.weight}
         needs_both = self.is_new and schema.is_logistic and not self.training.is_partial
         if needs_both and means in ({0}, {1}):
@@ -256,7 +256,7 @@ class Director:
     def _later_epochs(self, units: list[Unit], rows: int) -> int:
         """Returns the number of the epoch that is kept."""
         wanted, validation = self.settings.epochs, self.validation
-        epochs = 1 if wanted == AUTO or self.settings.optimizer == "lbfgs" else wanted
+        epochs = self.settings.online_epochs
         best, kept = None, 0
         for epoch in range(1, epochs + 1):
             if epoch > 1:
@@ -272,9 +272,7 @@ class Director:
             elif epoch - kept >= PATIENCE:
                 break
         if kept < len(self.history):
-            self.voice.note(
-                f"stopped early; keeping epoch {kept}, which had the best held-out loss"
-            )
+            self.voice.note(STOPPED_EARLY.format(kept))
         self.state = best
         return kept
 

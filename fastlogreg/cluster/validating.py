@@ -9,7 +9,7 @@ from fastlogreg.cluster.shares import Share
 from fastlogreg.cluster.state import State
 from fastlogreg.cluster.survey import survey
 from fastlogreg.cluster.worker import Minutes
-from fastlogreg.errors import DataError
+from fastlogreg.errors import no_rows
 from fastlogreg.jobs.examples import Data
 from fastlogreg.jobs.training.intake import held_out_weights
 from fastlogreg.jobs.walking import request_for
@@ -33,7 +33,7 @@ class Validation:
             worker.pass_on([minutes for _, minutes in results], self.voice)
         loss, weight = np.sum([sums for sums, _ in results], axis=0).tolist()
         if not weight:
-            raise DataError(f"{self.data.source[0].name}: there are no rows to use")
+            raise no_rows(self.data.source[0].name)
         self.history.append(loss / weight)
         return self.history[-1]
 

@@ -1,6 +1,5 @@
 """What both estimators do, whatever their loss."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -20,13 +19,11 @@ from fastlogreg.learning.losses import Loss
 from fastlogreg.model import export, file, naming, selection
 from fastlogreg.model.model import Schema
 from fastlogreg.model.session import Blueprint
-from fastlogreg.options import Run, Settings
+from fastlogreg.options import RUN_OPTIONS, SETTINGS, Run, Settings
 from fastlogreg.options.values import names
 from fastlogreg.system.outputs import Place
 from fastlogreg.system.voice import Voice
 
-RUN_OPTIONS = [field.name for field in dataclasses.fields(Run)]
-SETTINGS = [field.name for field in dataclasses.fields(Settings)]
 NOT_ON_A_CLUSTER = (
     "only fit, partial_fit, predict_to and evaluate run on a cluster; leave out scheduler"
 )

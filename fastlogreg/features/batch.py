@@ -43,6 +43,11 @@ class Batch:
         return replace(self, starts=self.starts[start : max(start, stop) + 1], **by_row)
 
     @property
+    def is_dense(self) -> bool:
+        """Whether it has linear terms alone."""
+        return self.width == 0
+
+    @property
     def entries(self) -> int:
         return int(self.starts[-1] - self.starts[0]) + self.dense.size + len(self)
 

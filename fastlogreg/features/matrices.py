@@ -80,7 +80,7 @@ def moments(batch: Batch, width: int, threads: int) -> Moments:
     step = min(batch.entries // SAMPLED_ENTRIES, len(batch) // FEWEST_SAMPLED_ROWS)
     runs = (np.arange(0, len(batch), max(step, 1) * RUN)[:, None] + np.arange(RUN)).ravel()
     sampled = runs[runs < len(batch)]
-    if batch.width == 0:
+    if batch.is_dense:
         return _dense_moments(batch.take(sampled) if step > 1 else batch)
     if step > 1:
         with Aside(has_core=threads > 1) as largest:

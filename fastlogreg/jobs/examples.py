@@ -1,14 +1,13 @@
 """Labelled rows, from a table or a matrix: what training and evaluation both start from."""
 
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlogreg.errors import DataError, OptionError, quoted
+from fastlogreg.errors import DataError, OptionError, no_rows, quoted
 from fastlogreg.features import numbers
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.encoder import Encoded
@@ -59,6 +58,10 @@ class Targets(NamedTuple):
     @property
     def names(self) -> list[str]:
         return [name for name in self if name is not None]
+
+    def place(self, role: str) -> int:
+        """Among `names`."""
+        return sum(name is not None for name in self[: self._fields.index(role)])
 
 
 def targets_of(schema: Schema, data: Data) -> Targets:
@@ -151,7 +154,7 @@ class Examples:
                 yield labelled
         check_length(self.position, self.data, is_final=True)
         if not rows:
-            raise DataError(f"{self.walk.table.name}: there are no rows to use")
+            raise no_rows(self.walk.table.name)
 
     def _encode(self, chunk: Chunk) -> tuple[Encoded, Chunk, Cells]:
         """The features; and the target columns, as a chunk of their own and as read."""
@@ -171,20 +174,22 @@ class Examples:
         used = np.ones(chunk.rows, bool)
         used[chunk.rejected] = False
         amounts = functools.partial(self._amounts, chunk, cells, used)
-        columns = itertools.count()
         if self.labels is not None:
             labels = self.labels[rows]
         else:
-            self._pass_over_empty_rows(source, chunk, cells.is_missing(next(columns)), used)
+            self._pass_over_empty_rows(source, chunk, cells.is_missing(0), used)
             if self.schema.is_logistic and not targets.impressions:
                 labels = self.label_column.read(chunk, cells, 0, used)
             else:
                 labels = amounts(0, "label", -np.inf)
         weights = None if self.data.sample_weight is None else self.data.sample_weight[rows]
         if targets.weight:
-            weights = amounts(next(columns), "weight", 0) * (1 if weights is None else weights)
+            weights = amounts(targets.place("weight"), "weight", 0) * (
+                1 if weights is None else weights
+            )
         if targets.impressions:
-            shown = amounts(index := next(columns), "count of impressions", 0)
+            index = targets.place("impressions")
+            shown = amounts(index, "count of impressions", 0)
             wrong = np.flatnonzero(((labels < 0) | (labels > shown)) & used)
             chunk.reject(wrong, index, "impressions cannot have the clicks that this row gives")
             labels = np.divide(labels, shown, out=np.zeros(chunk.rows), where=shown > 0)
@@ -215,7 +220,7 @@ class Examples:
     ) -> np.ndarray:
         amounts = cells.numbers[index, : chunk.rows].copy()
         bad = np.flatnonzero(~(np.isfinite(amounts) & (amounts >= least)) & used)
-        wanted = "a finite number" + " that is not negative" * (least == 0)
+        wanted = "a finite number that is not negative" if least == 0 else "a finite number"
         chunk.reject(
             bad, index, f"in {quoted(self.targets.names[index])} is no {what}; give {wanted}"
         )

@@ -16,7 +16,7 @@ from fastlogreg.system.voice import Voice
 def refit(model: Model, data: Data, run: Run, voice: Voice) -> Model:
     check_negative_rate(model.record, run)
     with Intake(run, voice) as intake:
-        feed = intake.side_feed(data, overridden(model.schema), is_dense=len(model.linear) > 0)
+        feed = intake.side_feed(data, overridden(model.schema), model.is_dense)
         feed.class_weights = model.record.choices["class_weights"]
         return converging.refit(model, feed, model.schema.offset(run.negative_rate))
 

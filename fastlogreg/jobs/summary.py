@@ -23,7 +23,7 @@ def role_summary(schema: Schema) -> list[str]:
             groups.setdefault(ROLES[column.role].description, []).append(column.name)
     groups["crosses"] = [":".join(cross) for cross in schema.encoding.crosses]
     groups["dropped"] = schema.encoding.dropped
-    lines = [f"{what} ({len(names):,}): {_some(names)}" for what, names in groups.items() if names]
+    lines = [f"{what} ({len(names):,}): {some(names)}" for what, names in groups.items() if names]
     if schema.unused:
         lines.append(
             "not features: " + ", ".join(f"{n} ({why})" for n, why in schema.unused.items())
@@ -31,8 +31,9 @@ def role_summary(schema: Schema) -> list[str]:
     return lines
 
 
-def _some(names: list[str], most: int = 40) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+def some(names: list[str], most: int = 40) -> str:
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
 def choice_summary(settings: Settings, choices: dict[str, Any], stops_early: bool) -> str | None:
@@ -42,7 +43,10 @@ def choice_summary(settings: Settings, choices: dict[str, Any], stops_early: boo
         return None
     line = "chose " + ", ".join(f"{name}={choices[name]:.3g}" for name in chosen)
     if "epochs" in chosen and choices["epochs"] > 1:
-        line += " at most" * stops_early + ", the later ones in random order" * choices["reorders"]
+        if stops_early:
+            line += " at most"
+        if choices["reorders"]:
+            line += ", the later ones in random order"
     return line
 
 

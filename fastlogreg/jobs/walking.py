@@ -95,4 +95,4 @@ def report_passed_over(voice: Voice, passed_over: Counter[str], first_bad: str) 
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

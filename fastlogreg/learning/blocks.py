@@ -14,7 +14,6 @@ from fastlogreg.learning.clock import Clock, Knob, step_of
 from fastlogreg.learning.rules import Rule, Step
 
 BLOCK_BYTES = 64
-LINEAR_BLOCK = BLOCK_BYTES // 8
 SHORT_BLOCK = 4  # features; what is left of a row goes in these
 AHEAD = 512  # entries between a slot's prefetch and its use; a whole row, if that is longer
 DENSE_AHEAD = 512
@@ -171,7 +170,10 @@ class Linear(Part):
 
     def _frame(self, row: int, index: Lanes) -> Lanes:
         frame = self.state.frame
-        return self.each(frame.load(frame.shape[1] * row + index, self.features))
+        return frame.load(frame.shape[1] * row + index, self.features)
+
+    def _timing(self, index: Lanes) -> Step:
+        return self.timing(self.each(self._frame(PENALTY, index)))
 
     def margins(self, dense: Memory, row: Value) -> Lanes:
         self.read_clock()
@@ -180,15 +182,16 @@ class Linear(Part):
         for index in steps(0, self.count, self.features):
             dense.prefetch(terms * row + index + DENSE_AHEAD)
             # Past the row's terms come ones: the intercept's, then padding with a scale of zero.
-            raw = self.each(dense.load_some(terms * row + index, self.features, terms - index, 1))
-            inputs = (raw - self._frame(CENTER, index)) * self._frame(SCALE, index)
+            raw = dense.load_some(terms * row + index, self.features, terms - index, 1)
+            centered = raw.astype(np.float64) - self._frame(CENTER, index)
+            inputs = self.each(centered * self._frame(SCALE, index))
             records = self.memory.load(index * self.record, self.features * self.record)
-            total.add(self.score(index, records, inputs, self.timing(self._frame(PENALTY, index))))
+            total.add(self.score(index, records, inputs, self._timing(index)))
         return total.get().fold(self.lanes)
 
     def step(self, slope: Lanes) -> None:
         self.read_clock()
         for index in steps(0, self.count, self.features):
-            step = self.timing(self._frame(PENALTY, index))
+            step = self._timing(index)
             records = self.descend(index, self.features, slope.astype(self.dtype), step)
             self.memory.store(index * self.record, records)

@@ -14,6 +14,8 @@ from fastlogreg.system.memory import not_reusing, release_freed
 
 SMALL_ROWS = 150_000
 SMALL_ENTRIES = 1 << 23
+FEW_HEAVY, HEAVIEST = 10, 100  # so many rows may count for so many times the next heaviest
+FIRST_ROWS = 256  # which show how wide a row is
 TRIAL_ROWS = 50_000
 SORTED = "shuffling, because the labels come in long runs (--no-shuffle keeps the order)"
 SHORT = "shuffling, because the table is short enough for many epochs (--no-shuffle gives it one)"
@@ -28,6 +30,16 @@ def reweighted(batch: Batch, negative: float, positive: float) -> Batch:
     total = clicks + (1 - batch.labels) * negative
     labels = np.divide(clicks, total, out=batch.labels.copy(), where=total > 0)
     return replace(batch, labels=labels, weights=total * batch.row_weights())
+
+
+def tempered(batch: Batch) -> Batch:
+    """For making choices, which a few very heavy rows would otherwise make alone."""
+    if batch.weights is None or np.count_nonzero(batch.weights) <= FEW_HEAVY:
+        return batch
+    heaviest = HEAVIEST * np.partition(batch.weights, -FEW_HEAVY - 1)[-FEW_HEAVY - 1]
+    if batch.weights.max() <= heaviest:
+        return batch
+    return replace(batch, weights=np.minimum(batch.weights, heaviest))
 
 
 def small_rows(entries: float) -> int:
@@ -55,11 +67,11 @@ class Feed:
         self.again = False  # whether there will be another epoch
         self.reorders = False  # whether later epochs are shuffled, even if the first is not
         self.queue = RowQueue([rows] if isinstance(rows, Batch) else rows)
-        head = list(self.queue.parts(256))
+        head = list(self.queue.parts(FIRST_ROWS))
         start = concatenate(head)
-        limit = small_rows(start.entries / 256)
+        limit = small_rows(start.entries / FIRST_ROWS)
         with not_reusing():
-            head += self.queue.parts(max(limit, 256) - 256)
+            head += self.queue.parts(limit - FIRST_ROWS)
         self.small = self.queue.peek() is None
         whole = rows if isinstance(rows, Batch) else concatenate(head) if self.small else None
         self.held = Held(whole) if whole else None

@@ -41,13 +41,13 @@ def add_gradient(
         scale = batch.row_weights()
         slopes = (loss.prediction(margins) - batch.labels) * scale
         own = Weights(gradient.table, np.zeros_like(gradient.linear), 0.0)
-        if batch.width == 0:  # dense rows are added here, while they are still in the cache
+        if batch.is_dense:  # dense rows are added here, while they are still in the cache
             own.add_scaled(batch, slopes)
         return batch, slopes, float((loss.value(margins, batch.labels) * scale).sum()), own
 
     total = 0.0
     for batch, factors, value, own in in_order(slopes, evenly(batches, PIECE_ENTRIES), threads):
-        if batch.width != 0:
+        if not batch.is_dense:
             gradient.add_scaled(batch, factors)
         gradient.linear += own.linear
         gradient.intercept += own.intercept

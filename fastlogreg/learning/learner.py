@@ -10,9 +10,9 @@ import numpy as np
 from fastlogreg.features.batch import Batch
 from fastlogreg.learning import sweep
 from fastlogreg.learning.blocks import (
+    BLOCK_BYTES,
     CELLS,
     CENTER,
-    LINEAR_BLOCK,
     PENALTY,
     SCALE,
     SHORT_BLOCK,
@@ -48,6 +48,7 @@ class Design:
     batch_size: float = 1  # infinite for all the rows
     decay: float = 1.0
     half_life: float | None = None
+    linear_dtype: Any = np.float64
     crosses: np.ndarray | None = None  # the first and the end of their places in a row
     cross_gain: float = 1.0  # multiplies the rate of crosses, and divides their penalties
 
@@ -84,9 +85,10 @@ class Learner:
         floor = np.full(self.lanes, design.rule.floor * design.gradient_unit)
         self.knobs = np.array([rates, 1 / rates, l1, l2, floor], np.float64)
         record = design.rule.cells, self.lanes
-        padded = (design.terms // LINEAR_BLOCK + 1) * LINEAR_BLOCK
+        block = BLOCK_BYTES // np.dtype(design.linear_dtype).itemsize
+        padded = (design.terms // block + 1) * block
         self.table = aligned_zeros((design.slots, *record), design.dtype)
-        self.linear = aligned_zeros((padded, *record), np.float64)
+        self.linear = aligned_zeros((padded, *record), design.linear_dtype)
         self.frame = np.zeros((3, padded))
         self.frame[:, : design.terms + 1] = design.frame
         self.clock = np.zeros(len(Clock))
@@ -95,7 +97,7 @@ class Learner:
         self.clock[Clock.FORGET] = 1 - 0.5 ** (1 / design.half_life) if design.half_life else 0
         self.losses = np.zeros(self.lanes + 1)
         self.stash = self._stash(0, design.dtype)
-        self.linear_stash = self._stash(padded, np.float64)
+        self.linear_stash = self._stash(padded, design.linear_dtype)
         self.pending = None
         if design.batch_size > 1:
             sums, listed, slots = (np.zeros(design.slots + 1, kind) for kind in ("f8", "u1", "i4"))
@@ -239,8 +241,7 @@ class Learner:
                 self.set_slot_weights(slots, hashed)
                 self.set_linear_weights(*linear)
         self.clock[Clock.GAIN] = 1
-        if self.clock[Clock.CROSS_GAIN] < 1:
-            self.clock[Clock.CROSS_GAIN] = self.design.cross_share
+        self.clock[Clock.CROSS_GAIN] = max(self.clock[Clock.CROSS_GAIN], self.design.cross_share)
         self.spread_penalty(None)
 
     @staticmethod

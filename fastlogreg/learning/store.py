@@ -5,7 +5,7 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,13 @@ class Held:
         return (self.batch.take(order[start : start + step]) for start in range(0, self.rows, step))
 
 
+class Stored(NamedTuple):
+    """A run of rows in the file."""
+
+    rows: int
+    places: dict[str, int]  # where each array starts
+
+
 class Spill:
     """Runs of rows in one file that has no name, so that it is private and goes on any exit.
 
@@ -39,7 +46,7 @@ class Spill:
         self.folder, self.threads = folder, threads
         self.file: IO[bytes] | None = None
         self.lock = threading.Lock()
-        self.runs: list[tuple[int, dict[str, int]]] = []  # the rows, and where each array starts
+        self.runs: list[Stored] = []
         self.ordered = 0  # so many runs, at the start, keep their order
         self.rows = 0
 
@@ -60,7 +67,7 @@ class Spill:
 
     def batches(self, random: np.random.Generator | None = None) -> Iterator[Batch]:
         runs = self.runs if random is None else self.runs[: self.ordered]
-        yield from self._ahead(self._read(run, 0, run[0]) for run in runs)
+        yield from self._ahead(self._read(run, 0, run.rows) for run in runs)
         if random is not None:
             yield from self.shuffled(random)
 
@@ -75,12 +82,11 @@ class Spill:
         runs = self.runs[self.ordered :]
         phases = random.integers(len(runs) or 1, size=len(runs)).tolist()  # spread the remainders
         for window in random.permutation(len(runs)).tolist():
-            parts = [
-                self._read(
-                    run, *((edge * run[0] + phase) // len(runs) for edge in (window, window + 1))
-                )
-                for run, phase in zip(runs, phases, strict=True)
-            ]
+            parts = []
+            for run, phase in zip(runs, phases, strict=True):
+                start = (window * run.rows + phase) // len(runs)
+                stop = ((window + 1) * run.rows + phase) // len(runs)
+                parts.append(self._read(run, start, stop))
             held = Held(concatenate(parts))
             del parts
             yield held.batches(random)
@@ -98,17 +104,17 @@ class Spill:
             problem = f"cannot keep rows in {folder}: {error.strerror}"
             raise DataError(f"{problem}; name a folder with room in --temp-dir") from error
         self.like = batch[:1].take(np.arange(0))
-        self.runs.append((len(batch), places))
+        self.runs.append(Stored(len(batch), places))
         self.rows += len(batch)
 
-    def _read(self, run: tuple[int, dict[str, int]], start: int, stop: int) -> Batch:
+    def _read(self, run: Stored, start: int, stop: int) -> Batch:
         def read(name: str, first: int, end: int) -> Any:
             assert self.file is not None
             like = getattr(self.like, name)
             part = np.empty((end - first, *like.shape[1:]), like.dtype)
             if part.size:
                 with self.lock:
-                    self.file.seek(run[1][name] + first * part.strides[0])
+                    self.file.seek(run.places[name] + first * part.strides[0])
                     self.file.readinto(part.data.cast("B"))  # type: ignore[attr-defined]
             return part
 

@@ -106,6 +106,11 @@ class Model:
         return Weights(table, self.linear, self.intercept)
 
     @property
+    def is_dense(self) -> bool:
+        """Whether it was trained on a dense matrix."""
+        return self.schema.encoding is None and len(self.linear) > 0
+
+    @property
     def nonzero_weights(self) -> int:
         return int(np.count_nonzero(self.hashed) + np.count_nonzero(self.linear))
 

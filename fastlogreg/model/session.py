@@ -29,7 +29,7 @@ DIVERGED = "training diverged; lower --learning-rate (learning_rate), or leave i
 
 
 class Blueprint(NamedTuple):
-    """What a new model starts from: the arguments of `Training.new`."""
+    """What a new model starts from."""
 
     loss: Loss
     settings: Settings
@@ -172,8 +172,8 @@ def _saved_state(learner: Learner, cells: np.ndarray) -> dict[str, np.ndarray]:
 def _restored_learner(model: Model, state: dict[str, np.ndarray]) -> Learner:
     *knobs, unit = state["knobs"].tolist()
     scales = state["scales"].astype(np.float64) if "scales" in state else None
-    design = design_for(model.schema, state["frame"], scales, unit, is_dense=len(model.linear) > 0)
-    learner = Learner(design, [Knobs(*knobs)])
+    design = design_for(model.schema, state["frame"], scales, unit, model.is_dense)
+    learner = Learner(replace(design, linear_dtype=state["linear"].dtype), [Knobs(*knobs)])
     learner.table[model.slots, :, 0] = state["cells"]
     learner.linear[: design.terms + 1, :, 0] = state["linear"]
     learner.clock[:] = state["clock"]

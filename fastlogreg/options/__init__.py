@@ -141,6 +141,11 @@ class Settings(Options):
             raise OptionError(f"{spelled('half_life')} works with {others} only")
 
     @property
+    def online_epochs(self) -> int:
+        """For a run that has no small table to choose them on."""
+        return 1 if self.epochs == AUTO or self.optimizer == "lbfgs" else self.epochs
+
+    @property
     def holds_back_crosses(self) -> bool:
         """Whether crosses may learn more slowly than the rest, which also raises their penalty."""
         is_open = self.learning_rate == self.l1 == self.l2 == AUTO
@@ -184,6 +189,8 @@ class Run(Options):
 
 
 FIELDS = {field.name: field for options in (Settings, Run) for field in dataclasses.fields(options)}
+SETTINGS = [field.name for field in dataclasses.fields(Settings)]
+RUN_OPTIONS = [field.name for field in dataclasses.fields(Run)]
 
 
 def flag_of(name: str) -> str:

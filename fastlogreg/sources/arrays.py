@@ -108,6 +108,15 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
     return next((plain for view, plain in views.items() if kind == view), kind)
 
 
+def with_wide_codes(kind: pa.DataType) -> pa.DataType:
+    """pandas gives categories narrow codes, which may not fit those of several files together."""
+    if types.is_dictionary(kind) and kind.index_type.byte_width < 4:
+        return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+    if is_list(kind) and (inner := with_wide_codes(kind.value_type)) != kind.value_type:
+        return pa.list_(inner)
+    return kind
+
+
 def decoded(array: pa.Array) -> pa.Array:
     """The same values without a dictionary or an extension type around them."""
     if types.is_dictionary(array.type):

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError, quoted
@@ -47,15 +48,20 @@ class Dialect:
         return ord("," if self.separator == ";" else ".")
 
 
-def records(text: str, separator: str, padded: bool) -> Iterator[tuple[int, int, Row]]:
-    """Each row, after the numbers of lines that end before it starts and once it has ended."""
+class Record(NamedTuple):
+    before: int  # the lines that end before it starts
+    through: int  # and those that have ended with it
+    cells: Row
+
+
+def records(text: str, separator: str, padded: bool) -> Iterator[Record]:
     lines: Iterable[str] = io.StringIO(text, newline="")
     if separator == " ":
         lines = (line.strip(" \t\r\n") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded)
     before = 0
     for row in reader:
-        yield before, reader.line_num, row
+        yield Record(before, reader.line_num, row)
         before = reader.line_num
 
 
@@ -66,22 +72,15 @@ def is_blank(row: Row) -> bool:
 
 def infer_dialect(block: bytes, run: Run, expected: Sequence[str], label: str | None) -> Dialect:
     """`expected` has names that a header would hold; a file without one may lack `label`."""
-    if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in block[:4]:
-        raise DataError(NOT_UTF8)
-    if len(block) >= limits.MAX_ROW_BYTES and b"\n" not in block:
-        raise DataError(f"line 1 is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB")
+    _refuse_unreadable(block)
     mark = codecs.BOM_UTF8 if block.startswith(codecs.BOM_UTF8) else b""
     text = block[len(mark) :].decode(errors="surrogateescape")
     has_header = not run.columns if run.header is None else run.header
     wanted = set(map(fold, expected)) if has_header and not run.columns else set()
 
-    def first_rows(separator: str, padded: bool = True) -> list[tuple[int, int, Row]]:
-        rows = (row for row in records(text, separator, padded) if "".join(row[2]).strip())
-        return list(itertools.islice(rows, SNIFFED_ROWS))
-
-    found = {sep: first_rows(sep) for sep in run.sep or SEPARATORS}
-    separator = max(found, key=lambda sep: _fit([row for *_, row in found[sep]], sep, wanted))
-    rows = [row for *_, row in found[separator]]
+    found = {sep: _first_records(text, sep, padded=True) for sep in run.sep or SEPARATORS}
+    separator = max(found, key=lambda sep: _fit([each.cells for each in found[sep]], sep, wanted))
+    rows = [record.cells for record in found[separator]]
     if not rows:
         return Dialect(separator, False, False, [], [], block, 0)
     top = _first_table_row(rows, wanted, has_header)
@@ -103,19 +102,36 @@ def infer_dialect(block: bytes, run: Run, expected: Sequence[str], label: str | 
     names = _names(first, has_header, run.columns, label)
     header = first if has_header else (run.columns or [])
     # Without a header, rows of empty fields above the first full one are rows all the same.
-    skipped = through if has_header else found[separator][top - 1][1] if top else 0
+    skipped = through if has_header else found[separator][top - 1].through if top else 0
     preamble = "".join(itertools.islice(io.StringIO(text, newline=""), skipped))
-    spaced = (row[1:] for *_, row in first_rows(separator, padded=False)[top:])
-    starts = [cell.startswith(" ") for row in spaced for cell in row if cell]
     return Dialect(
         separator,
-        padded=separator == " " or sum(starts) > len(starts) / 2,
+        padded=separator == " " or _is_padded(text, separator, top),
         trailing=trailing,
         names=names,
         header=[] if all(map(NUMBER.fullmatch, header)) else header,
         preamble=mark + preamble.encode(errors="surrogateescape"),
         titles=skipped - has_header,
     )
+
+
+def _refuse_unreadable(block: bytes) -> None:
+    if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in block[:4]:
+        raise DataError(NOT_UTF8)
+    if len(block) >= limits.MAX_ROW_BYTES and b"\n" not in block:
+        raise DataError(f"line 1 is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB")
+
+
+def _first_records(text: str, separator: str, padded: bool) -> list[Record]:
+    filled = (each for each in records(text, separator, padded) if "".join(each.cells).strip())
+    return list(itertools.islice(filled, SNIFFED_ROWS))
+
+
+def _is_padded(text: str, separator: str, top: int) -> bool:
+    """Whether a space follows most separators, from the table's top row on."""
+    rows = _first_records(text, separator, padded=False)[top:]
+    starts = [cell.startswith(" ") for row in rows for cell in row.cells[1:] if cell]
+    return sum(starts) > len(starts) / 2
 
 
 def _width(rows: list[Row]) -> int:

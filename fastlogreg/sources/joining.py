@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fastlogreg.sources.arrays import frozen
+from fastlogreg.sources.arrays import frozen, with_wide_codes
 from fastlogreg.sources.chunk import Chunk, Piece, Spans, piece_of
 
 SMALL_BYTES = 1 << 20
@@ -49,12 +49,13 @@ def _alike(first: Chunk, second: Chunk) -> bool:
         columns = [cells if isinstance(cells, int) else cells.type for cells in chunk.cells]
         return chunk.point, chunk.spans and chunk.spans[2:], columns
 
-    return form(first) == form(second) and not any(map(_has_narrow_codes, first.cells))
+    kinds = (cells.type for cells in first.cells if not isinstance(cells, int))
+    return form(first) == form(second) and all(map(_can_join, kinds))
 
 
-def _has_narrow_codes(cells: Any) -> bool:
-    """Such as pandas gives its categories. Those of several files may not fit."""
-    return isinstance(cells, pa.DictionaryArray) and cells.type.index_type.byte_width < 4
+def _can_join(kind: pa.DataType) -> bool:
+    """Dictionaries with narrow codes may overflow, and those inside other types are hard to see."""
+    return not pa.types.is_nested(kind) and with_wide_codes(kind) == kind
 
 
 def _join(waiting: list[Chunk]) -> Piece:

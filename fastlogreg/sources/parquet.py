@@ -46,6 +46,8 @@ class ParquetReader:
     def pieces(self, positions: list[int]) -> Iterator[Piece]:
         names = [self.names[position] for position in positions]
         start = self.span.before
+        if sum(name == "" for name in self.names) > 1 and "" in names:
+            raise DataError(f"{self.name}: several columns have no name; give them names")
         rows = rows_per_chunk(len(names))
         opened = self.open(
             metadata=self.metadata,

@@ -88,7 +88,7 @@ def find_files(source: Any) -> list[File]:
 
 def find_file(path: Any) -> File:
     path = urls.plain(path)
-    if (urls.is_folder if urls.is_url(path) else os.path.isdir)(path):
+    if urls.is_folder(path):
         raise DataError(f"{path} is a folder; name one file")
     first, *others = find_files(path)
     if others:
@@ -128,7 +128,8 @@ def _in_store(url: str) -> list[File]:
         raise DataError(f"cannot read {url}: there is no such file or bucket; check the path")
     sizes = urls.files_under(folder)
     hidden = _hidden_parts("/".join(wanted))
-    wanted += ["*"] * (bool(wanted) and url.endswith("/"))
+    if wanted and url.endswith("/"):  # which matches folders only
+        wanted.append("*")
     names = [n for n in sizes if _hidden_parts(n) <= hidden and _matches(n.split("/"), wanted)]
     names.sort(key=lambda name: [natural(part) for part in name.split("/")])
     return [File(f"{folder}/{name}", sizes[name]) for name in names]

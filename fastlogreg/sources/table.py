@@ -71,6 +71,15 @@ class Table:
         if error_type is None:
             self.parts.close()
 
+    @property
+    def can_reopen(self) -> bool:
+        return bool(self.files) and all(file.size is not None for file in self.files)
+
+    def reopened(self) -> "Table":
+        return Table(
+            self.files, Request(self.request.run, self.request.expected, self.request.label)
+        )
+
     def pieces(self, wanted: Sequence[str]) -> Iterator[Piece]:
         """The wanted columns, in that order. Every part must have them."""
         pieces = self._sized_pieces(wanted)
@@ -105,10 +114,10 @@ class Table:
 
     def types(self, names: Sequence[str]) -> list[pa.DataType | None]:
         """For each column, a type that holds it in every file; None if the first chunk's will."""
-        if len(self.files) < 2 or not names or any(file.size is None for file in self.files):
+        if len(self.files) < 2 or not names or not self.can_reopen:
             return [None] * len(names)
         found: list[set[pa.DataType]] = [set() for _ in names]
-        for reader, file, _ in Table(self.files, Request(self.request.run))._open_files():
+        for reader, file, _ in self.reopened()._open_files():
             header = _header(reader.name, reader.names, file.partitions)
             schema = getattr(reader, "schema", ())
             for kinds, position in zip(found, map(header.position, names), strict=True):
@@ -163,9 +172,10 @@ def _complete(
 def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
     schemas = [pa.schema([("column", kind)]) for kind in kinds]
     try:
-        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except pa.ArrowException:
         return pa.string()
+    return arrays.with_wide_codes(common)
 
 
 @contextlib.contextmanager

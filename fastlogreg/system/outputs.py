@@ -46,10 +46,10 @@ def replacing(path: Place) -> Iterator[BinaryIO]:
 
 def check_output(path: Place, inputs: Iterable[str] = ()) -> None:
     """Refuse now an output that would fail, or destroy an input, after the work."""
-    is_url = urls.is_url(path := urls.plain(path))
-    if path.endswith(os.sep) or (urls.is_folder if is_url else os.path.isdir)(path):
+    path = urls.plain(path)
+    if path.endswith(os.sep) or urls.is_folder(path):
         raise DataError(f"cannot write {path}: it is a folder; name a file in it")
-    if is_url:
+    if urls.is_url(path):
         if path in inputs:
             raise _also_an_input(path)
         with urls.reaching(path, "write"):

@@ -103,8 +103,9 @@ def status(url: str) -> Any:
         return system.get_file_info(path)
 
 
-def is_folder(url: str) -> bool:
-    return status(url).type.name == "Directory"
+def is_folder(path: str) -> bool:
+    """In a store or on disk."""
+    return status(path).type.name == "Directory" if is_url(path) else os.path.isdir(path)
 
 
 def files_under(url: str, recursive: bool = True) -> dict[str, int]:

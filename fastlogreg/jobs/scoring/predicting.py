@@ -64,6 +64,14 @@ def margins(model: Model, source: Any, run: Run, voice: Voice) -> np.ndarray:
     return np.concatenate([np.empty(0), *scored(model, table, [], lambda _, own: own, voice)])
 
 
+def _output_names(model: Model, table: Table, keep: Sequence[str]) -> list[str]:
+    last = "probability" if model.schema.is_logistic else "prediction"
+    names = [*map(table.header.spelling, keep), last]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise OptionError(f"the output would have two columns {quoted(repeated[0])}; check --keep")
+    return names
+
+
 def predict_to(
     model: Model,
     source: Any,
@@ -78,12 +86,7 @@ def predict_to(
     `types` are those of the kept columns, where `source` is only a part of the input.
     """
     table = open_table(source, model.schema, run, voice)
-    names = [
-        *map(table.header.spelling, keep),
-        "probability" if model.schema.is_logistic else "prediction",
-    ]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise OptionError(f"the output would have two columns {quoted(repeated[0])}; check --keep")
+    names = _output_names(model, table, keep)
     if output is not None:
         check_output(output, [file.path for file in table.files])
     writer = writer_for(
@@ -92,9 +95,8 @@ def predict_to(
     rows = 0
 
     def render(chunk: Chunk, margins: np.ndarray) -> tuple[int, Any]:
-        kept = [
-            chunk.column(index) for index in range(len(chunk.cells) - len(keep), len(chunk.cells))
-        ]
+        end = len(chunk.cells)
+        kept = [chunk.column(index) for index in range(end - len(keep), end)]
         return chunk.rows, writer.render(kept, model.schema.loss.prediction(margins))
 
     with contextlib.nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:

@@ -1,7 +1,7 @@
 """L-BFGS as a job: to finish a training run, or to refit the weights of a selected model."""
 
-import functools
 import itertools
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -45,7 +45,7 @@ def converge(
     roots = np.append(learner.table[slots, 1, 0], learner.linear[: learner.design.terms + 1, 1, 0])
     noise = 1 if session.schema.is_logistic else 2 * record.history[0] or 1
     curvature = roots.astype(np.float64) ** 2 / noise / (record.weight_sum / record.rows) + 1e-6
-    if sample and sample.width == 0 and len(roots) <= min(FULL_HESSIAN_TERMS, len(sample) / 4):
+    if sample and sample.is_dense and len(roots) <= min(FULL_HESSIAN_TERMS, len(sample) / 4):
         curvature = _hessian(learner, sample) * (record.rows / len(sample))
     most = lbfgs.MOST_PASSES if epochs == AUTO else epochs - 1
     passes = lbfgs.descend(problem, vector, curvature, record.rows)
@@ -82,16 +82,15 @@ def refit(model: Model, feed: Feed, offset: float) -> Model:
     if model.moments and len(model.slots):  # the penalty is on weights in their columns' units
         scales = np.ones((schema.width, 2))
         scales[model.slots, 0] = 1 / model.moments.at(model.slots).largest
-    design = design_for(schema, frame, scales, 1.0, is_dense=len(model.linear) > 0)
+    design = design_for(schema, frame, scales, 1.0, model.is_dense)
     knobs = Knobs(1.0, 0.0, max(model.record.choices["l2"], 1.0))
     problem = lbfgs.Problem(design, knobs, model.slots, local_gradient(schema, feed, offset))
     feed.fill()
     bend = schema.loss.curvature(model.record.mean_label) * feed.rows / model.record.rows
     curvature = np.append(row_counts(model), model.record.rows) * bend + 1
     start = problem.vector(model.hashed, model.linear, model.intercept)
-    passes = itertools.islice(
-        lbfgs.descend(problem, start, curvature, feed.rows), lbfgs.MOST_PASSES
-    )
-    weights = problem.weights(functools.reduce(lambda _, latest: latest, passes)[0])
+    passes = lbfgs.descend(problem, start, curvature, feed.rows)
+    [(vector, _)] = deque(itertools.islice(passes, lbfgs.MOST_PASSES), maxlen=1)
+    weights = problem.weights(vector)
     hashed = weights.table[model.slots].astype(model.hashed.dtype)
     return replace(model, hashed=hashed, linear=weights.linear + 0.0, intercept=weights.intercept)

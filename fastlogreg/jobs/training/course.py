@@ -14,7 +14,7 @@ from fastlogreg.jobs.training.intake import Intake
 from fastlogreg.jobs.training.planning import Plan
 from fastlogreg.jobs.training.progress import Progress
 from fastlogreg.learning.averaging import Average
-from fastlogreg.learning.feed import Feed
+from fastlogreg.learning.feed import Feed, tempered
 from fastlogreg.learning.learner import Learner
 from fastlogreg.learning.panel import Panel, means
 from fastlogreg.learning.steadying import Gauge, match_mean
@@ -24,6 +24,7 @@ from fastlogreg.model.session import DIVERGED, Session
 PROBE_ENTRIES = 1 << 16
 PATIENCE = 3  # epochs without a better held-out loss
 BLOWN_UP = 1e4  # times the loss at the start
+STOPPED_EARLY = "stopped early; keeping epoch {}, which had the best held-out loss"
 SPOKEN_EPOCHS = 50  # beyond these, only every so often
 
 
@@ -191,16 +192,16 @@ class Course:
         limit = (self.progress.limit or 0) + 1e-300
         self._stop_if_diverged(np.array(record.history[kept - 1 : kept]), limit)
         if kept < len(record.history):
-            self.voice.note(
-                f"stopped early; keeping epoch {kept}, which had the best held-out loss"
-            )
+            self.voice.note(STOPPED_EARLY.format(kept))
         learner, lane = self.panel[setting]
         self.session.learner = self.best or (learner if learner.lanes == 1 else learner.alone(lane))
         chosen = self.session.learner.settings[0]._asdict()
         record.choices = record.choices | chosen | {"epochs": kept}
         record.levels = self.levels[setting] if self.levels else []
         if self._matches_mean:
-            match_mean(self.session.learner, 0, self.feed.first_rows(), self.offset)
+            rows = self.feed.first_rows()
+            if tempered(rows) is rows:  # or all would be shifted for the sake of a few
+                match_mean(self.session.learner, 0, rows, self.offset)
 
     @property
     def _matches_mean(self) -> bool:

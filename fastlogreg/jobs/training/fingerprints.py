@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from fastlogreg.errors import DataError
+from fastlogreg.jobs.summary import some
 from fastlogreg.model.model import Record
 from fastlogreg.sources.paths import File
 from fastlogreg.system.threads import in_order
@@ -39,7 +40,8 @@ def new_files(files: list[File], record: Record, voice: Voice) -> list[File]:
     new, skipped = [], []
     for file in files:
         if not file.size:
-            new += [file] * (file.size is None)
+            if file.size is None:  # a pipe, as against an empty file
+                new.append(file)
             continue
         own = identity(file)
         if own["fingerprint"] in learned:
@@ -54,8 +56,5 @@ def new_files(files: list[File], record: Record, voice: Voice) -> list[File]:
                 )
         new.append(file)
     if skipped:
-        more = f" and {len(skipped) - 3:,} more" * (len(skipped) > 3)
-        voice.warn(
-            f"skipping {', '.join(skipped[:3])}{more}: already learned (--repeat learns it again)"
-        )
+        voice.warn(f"skipping {some(skipped, 3)}: already learned (--repeat learns it again)")
     return new if new or skipped else files

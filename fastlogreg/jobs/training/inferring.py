@@ -1,5 +1,7 @@
 """The schema of a new model, from the options and the first rows."""
 
+import itertools
+
 import numpy as np
 
 from fastlogreg.errors import DataError, OptionError, quoted
@@ -15,7 +17,7 @@ from fastlogreg.learning.feed import small_rows
 from fastlogreg.learning.losses import LOGISTIC, Loss
 from fastlogreg.model.model import Schema
 from fastlogreg.options import AUTO, Run, Settings
-from fastlogreg.sources.chunk import peek
+from fastlogreg.sources.chunk import Chunk, peek
 from fastlogreg.sources.frames import cell_text
 from fastlogreg.sources.headers import fold, is_index
 from fastlogreg.sources.paths import natural
@@ -75,23 +77,32 @@ def first_examples(schema: Schema, data: Data, run: Run, voice: Voice) -> Exampl
     sampled, pieces = peek(table.pieces(wanted), sample_rows(len(columns)))
     if not sampled:
         raise DataError(f"{table.name}: there are no rows, only a header")
-    modes = {
-        i: numbers.PADDED_NUMBER for i, column in enumerate(columns) if column.role == "numeric"
-    }
-    samples = take_samples(sampled, wanted[: len(columns)], modes) if columns else []
-    features = []
-    for column, sample in zip(columns, samples, strict=True):
-        is_suspect = not column.role and (len(columns) > 1 or data.y_name == column.name)
-        if is_suspect and is_the_label(column.name, sample, data, schema, voice):
-            reasons[column.name] = "label"
-        else:
-            features.append(roles.infer_column(column, sample, not schema.is_logistic, voice))
+    features = _with_roles(columns, sampled, schema, data, voice)
+    kept = {column.name for column in features}
+    reasons |= {column.name: "label" for column in columns if column.name not in kept}
     if not features:
         raise DataError(f"{table.name}: no column is left to learn from; check --sep and --ignore")
     crosses = resolve_crosses(settings, header, features)
     schema.encoding = Encoding(features, crosses, settings.bits, [])
     schema.unused = reasons
     return Examples(table, schema, data, targets, voice, started=(wanted, pieces))
+
+
+def _with_roles(
+    columns: list[Column], sampled: list[Chunk], schema: Schema, data: Data, voice: Voice
+) -> list[Column]:
+    """The columns with what their samples show, but for any that turns out to be the label."""
+    if not columns:
+        return []
+    numeric = [index for index, column in enumerate(columns) if column.role == "numeric"]
+    modes = dict.fromkeys(numeric, numbers.PADDED_NUMBER)
+    samples = take_samples(sampled, [column.name for column in columns], modes)
+    features = []
+    for column, sample in zip(columns, samples, strict=True):
+        is_suspect = not column.role and (len(columns) > 1 or data.y_name == column.name)
+        if not (is_suspect and is_the_label(column.name, sample, data, schema, voice)):
+            features.append(roles.infer_column(column, sample, not schema.is_logistic, voice))
+    return features
 
 
 def _never_features(
@@ -109,11 +120,17 @@ def _never_features(
 
 
 def is_short(examples: Examples) -> bool:
-    """Whether only its crosses keep a table from being small, and all is left to `auto`."""
+    """Whether only a crowd of crosses keeps a table from being small, and `auto` may choose."""
     settings, encoding = examples.schema.settings, examples.encoding
     is_auto = settings.holds_back_crosses and settings.epochs == settings.shuffle == AUTO
-    if not (is_auto and encoding.crosses) or encoding.lists:
+    singles = len(encoding.features) - len(encoding.crosses)
+    if not is_auto or len(encoding.crosses) <= singles or encoding.lists:
         return False
-    most = small_rows(len(encoding.features) - len(encoding.crosses) + len(encoding.terms) + 1)
+    most = small_rows(singles + len(encoding.terms) + 1)
+    table = examples.walk.table
+    if table.can_reopen:  # which spares holding the rows
+        with table.reopened() as again:
+            counts = (piece().rows for piece in again.pieces(encoding.names[:1]))
+            return all(rows <= most for rows in itertools.accumulate(counts))
     first, examples.pieces = peek(examples.pieces, most + 1)
     return sum(chunk.rows for chunk in first) <= most

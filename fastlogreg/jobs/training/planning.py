@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.batch import Batch, concatenate
+from fastlogreg.features.batch import Batch, RowQueue, concatenate
 from fastlogreg.features.matrices import Moments
-from fastlogreg.jobs.training.scaling import scaled_design
-from fastlogreg.learning.feed import Feed
+from fastlogreg.jobs.training.scaling import in_single_precision, scaled_design
+from fastlogreg.learning.feed import Feed, tempered
 from fastlogreg.learning.learner import Knobs
-from fastlogreg.learning.panel import Panel
+from fastlogreg.learning.panel import Panel, means
 from fastlogreg.learning.search import MOST_EPOCHS, TABLE_PENALTIES, Trials
 from fastlogreg.model.model import Schema
 from fastlogreg.options import AUTO, TUNABLE
@@ -56,8 +56,41 @@ class Plan:
         }
 
 
+def make_plan(
+    schema: Schema,
+    feed: Feed,
+    moments: Moments | None,
+    offset: float,
+    grid: Mapping[str, Sequence[Any]] | None,
+    is_partial: bool,
+    validation: Feed | None,
+) -> Plan:
+    """A short table gets many epochs, with crosses held far back, unless one pass does better."""
+    planner = functools.partial(Planner, schema, feed, moments, offset, grid, validation=validation)
+    usual = planner(is_whole=feed.small and not is_partial)
+    if feed.short:
+        patient = planner(is_whole=True)
+        plan = patient.plan()
+        if patient.held_out_loss < _late_loss(usual.plan().panel, feed, offset):
+            return plan
+    return usual.plan()
+
+
+def _late_loss(panel: Panel, feed: Feed, offset: float) -> float:
+    """The progressive loss of one pass, over its second half."""
+    rows = RowQueue(feed.epoch(0))
+    for half in rows.parts(feed.rows // 2), rows:
+        panel.begin_epoch(None)
+        for batch in half:
+            panel.learn(batch, offset)
+    return float(means(panel.sums())[0])
+
+
 class Planner:
-    """With a `grid`, the plan has a setting for each of its combinations."""
+    """With a `grid`, the plan has a setting for each of its combinations.
+
+    With `is_whole`, all the rows are at hand, so some can be held out.
+    """
 
     def __init__(
         self,
@@ -66,16 +99,17 @@ class Planner:
         moments: Moments | None,
         offset: float,
         grid: Mapping[str, Sequence[Any]] | None,
-        is_partial: bool,
+        is_whole: bool,
         validation: Feed | None,
     ) -> None:
         self.schema, self.settings = schema, schema.settings
         self.feed, self.offset = feed, offset
-        self.rows = _rows_to_choose_on(schema, feed)
+        self.is_whole = is_whole
+        self.rows = _rows_to_choose_on(schema, feed, is_whole)
+        self.held_out_loss = math.inf  # of the choice, once rows have been held out for it
         self.is_tuning = bool(grid)
         self.has_validation = bool(validation)
         self.is_lbfgs = self.settings.optimizer == "lbfgs"
-        self.is_whole = (feed.small or feed.short) and not is_partial  # all the rows are at hand
         self._find_what_is_open(grid or {})
         self._design(moments)
 
@@ -106,10 +140,10 @@ class Planner:
         unit = self.rate_unit * (float(weights.mean()) or 1.0) if self.picks_rate else 1.0
         scaled = self.picks_rate or self.is_lbfgs or bool(schema.encoding and not settings.textbook)
         self.design = scaled_design(schema, self.rows, moments, scaled, self.picks_penalty, unit)
+        if self.picks_rate and not self.is_whole:
+            self.design = in_single_precision(self.design, settings)
         if settings.holds_back_crosses and not self.is_tuning:
-            # Over many epochs crosses would still drown the rest, so they are held back twice over.
-            gain = self.design.cross_share ** (2 if self.picks_penalty else 1)
-            self.design = replace(self.design, cross_gain=gain)
+            self.design = replace(self.design, cross_gain=self.design.cross_share)
 
     @functools.cached_property
     def trials(self) -> Trials:
@@ -161,6 +195,11 @@ class Planner:
             return self.design.rule.usual_rate * self.rate_unit
         return self.trials.one_pass_rate(self.l1s[0], self.l2s[0])
 
+    def _cross_gains(self) -> list[float]:
+        """Over many epochs, crosses that tell nothing must be held back twice over."""
+        share = self.design.cross_gain
+        return sorted({share**2} if self.feed.short else {share**2, share})
+
     def _by_holding_out(self, epochs: int) -> tuple[float, int]:
         """The rate and the epochs; and the L2 penalty, if that is open."""
         trials = self.trials
@@ -175,22 +214,29 @@ class Planner:
         shuffled = self.feed.shuffled or (is_open and self.settings.shuffle == AUTO)
         if self.picks_epochs and min(self.l1s) > 0:  # L1's zeros take many epochs to settle
             is_open, epochs = False, MOST_EPOCHS
-        losses = trials.held_out(
-            candidates, None if is_open else epochs, shuffled, self.settings.random_state
-        )
-        best_epochs, best = trials.best(losses, last_only=self.is_lbfgs or not is_open)
+        outcomes = []
+        for gain in self._cross_gains():
+            trials.design = replace(trials.design, cross_gain=gain)
+            losses = trials.held_out(
+                candidates, None if is_open else epochs, shuffled, self.settings.random_state
+            )
+            count, best = trials.best(losses, last_only=self.is_lbfgs or not is_open)
+            outcomes.append((float(losses[count - 1, best]), gain, count, best))
+        self.held_out_loss, gain, best_epochs, best = min(outcomes)
+        trials.design = replace(trials.design, cross_gain=self.design.cross_gain)
+        self.design = replace(self.design, cross_gain=gain)
         if self.picks_penalty:
             self.l2s = [candidates[best].l2]
         rate = self._one_pass_rate() if self.is_lbfgs else candidates[best].learning_rate
         return rate, epochs if self.is_lbfgs else best_epochs
 
 
-def _rows_to_choose_on(schema: Schema, feed: Feed) -> Batch:
+def _rows_to_choose_on(schema: Schema, feed: Feed, is_whole: bool) -> Batch:
     """All the rows of a short table without its crosses choose better than a few rows with them."""
-    if not (feed.short and schema.encoding):
-        return feed.first_rows()
+    if not (feed.short and is_whole and schema.encoding):
+        return tempered(feed.first_rows())
     singles = len(schema.encoding.features) - len(schema.encoding.crosses)
-    return concatenate([batch.narrowed(singles) for batch in feed.epoch(0)])
+    return tempered(concatenate([batch.narrowed(singles) for batch in feed.epoch(0)]))
 
 
 def start_from(panel: Panel, coef_init: Any, intercept_init: Any) -> None:

@@ -51,9 +51,8 @@ def start_run(session: Session) -> None:
     """Get a finished model ready for new rows."""
     settings, choices = session.schema.settings, session.record.choices
     session.learner.start_run(choices["next_rate"])
-    epochs = 1 if settings.epochs == AUTO or settings.optimizer == "lbfgs" else settings.epochs
     choices |= session.learner.settings[0]._asdict()
-    choices |= {"epochs": epochs, "reorders": False, "next_rate": None}
+    choices |= {"epochs": settings.online_epochs, "reorders": False, "next_rate": None}
 
 
 def take_progress(record: Record, files: list[dict[str, Any]]) -> Progress:

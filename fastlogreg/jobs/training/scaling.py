@@ -1,14 +1,21 @@
 """The units that a learner works in, which need not be the data's."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.columns import RAW
 from fastlogreg.features.matrices import Moments, is_tame
+from fastlogreg.learning.blocks import SCALE
 from fastlogreg.learning.learner import Design
+from fastlogreg.learning.losses import LOGISTIC
 from fastlogreg.model.model import Schema
 from fastlogreg.model.session import design_for
+from fastlogreg.options import Settings
 
+MANY_TERMS = 32
+LARGEST_SCALE = 1e12  # a penalty on the raw weight goes with its square, which must fit
 TREND_PENALTY = 0.25  # a chosen penalty suits many small bins, and would flatten one linear term
 
 
@@ -30,7 +37,7 @@ def scaled_design(
         assert moments is not None
         center, spread = (part[: rows.dense.shape[1]] for part in (moments.center, moments.spread))
         spread = np.where(spread > 1e-12 * abs(center), spread, abs(center))
-        if scaled and rows.width != 0 and not is_tame(moments):
+        if scaled and not rows.is_dense and not is_tame(moments):
             by_slot = 1 / moments.at(np.arange(schema.width)).largest
             scales = np.column_stack(
                 [by_slot, np.ones(len(by_slot)) if standard_penalty else by_slot]
@@ -42,4 +49,13 @@ def scaled_design(
     scale = 1 / np.where(spread > 0, spread, 1)
     penalty = np.full(len(scale), TREND_PENALTY if encoding else 1.0) if standard_penalty else scale
     frame = np.column_stack([[center, scale, penalty], [0, settings.fit_intercept, 0]])
-    return design_for(schema, frame, scales, unit, is_dense=rows.width == 0)
+    return design_for(schema, frame, scales, unit, is_dense=rows.is_dense)
+
+
+def in_single_precision(design: Design, settings: Settings) -> Design:
+    """Many standardised terms step twice as fast that way, and lose nothing by it."""
+    scale = design.frame[SCALE, :-1]
+    is_main_job = settings.optimizer == "ftrl" and design.loss is LOGISTIC and design.upfront
+    if is_main_job and design.terms >= MANY_TERMS and (scale < LARGEST_SCALE).all():
+        return replace(design, linear_dtype=np.float32)
+    return design

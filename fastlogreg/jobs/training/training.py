@@ -17,12 +17,12 @@ from fastlogreg.jobs.training import converging, fingerprints, resuming, tuning
 from fastlogreg.jobs.training.course import Course, held_out_losses
 from fastlogreg.jobs.training.inferring import first_examples, is_short, new_schema
 from fastlogreg.jobs.training.intake import Intake, Rows, known_matrix
-from fastlogreg.jobs.training.planning import Plan, Planner, start_from
+from fastlogreg.jobs.training.planning import Plan, make_plan, start_from
 from fastlogreg.learning.feed import Feed
 from fastlogreg.learning.losses import Loss
 from fastlogreg.learning.panel import Panel
 from fastlogreg.model.model import Record, Schema
-from fastlogreg.model.session import Session, new_census
+from fastlogreg.model.session import Blueprint, Session, new_census
 from fastlogreg.options import TABLE_OPTIONS, Run, Settings
 from fastlogreg.system.outputs import check_output
 from fastlogreg.system.threads import usable_threads
@@ -49,15 +49,8 @@ class Training:
         if self.run.checkpoint:
             check_output(self.run.checkpoint)
 
-    def new(
-        self,
-        loss: Loss,
-        settings: Settings,
-        classes: np.ndarray | None = None,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-    ) -> Session:
-        schema = new_schema(loss, settings, self.data, classes)
+    def new(self, start: Blueprint) -> Session:
+        schema = new_schema(start.loss, start.settings, self.data, start.classes)
         offset = schema.offset(self.run.negative_rate)
         with self.intake as intake:
             census = moments = matrix = None
@@ -66,18 +59,16 @@ class Training:
             else:
                 matrix, moments = self._first_matrix(schema)
                 feed = intake.feed(matrix, schema)
-            is_dense = matrix is not None and matrix.width == 0
+            is_dense = matrix is not None and matrix.is_dense
             held_out = intake.held_out(self.validation, schema, is_dense)
             if feed.filled:
                 intake.check_classes(schema, not self.is_partial)
 
-            plan = Planner(
-                schema, feed, moments, offset, self.grid, self.is_partial, held_out
-            ).plan()
-            start_from(plan.panel, coef_init, intercept_init)
-            plan.steadies &= intercept_init is None
+            plan = make_plan(schema, feed, moments, offset, self.grid, self.is_partial, held_out)
+            start_from(plan.panel, start.coef_init, start.intercept_init)
+            plan.steadies &= start.intercept_init is None
             record = Record(choices=plan.choices)
-            if chosen := choice_summary(settings, record.choices, bool(held_out)):
+            if chosen := choice_summary(start.settings, record.choices, bool(held_out)):
                 self.voice.note(chosen)
 
             session = Session(schema, record, plan.panel.learners[0], census, moments)
@@ -92,7 +83,7 @@ class Training:
 
     def tune(self, loss: Loss, settings: Settings, grid: tuning.Grid) -> Session:
         self.grid = tuning.checked_grid(settings, grid)
-        return self.new(loss, settings)
+        return self.new(Blueprint(loss, settings))
 
     def more(self, session: Session, given: Mapping[str, Any]) -> None:
         """Learn more rows. If that fails, the session is as it was."""
