@@ -255,7 +255,7 @@ class Director:
 
     def _later_epochs(self, units: list[Unit], rows: int) -> int:
         """Returns the number of the epoch that is kept."""
-        wanted, validation = self.settings.epochs, self.validation
+        validation = self.validation
         epochs = self.settings.online_epochs
         best, kept = None, 0
         for epoch in range(1, epochs + 1):

@@ -172,7 +172,8 @@ def _first_table_row(rows: list[Row], wanted: set[str], has_header: bool) -> int
 
 
 def _refuse_data_as_header(first: Row, body: list[Row]) -> None:
-    body = [row for row in body if row != first]
+    names = list(map(fold, first))
+    body = [row for row in body if list(map(fold, row)) != names]
     numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
     if len(numbers) > FEW_NUMBERS and numbers == [str(index) for index in range(len(numbers))]:
         return  # the names that pandas gives to unnamed columns

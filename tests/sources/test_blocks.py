@@ -118,4 +118,4 @@ def test_a_repeated_header_in_any_case_is_passed_over(read, repeat, path, row, c
         }
         assert read(start + row * 50) == expected
     assert [name for name, spy in spies.items() if spy.called][-1] == path
-    assert read(start + repeat + b"\n" + row * 50, header=True) == expected
+    assert read(start + repeat + b"\n" + row * 50) == expected

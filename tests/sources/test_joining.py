@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fastlogreg import DataError
+from fastlogreg import DataError, LogisticRegression
 from fastlogreg.options import Run
 from fastlogreg.sources.request import Request
 from fastlogreg.sources.table import Table
@@ -66,3 +66,17 @@ def test_parquet_files_with_their_own_dictionaries(tmp_path, read):
     expected = [[value, str(part)] for part, own in enumerate(values) for value in own]
     assert read(tmp_path / "coded")[1:] == expected
     assert read(str(tmp_path / "*.parquet"))[1:] == [row[:1] for row in expected]
+
+
+@pytest.mark.parametrize("in_lists", [False, True])
+def test_categories_of_several_files_may_outgrow_their_codes(tmp_path, in_lists):
+    (folder := tmp_path / "parts").mkdir()
+    values = [[f"{part}-{n % 100}" for n in range(4000)] for part in range(2)]
+    for part, own in enumerate(values):
+        column = pa.array(pd.Categorical(own))
+        column = pa.ListArray.from_arrays(range(4001), column) if in_lists else column
+        pq.write_table(pa.table({"a": column, "y": [0, 1] * 2000}), folder / f"{part}.parquet")
+    model = LogisticRegression(epochs=1).fit(folder, "y")
+    model.predict_to(folder, tmp_path / "scores.parquet", keep="a")
+    kept = pq.read_table(tmp_path / "scores.parquet")["a"].to_pylist()
+    assert kept == [[value] if in_lists else value for own in values for value in own]

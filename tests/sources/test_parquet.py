@@ -1,3 +1,5 @@
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from fastlogreg import DataError
@@ -28,3 +30,9 @@ def test_parquet_that_is_cut_off_or_lacks_a_column_is_named(clicks, tmp_path):
     second.write_bytes(second.read_bytes()[:-100])
     with pytest.raises(DataError, match=r"2\.parquet is cut off"):
         fitted_weights(tmp_path)
+
+
+def test_columns_without_names_are_refused_as_such(tmp_path, read):
+    pq.write_table(pa.table([[1], [2], [3]], ["", "", "a"]), path := tmp_path / "log.parquet")
+    with pytest.raises(DataError, match="several columns have no name"):
+        read(path)

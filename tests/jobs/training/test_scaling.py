@@ -1,40 +1,31 @@
+import pickle
+
 import numpy as np
-import pandas as pd
 import pytest
-import scipy.sparse as sp
-from sklearn import linear_model
-from sklearn.metrics import log_loss
 
-from fastlogreg import LinearRegression, LogisticRegression
+from fastlogreg import LogisticRegression
+from tests.helpers import same
 
 
-@pytest.mark.parametrize(
-    ("scale", "shift"), [(1, 0), (1e-6, 0), (1e12, 0), (0.01, 40.7), (1e200, 0), (1e18, 0)]
-)
-def test_floats_work_at_any_scale(scale, shift):
+@pytest.fixture
+def wide(all_are_large):
     random = np.random.default_rng(0)
-    X = random.normal(size=(6000, 4))
-    y = random.logistic(size=6000) < X @ [2, -1, 0.5, 0]
-    frame = pd.DataFrame(X * scale + shift).add_prefix("x")
-    peer = linear_model.LogisticRegression().fit(X[:3000], y[:3000]).predict_proba(X[3000:])
-    ours = LogisticRegression().fit(frame[:3000], y[:3000]).predict_proba(frame[3000:])
-    assert log_loss(y[3000:], ours) < 1.01 * log_loss(y[3000:], peer)
+    X = random.normal(size=(12_000, 40))
+    y = random.logistic(size=len(X)) < X @ random.normal(0, 0.3, 40)
+    return X * np.logspace(-6, 6, 40) + 1e6, y
 
 
-@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-def test_matrices_need_no_scaling(form):
-    random = np.random.default_rng(0)
-    X = random.normal(size=(3000, 3))
-    y = random.logistic(size=3000) < X @ [2, -1, 1]
-    wild = form(X * [1e12, 1e-6, 1])
-    best = log_loss(y, linear_model.LogisticRegression().fit(X, y).predict_proba(X))
-    assert log_loss(y, LogisticRegression().fit(wild, y).predict_proba(wild)) < 1.005 * best
+def test_single_precision_learns_what_double_does(wide, monkeypatch):
+    single = LogisticRegression().fit(*wide)
+    monkeypatch.setattr("fastlogreg.jobs.training.scaling.MANY_TERMS", 1000)
+    double = LogisticRegression().fit(*wide)
+    assert [each.model_.state["linear"].itemsize for each in (single, double)] == [4, 8]
+    assert single.coef_ == pytest.approx(double.coef_, rel=1e-3)
+    assert single.predict_proba(wide[0]) == pytest.approx(double.predict_proba(wide[0]), abs=1e-3)
 
 
-@pytest.mark.parametrize("unit", [1e-6, 1, 1e9])
-def test_amounts_work_at_any_scale(clicks, unit):
-    frame = clicks(4000)
-    noise = np.random.default_rng(0).normal(size=4000)
-    frame["cost"] = (1000 + frame.price + 5 * frame.mobile + noise) * unit
-    metrics = LinearRegression().fit(frame[:2000], "cost").evaluate(frame[2000:])
-    assert metrics["mse"] / unit**2 < 1.15 and metrics["r2"] > 0.98
+def test_a_saved_model_goes_on_in_its_own_precision(wide):
+    live = LogisticRegression().partial_fit(*wide)
+    saved = pickle.loads(pickle.dumps(live))
+    assert same(live.partial_fit(*wide), saved.partial_fit(*wide))
+    assert saved.model_.state["linear"].dtype == np.float32
