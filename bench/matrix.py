@@ -102,8 +102,16 @@ def _training(log: Log) -> Iterator[Row]:
         name="gzip",
         work="train from gzip",
         ours=partial(ours.train, log, "csv.gz"),
-        peer_name="decompressing alone",
+        peer_name="decompressing alone, with ISA-L",
         peer=partial(others.decompress, log),
+        target=Within(1.2),
+    )
+    yield Row(
+        name="gzip-zlib",
+        work="train from gzip",
+        ours=partial(ours.train, log, "csv.gz"),
+        peer_name="the same, with Python's `gzip`",
+        peer=partial(others.decompress, log, "gzip"),
         target=Within(1.2),
     )
     yield Row(

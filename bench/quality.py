@@ -89,24 +89,23 @@ def sorted_log(rows: int) -> Iterator[Figure]:
 
 def crosses(rows: int) -> Iterator[Figure]:
     log = Log(rows // 5, cross=("C6", "C17"))
-    losses = [loss(fit(log, crosses=given), log.held_out()) for given in ([log.cross], None)]
-    yield "a planted cross, named: loss", change(*losses), "lower"
+    plain = loss(fit(log), log.held_out())
+    for how, given in ("named", [log.cross]), ("among all pairs", "all"):
+        figure = change(loss(fit(log, crosses=given), log.held_out()), plain)
+        yield f"a planted cross, {how}: loss", figure, "lower"
     for name in ("amazon-access", "adult", "bank-full", "census-income", "open-bandit-men"):
         if name in tables.available():
-            splits = list(tables.load(name).splits())
-            losses = [
-                fmean(
-                    log_loss(
-                        test.y,
-                        LogisticRegression(crosses=given)
-                        .fit(train.X, train.y)
-                        .predict_proba(test.X),
-                    )
-                    for train, test in splits
-                )
-                for given in ("all", None)
-            ]
+            losses = [table_loss(name, crosses=given) for given in ("all", None)]
             yield f"`--cross all` on {name}: loss", change(*losses), "no overfit"
+
+
+def table_loss(name: str, **options: object) -> float:
+    """The mean over the table's splits."""
+    losses = []
+    for train, test in tables.load(name).splits():
+        model = LogisticRegression(**options).fit(train.X, train.y)
+        losses.append(log_loss(test.y, model.predict_proba(test.X)))
+    return fmean(losses)
 
 
 def forgetting(rows: int) -> Iterator[Figure]:

@@ -10,8 +10,8 @@ from bench.synthetic import Log
 
 # ISA-L, which fastlogreg uses too, is faster than pyarrow, the gzip module or the gzip command.
 DECOMPRESS = """
-import isal.igzip, sys
-with isal.igzip.open(sys.argv[1]) as file:
+import importlib, sys
+with importlib.import_module(sys.argv[1]).open(sys.argv[2]) as file:
     while file.read(2**20):
         pass
 """
@@ -24,8 +24,8 @@ def train(script: str, log: Log) -> Result:
     return replace(result, loss=_test_loss(script, log, model))
 
 
-def decompress(log: Log) -> Result:
-    return python("-c", DECOMPRESS, log.file("csv.gz"))
+def decompress(log: Log, module: str = "isal.igzip") -> Result:
+    return python("-c", DECOMPRESS, module, log.file("csv.gz"))
 
 
 @once_a_round
