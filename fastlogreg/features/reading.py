@@ -85,6 +85,7 @@ class Reading:
         carrier = carriers.of_array(array, column, mode, point)
         if carrier.kind == CODES:
             own, buffers = self._read_dictionary(array.dictionary, column, mode)
+            self.held.append(own)  # another thread may replace it in the memo
             self.of_dictionaries[column] = own.carriers[0]
             carrier = carrier._replace(**buffers)
         self.carriers[column] = carrier

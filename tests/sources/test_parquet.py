@@ -1,8 +1,9 @@
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fastlogreg import DataError
+from fastlogreg import DataError, LogisticRegression
 from tests.helpers import fitted_weights
 
 
@@ -36,3 +37,15 @@ def test_columns_without_names_are_refused_as_such(tmp_path, read):
     pq.write_table(pa.table([[1], [2], [3]], ["", "", "a"]), path := tmp_path / "log.parquet")
     with pytest.raises(DataError, match="several columns have no name"):
         read(path)
+
+
+def test_threads_that_share_a_dictionary_score_alike(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlogreg.sources.chunk.CHUNK_CELLS", 1 << 15)
+    random = np.random.default_rng(0)
+    columns = {f"c{n}": random.zipf(1.1, 200_000) % 9000 for n in range(3)}
+    table = pa.table({name: codes.astype(str) for name, codes in columns.items()})
+    pq.write_table(table, path := tmp_path / "log.parquet")
+    model = LogisticRegression(epochs=1).fit(table, columns["c0"] % 2)
+    expected = model.decision_function(table)
+    for _ in range(5):
+        assert (model.decision_function(path, n_jobs=4) == expected).all()

@@ -1,0 +1,21 @@
+import weakref
+
+import numpy as np
+import pyarrow as pa
+
+from fastlogreg.features.numbers import TEXT
+from fastlogreg.features.reading import Reading, cells_of
+
+
+def test_a_reading_holds_its_dictionary_even_if_the_memo_drops_it():
+    """As it does when two threads read the same dictionary at once."""
+    memo, seeds = {}, np.ones(1, np.uint64)
+    reading = Reading(4, seeds, memo)
+    reading.add(pa.array(["a", "b", "a", "b"]).dictionary_encode(), 0, TEXT)
+    [(own, _)] = memo.values()
+    entries = weakref.ref(own)
+    del own
+    memo.clear()
+    assert entries() is not None
+    plain = cells_of(pa.array(["a", "b", "a", "b"]), seeds, TEXT)
+    assert (reading.read().keys[0, :4] == plain.keys[0, :4]).all()
