@@ -92,13 +92,14 @@ def _matrix(layout: str, log: Log, bits: int = 22) -> tuple[scikit.Matrix, np.nd
 
 
 def one_epoch(log: Log, layout: str, penalty: str, ours: bool) -> Result:
-    """One pass in order over a ready matrix, with ``l1`` or ``l2`` of 1."""
+    """One pass in order over a ready matrix, with ``l1`` or ``l2`` of 1; the best of three."""
     X, y = _matrix(layout, log)
     if ours:
         model = _estimator(epochs=1, shuffle=False, **{"l1": 0.0, "l2": 0.0, penalty: 1.0})
     else:
         model = scikit.sgd(scikit.RATES[layout], penalty=penalty, alpha=1 / log.rows)
-    result, _ = call(partial(model.fit, X, y))
+    results = [call(partial(model.fit, X, y))[0] for _ in range(3)]
+    result = min(results, key=lambda each: each.seconds)
     X, y = _matrix(layout, log.held_out(TEST_ROWS))
     return replace(result, loss=log_loss(y, model.predict_proba(X)))
 

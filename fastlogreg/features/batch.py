@@ -30,7 +30,7 @@ class Batch:
 
     @classmethod
     def of_width(cls, slots: np.ndarray, width: int, dense: np.ndarray) -> "Batch":
-        return cls(np.arange(len(dense) + 1) * width, slots[: len(dense) * width], dense, width)
+        return cls(_even_starts(len(dense), width), slots[: len(dense) * width], dense, width)
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -71,7 +71,7 @@ class Batch:
     def take(self, rows: np.ndarray) -> "Batch":
         taken = {name: part[rows] for name, part in self.parts(BY_ROW).items()}
         if self.width is not None:
-            starts = np.arange(len(rows) + 1) * self.width
+            starts = _even_starts(len(rows), self.width)
             for name, part in self.tight().parts(BY_ENTRY).items():
                 taken[name] = part.reshape(len(self), self.width).take(rows, axis=0).ravel()
         else:
@@ -85,7 +85,7 @@ class Batch:
     def narrowed(self, width: int) -> "Batch":
         """The first slots of each row, for rows that are all alike and have no values."""
         slots = self.tight().slots.reshape(len(self), -1)[:, :width].ravel()
-        return replace(self, starts=np.arange(len(self) + 1) * width, slots=slots, width=width)
+        return replace(self, starts=_even_starts(len(self), width), slots=slots, width=width)
 
     def renumbered(self, size: int) -> tuple["Batch", np.ndarray]:
         """The rows with slots that count from 0, and what each of those was among `size`."""
@@ -109,6 +109,10 @@ class Batch:
 
     def row_weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+
+def _even_starts(rows: int, width: int) -> np.ndarray:
+    return np.arange(0, rows * width + 1, width) if width else np.zeros(rows + 1, np.int64)
 
 
 @traced_kernel(np.int64)

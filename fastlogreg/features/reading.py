@@ -58,7 +58,7 @@ class Reading:
     """Columns described for the kernel. It holds all that it has taken an address of."""
 
     def __init__(self, rows: int, seeds: np.ndarray, memo: dict[Any, Any] | None = None) -> None:
-        """`memo` keeps the dictionaries that have been read."""
+        """`memo` keeps each column's last dictionary, as it was read."""
         self.rows = rows
         self.seeds = seeds
         self.memo = {} if memo is None else memo
@@ -128,18 +128,19 @@ class Reading:
         self, dictionary: pa.Array, column: int, mode: int
     ) -> tuple["Reading", dict[str, int]]:
         """Its own reading, and where its keys and numbers are."""
-        addresses = [buffer.address for buffer in dictionary.buffers() if buffer]
-        key = int(self.seeds[column]), mode, dictionary.offset, len(dictionary), *addresses
-        if key not in self.memo:
+        key = int(self.seeds[column]), mode
+        known, own, buffers = self.memo.get(key, (None, None, None))
+        if known is None or not known.equals(dictionary):
             own = Reading(len(dictionary), self.seeds[column : column + 1])
             own.add(dictionary, 0, mode)
             entries = own.read()
-            own.held += dictionary, entries
+            own.held.append(entries)
             numbers = entries.numbers[0, : 0 if mode == TEXT else entries.rows]
-            buffers = *placed(entries.keys[0, : entries.rows]), *placed(numbers)
+            places = *placed(entries.keys[0, : entries.rows]), *placed(numbers)
             names = "data", "data_size", "numbers", "numbers_size"
-            self.memo[key] = own, dict(zip(names, buffers, strict=True))
-        return self.memo[key]
+            buffers = dict(zip(names, places, strict=True))
+        self.memo[key] = dictionary, own, buffers
+        return own, buffers
 
 
 def cells_of(array: pa.Array, seed: np.ndarray, mode: int, point: int = POINT) -> Cells:

@@ -74,7 +74,7 @@ class Chunk:
     rejected: list[int] = field(default_factory=list)  # bad rows, which keep their places
     skips: bool = False  # whether a bad row is noted, rather than an error
     passed_over: Counter[str] = field(default_factory=Counter)
-    dictionaries: dict[Any, Any] | None = None  # a memo for chunks that have the same ones
+    dictionaries: dict[Any, Any] | None = None  # a memo for chunks that may have the same ones
     share: float | None = None  # of the input, read so far
 
     def error(self, row: int, problem: str) -> RowError:

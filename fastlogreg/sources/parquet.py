@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +17,7 @@ from fastlogreg.system import urls
 
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
-CHUNKS_A_BATCH = 4  # pyarrow copies every dictionary into each batch, so those are long
+LONGER = 4  # pyarrow copies a dictionary into each batch, so coded columns come in longer ones
 CODED_BYTES = 2.8  # for each value; a column that takes more has a dictionary of mostly rare values
 
 
@@ -48,25 +49,32 @@ class ParquetReader:
         start = self.span.before
         if sum(name == "" for name in self.names) > 1 and "" in names:
             raise DataError(f"{self.name}: several columns have no name; give them names")
-        rows = rows_per_chunk(len(names))
+        memo: dict[Any, Any] = {}
+        for count, columns in _side_by_side(*self._streams(names or self.names[:1])):
+            place = numbered(self.name, start)
+            start += count
+            # Some writers leave the footer's count of rows at 0.
+            share = start / max(self.metadata.num_rows, start)
+            cells = [columns[name] for name in names]
+            yield piece_of(Chunk(count, cells, place, share=share, dictionaries=memo))
+
+    def _streams(self, names: list[str]) -> tuple[list[Iterator[pa.RecordBatch]], int]:
+        """Batches that have the columns between them, and the rows of a chunk."""
+        names = list(dict.fromkeys(names))
+        coded, rows = self._with_small_dictionaries(set(names)), rows_per_chunk(len(names))
+        if not coded or self.metadata.num_rows <= rows:
+            return [self._batches(names, coded, rows)], rows
+        streams = [self._batches(coded, coded, rows * LONGER)]
+        if plain := [name for name in names if name not in coded]:
+            streams.append(self._batches(plain, [], rows))
+        return streams, rows
+
+    def _batches(self, names: list[str], coded: list[str], rows: int) -> Iterator[pa.RecordBatch]:
         opened = self.open(
-            metadata=self.metadata,
-            read_dictionary=self._with_small_dictionaries(set(names)),
-            page_checksum_verification=True,
+            metadata=self.metadata, read_dictionary=coded, page_checksum_verification=True
         )
         groups = range(self.span.start, self.span.stop)
-        columns = names or self.names[:1]
-        for batch in opened.iter_batches(rows * CHUNKS_A_BATCH, groups, columns, self.use_threads):
-            memo: dict[Any, Any] = {}
-            for offset in range(0, len(batch), rows):
-                part = batch.slice(offset, rows)
-                place = numbered(self.name, start)
-                start += len(part)
-                # Some writers leave the footer's count of rows at 0.
-                share = start / max(self.metadata.num_rows, start)
-                cells = list(map(part.column, names))
-                yield piece_of(Chunk(len(part), cells, place, share=share, dictionaries=memo))
-            del batch, part, cells
+        return filter(len, opened.iter_batches(rows, groups, names, self.use_threads))
 
     def close(self) -> None:
         self.source.close()
@@ -84,3 +92,22 @@ class ParquetReader:
             and column.has_dictionary_page
             and column.total_uncompressed_size < CODED_BYTES * column.num_values
         ]
+
+
+def _side_by_side(
+    streams: list[Iterator[pa.RecordBatch]], rows: int
+) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+    """The same rows of every stream: their count, and their columns by name."""
+    fronts: list[Any] = [None] * len(streams)
+    while True:
+        fronts = [
+            front or next(stream, None) for front, stream in zip(fronts, streams, strict=True)
+        ]
+        if not any(fronts):
+            return
+        if not all(fronts):
+            raise ValueError("its columns differ in length")
+        count = min(rows, *map(len, fronts))
+        parts = (zip(front.schema.names, front[:count].columns, strict=True) for front in fronts)
+        yield count, dict(itertools.chain(*parts))
+        fronts = [front[count:] if count < len(front) else None for front in fronts]

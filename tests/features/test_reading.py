@@ -12,7 +12,7 @@ def test_a_reading_holds_its_dictionary_even_if_the_memo_drops_it():
     memo, seeds = {}, np.ones(1, np.uint64)
     reading = Reading(4, seeds, memo)
     reading.add(pa.array(["a", "b", "a", "b"]).dictionary_encode(), 0, TEXT)
-    [(own, _)] = memo.values()
+    [(_, own, _)] = memo.values()
     entries = weakref.ref(own)
     del own
     memo.clear()
