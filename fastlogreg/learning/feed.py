@@ -10,7 +10,7 @@ import numpy as np
 from fastlogreg.features.batch import Batch, RowQueue, concatenate
 from fastlogreg.learning.order import Runs, follows_the_clock
 from fastlogreg.learning.store import Held, Spill
-from fastlogreg.system.memory import not_reusing, release_freed
+from fastlogreg.system.memory import release_freed
 
 SMALL_ROWS = 150_000
 SMALL_ENTRIES = 1 << 23
@@ -70,8 +70,7 @@ class Feed:
         head = list(self.queue.parts(FIRST_ROWS))
         start = concatenate(head)
         limit = small_rows(start.entries / FIRST_ROWS)
-        with not_reusing():
-            head += self.queue.parts(limit - FIRST_ROWS)
+        head += self.queue.parts(limit - FIRST_ROWS)
         self.small = self.queue.peek() is None
         whole = rows if isinstance(rows, Batch) else concatenate(head) if self.small else None
         self.held = Held(whole) if whole else None

@@ -37,7 +37,7 @@ def reuse_buffers(one_heap: bool = False) -> None:
 
 @contextlib.contextmanager
 def not_reusing() -> Iterator[None]:
-    """For a phase that holds many buffers at once, which would stretch the heap for good."""
+    """While chunks are large. Kept for reuse, their buffers would leave the heap full of holes."""
     if _is_ours:
         _glibc().mallopt(M_MMAP_THRESHOLD, 4 << 20)
     try:
