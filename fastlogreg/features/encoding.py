@@ -66,9 +66,14 @@ class Encoding:
         return len(self.features) > 3 * len(self.columns)
 
     @property
+    def singles(self) -> int:
+        """How many of the features that every row has are no crosses. They come first."""
+        return sum(len(self.features[number]) == 1 for number in self.fixed)
+
+    @property
     def cross_places(self) -> np.ndarray | None:
         """The first and the end of the places that crosses have in every row, if they have any."""
-        singles = sum(len(self.features[number]) == 1 for number in self.fixed)
+        singles = self.singles
         return np.array([singles, len(self.fixed)]) if singles < len(self.fixed) else None
 
     def is_kept(self, feature: Feature) -> bool:

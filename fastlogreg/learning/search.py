@@ -3,6 +3,7 @@
 Trials run the ordinary learner, several settings side by side, on slots renumbered to be few.
 """
 
+import copy
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -43,6 +44,12 @@ class Trials:
         self.usual_rate = self.design.rule.usual_rate * self.rate_unit
         if not self.design.rule.bounded:  # a step on the mean gradient of many rows can be longer
             self.usual_rate *= min(math.sqrt(min(self.design.batch_size, len(self.rows))), 16)
+
+    def with_cross_gain(self, gain: float) -> "Trials":
+        """On the same rows, which are not renumbered again."""
+        other = copy.copy(self)
+        other.design = replace(self.design, cross_gain=gain)
+        return other
 
     def _panel(self, settings: Sequence[Knobs]) -> Panel:
         panel = Panel.of(self.design, settings)

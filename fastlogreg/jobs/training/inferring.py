@@ -123,7 +123,7 @@ def is_short(examples: Examples) -> bool:
     """Whether only a crowd of crosses keeps a table from being small, and `auto` may choose."""
     settings, encoding = examples.schema.settings, examples.encoding
     is_auto = settings.holds_back_crosses and settings.epochs == settings.shuffle == AUTO
-    singles = len(encoding.features) - len(encoding.crosses)
+    singles = encoding.singles
     if not is_auto or len(encoding.crosses) <= singles or encoding.lists:
         return False
     most = small_rows(singles + len(encoding.terms) + 1)

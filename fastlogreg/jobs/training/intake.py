@@ -135,6 +135,6 @@ def held_out_weights(run: Run) -> list[float]:
 def known_matrix(schema: Schema, data: Data, is_dense: bool) -> Batch:
     """A matrix's rows in the form, dense or sparse, in which the model has its weights."""
     matrices.check_finite(batch := labelled_matrix(schema, data))
-    if (batch.is_dense) == is_dense:
+    if batch.is_dense == is_dense:
         return batch
     return matrices.densified(batch, schema.width) if is_dense else matrices.sparsified(batch)

@@ -161,9 +161,9 @@ class Planner:
         ):
             rate, epochs = self._by_holding_out(epochs)
             if self.picks_rate and epochs > 1 and self.design.upfront:
-                next_rate = self._one_pass_rate()
+                next_rate = self._one_pass_rate
         elif self.picks_rate:
-            rate = self._one_pass_rate()
+            rate = self._one_pass_rate
         rates = [rate if own == AUTO else own for own in self.rates]
         knobs = list(itertools.starmap(Knobs, itertools.product(rates, self.l1s, self.l2s)))
         if self.picks_epochs and not (is_one and (self.picks_rate or self.picks_penalty)):
@@ -190,6 +190,7 @@ class Planner:
         rows = len(self.rows)
         return math.ceil(TEXTBOOK_STEPS / math.ceil(rows / min(self.design.batch_size, rows)))
 
+    @functools.cached_property
     def _one_pass_rate(self) -> float:
         if self.is_lbfgs or not self.is_mixed:
             return self.design.rule.usual_rate * self.rate_unit
@@ -216,18 +217,16 @@ class Planner:
             is_open, epochs = False, MOST_EPOCHS
         outcomes = []
         for gain in self._cross_gains():
-            trials.design = replace(trials.design, cross_gain=gain)
-            losses = trials.held_out(
+            losses = trials.with_cross_gain(gain).held_out(
                 candidates, None if is_open else epochs, shuffled, self.settings.random_state
             )
             count, best = trials.best(losses, last_only=self.is_lbfgs or not is_open)
             outcomes.append((float(losses[count - 1, best]), gain, count, best))
         self.held_out_loss, gain, best_epochs, best = min(outcomes)
-        trials.design = replace(trials.design, cross_gain=self.design.cross_gain)
         self.design = replace(self.design, cross_gain=gain)
         if self.picks_penalty:
             self.l2s = [candidates[best].l2]
-        rate = self._one_pass_rate() if self.is_lbfgs else candidates[best].learning_rate
+        rate = self._one_pass_rate if self.is_lbfgs else candidates[best].learning_rate
         return rate, epochs if self.is_lbfgs else best_epochs
 
 
@@ -235,7 +234,7 @@ def _rows_to_choose_on(schema: Schema, feed: Feed, is_whole: bool) -> Batch:
     """All the rows of a short table without its crosses choose better than a few rows with them."""
     if not (feed.short and is_whole and schema.encoding):
         return tempered(feed.first_rows())
-    singles = len(schema.encoding.features) - len(schema.encoding.crosses)
+    singles = schema.encoding.singles
     return tempered(concatenate([batch.narrowed(singles) for batch in feed.epoch(0)]))
 
 
