@@ -17,11 +17,12 @@ from fastlogreg.errors import DataError, OptionError
 from fastlogreg.jobs.examples import Data
 from fastlogreg.sources import quotes
 from fastlogreg.sources.delimited import DelimitedReader
+from fastlogreg.sources.failures import reading
 from fastlogreg.sources.parquet import ParquetReader
 from fastlogreg.sources.paths import File, Span, find_files, is_paths
 from fastlogreg.sources.request import Request
 from fastlogreg.sources.scanner import NEWLINE
-from fastlogreg.sources.table import open_reader, reading
+from fastlogreg.sources.table import open_reader
 
 SEGMENTS_A_SHARE = 64
 LEAST_BYTES, MOST_BYTES = 1 << 12, 1 << 25  # of a segment

@@ -29,7 +29,8 @@ from fastlogreg.jit import (
     traced_kernel,
     when,
 )
-from fastlogreg.sources.chunk import Chunk
+from fastlogreg.sources.chunk import Chunk, Memo
+from fastlogreg.system.memory import Recycler
 
 AT = Carrier(*range(FIELDS))  # each field's place, for plain kernels
 
@@ -38,14 +39,23 @@ class Cells:
     """Row i of `keys` and `numbers` is column i's; further rows of `keys` are derived features'."""
 
     def __init__(
-        self, rows: int, seeds: np.ndarray, recipe: Recipe = NO_FEATURES, kept: bool = True
+        self,
+        rows: int,
+        seeds: np.ndarray,
+        recipe: Recipe = NO_FEATURES,
+        kept: bool = True,
+        buffers: Recycler | None = None,
     ) -> None:
         self.rows, self.seeds = rows, seeds
         room = ((rows if kept else TILE) // GROUP + 1) * GROUP + GROUP
         self.keys = np.empty((len(seeds) + len(recipe.bins) + len(recipe.crosses), room), U64)
         self.numbers = np.empty((len(seeds), room))
-        self.slots = np.empty((rows + GROUP) * len(recipe.features) + GROUP, np.int32)
-        self.dense = np.empty((rows, len(recipe.terms)))
+        entries = (rows + GROUP) * len(recipe.features) + GROUP
+        dense_bytes = 8 * rows * len(recipe.terms)
+        size = dense_bytes + 4 * entries
+        memory = buffers.lend(size) if buffers else np.empty(size, np.uint8)
+        self.dense = np.ndarray((rows, len(recipe.terms)), np.float64, memory)
+        self.slots = np.ndarray(entries, np.int32, memory, dense_bytes)
 
     def is_missing(self, column: int) -> np.ndarray:
         return self.keys[column, : self.rows] == missing_key(self.seeds[column : column + 1])
@@ -57,19 +67,19 @@ class Cells:
 class Reading:
     """Columns described for the kernel. It holds all that it has taken an address of."""
 
-    def __init__(self, rows: int, seeds: np.ndarray, memo: dict[Any, Any] | None = None) -> None:
-        """`memo` keeps each column's last dictionary, as it was read."""
+    def __init__(self, rows: int, seeds: np.ndarray, memo: Memo | None = None) -> None:
         self.rows = rows
         self.seeds = seeds
-        self.memo = {} if memo is None else memo
+        self.memo = memo
         self.carriers: dict[int, Carrier] = {}
         self.of_dictionaries: dict[int, Carrier] = {}
         self.held: list[Any] = []
+        self.table: np.ndarray | None = None  # of the carriers, once they are all there
 
     @classmethod
     def of(cls, chunk: Chunk, modes: Mapping[int, int], seeds: np.ndarray) -> "Reading":
         """The chunk's columns that have a mode."""
-        reading = cls(chunk.rows, seeds, chunk.dictionaries)
+        reading = cls(chunk.rows, seeds, chunk.memo)
         if chunk.spans:
             reading.held.append(chunk.spans)
             spans = carriers.of_spans(chunk.spans)
@@ -89,15 +99,17 @@ class Reading:
             self.of_dictionaries[column] = own.carriers[0]
             carrier = carrier._replace(**buffers)
         self.carriers[column] = carrier
+        self.table = None
 
     def read(
         self, rows: np.ndarray | None = None, recipe: Recipe = NO_FEATURES, kept: bool = True
     ) -> Cells:
         """All the rows, or those at some rising positions."""
-        cells = Cells(self.rows if rows is None else len(rows), self.seeds, recipe, kept)
+        buffers = self.memo.buffers if self.memo and not kept else None
+        cells = Cells(self.rows if rows is None else len(rows), self.seeds, recipe, kept, buffers)
         tiles = tiles_of(self.rows if rows is None else rows)
         outputs = cells.keys, cells.numbers, cells.slots, cells.dense
-        read_tiles(_table(self.carriers), tiles, kept, recipe, self.seeds, *outputs)
+        read_tiles(self._table, tiles, kept, recipe, self.seeds, *outputs)
         return cells
 
     def read_column(self, column: int) -> Cells:
@@ -117,19 +129,26 @@ class Reading:
             i: own for i, own in self.of_dictionaries.items() if self.carriers[i].kind == CODES
         }
         tables = np.full((2, len(self.seeds), FIELDS), -1)
-        tables[:, list(self.carriers)] = _table(self.carriers)
+        tables[:, list(self.carriers)] = self._table
         tables[1, list(coded)] = _table(coded)
         text = np.empty((len(rows), limit), np.uint8)
         sizes = np.empty(len(rows), np.int64)
         copy_texts(*tables, columns, rows, text, sizes)
         return text, sizes
 
+    @property
+    def _table(self) -> np.ndarray:
+        if self.table is None:
+            self.table = _table(self.carriers)
+        return self.table
+
     def _read_dictionary(
         self, dictionary: pa.Array, column: int, mode: int
     ) -> tuple["Reading", dict[str, int]]:
         """Its own reading, and where its keys and numbers are."""
         key = int(self.seeds[column]), mode
-        known, own, buffers = self.memo.get(key, (None, None, None))
+        last = self.memo.dictionaries if self.memo else {}
+        known, own, buffers = last.get(key, (None, None, None))
         if known is None or not known.equals(dictionary):
             own = Reading(len(dictionary), self.seeds[column : column + 1])
             own.add(dictionary, 0, mode)
@@ -139,7 +158,7 @@ class Reading:
             places = *placed(entries.keys[0, : entries.rows]), *placed(numbers)
             names = "data", "data_size", "numbers", "numbers_size"
             buffers = dict(zip(names, places, strict=True))
-        self.memo[key] = dictionary, own, buffers
+        last[key] = dictionary, own, buffers
         return own, buffers
 
 

@@ -14,7 +14,7 @@ from fastlogreg.options import Run
 from fastlogreg.sources.chunk import Chunk, Piece, piece_of
 from fastlogreg.sources.request import Request
 from fastlogreg.sources.table import Table, is_table
-from fastlogreg.system.memory import not_reusing, raise_thresholds
+from fastlogreg.system.memory import raise_thresholds
 from fastlogreg.system.threads import in_order, usable_threads
 from fastlogreg.system.voice import Voice
 
@@ -68,11 +68,9 @@ class Walk:
             return chunk, work(chunk) if chunk.rows else None
 
         raise_thresholds()
-        is_text = self.table.request.last_dialect is not None  # whose chunks are the smallest
         threads = usable_threads(self.table.request.run.n_jobs)
         with (
             self.table,
-            contextlib.nullcontext() if is_text else not_reusing(),
             contextlib.closing(in_order(parse_and_work, pieces, threads)) as results,
         ):
             for chunk, result in results:

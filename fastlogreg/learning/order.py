@@ -22,27 +22,31 @@ class Runs:
         positive = labels > self.cut
         rate = (np.count_nonzero(positive) + 0.5) / (len(labels) + 1)
         self.limits = [math.ceil(SURPRISE / -math.log(chance)) for chance in (1 - rate, rate)]
-        self.label, self.length = False, 0
+        self.label = self.length = 0
         changes = np.count_nonzero(positive[1:] != positive[:-1])
         expected = 2 * len(labels) * rate * (1 - rate)
         self.one_class = not changes
         self.sorted = (
             bool(0 < changes < expected * FEWEST_CHANGES) or self.too_long(labels) is not None
         )
-        self.label, self.length = False, 0
+        self.label = self.length = 0
 
     def too_long(self, labels: np.ndarray) -> int | None:
         """How many of these next rows come before a run passes its limit, if one does."""
-        positive = labels > self.cut
-        changes = np.flatnonzero(np.diff(positive, prepend=self.label))
-        starts = np.concatenate([[-self.length], changes])
-        lengths = np.diff(starts, append=len(labels))
-        first_label = self.label
-        self.label, self.length = bool(positive[-1]), int(lengths[-1])
-        for run in np.flatnonzero(lengths > min(self.limits)).tolist():
-            if lengths[run] > (limit := self.limits[(run + first_label) % 2]):
-                return int(starts[run] + limit)
-        return None
+        marks = (labels > self.cut).tobytes()
+        first, last = marks[0], marks[-1]
+        before = self.length if first == self.label else 0
+        lead = len(marks) - len(marks.lstrip(marks[:1]))
+        trail = len(marks) - len(marks.rstrip(marks[-1:]))
+        self.label, self.length = last, trail + (before if trail == len(marks) else 0)
+        if before + lead > self.limits[first]:
+            return self.limits[first] - before
+        ends = [
+            start + limit
+            for label, limit in enumerate(self.limits)
+            if limit < len(marks) and (start := marks.find(bytes([label]) * (limit + 1))) >= 0
+        ]
+        return min(ends, default=None)
 
     def while_mixed(self, rows: RowQueue) -> Iterator[Batch]:
         """The rows up to the first run that is too long. The rest stay in the queue."""

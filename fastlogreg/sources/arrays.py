@@ -141,6 +141,19 @@ def is_list(kind: pa.DataType) -> bool:
     return plain or types.is_list_view(kind) or types.is_large_list_view(kind)
 
 
+def is_spelled_plainly(kind: pa.DataType) -> bool:
+    kind = kind.value_type if types.is_dictionary(kind) else kind
+    return types.is_integer(kind) or types.is_string(kind) or types.is_binary(kind)
+
+
+def plain_bytes(cell: pa.Scalar) -> bytes:
+    """`as_text` for one such cell, without the 20 ms and 9 MB that importing `compute` takes."""
+    cell = cell.value if cell.is_valid and types.is_dictionary(cell.type) else cell
+    if not cell.is_valid:
+        return b""
+    return b"%d" % cell.as_py() if types.is_integer(cell.type) else cell.as_buffer().to_pybytes()
+
+
 def as_text(array: pa.Array) -> pa.Array:
     """Any flat array as a CSV file would hold it: NaN is null, and whole floats have no point."""
     array = decoded(array)

@@ -13,8 +13,9 @@ import pyarrow as pa
 from fastlogreg.errors import DataError, quoted
 from fastlogreg.jit import kernel
 from fastlogreg.sources import arrays
+from fastlogreg.system.memory import Recycler
 
-CHUNK_CELLS = 1_400_000  # for readers that count in rows
+CHUNK_CELLS = 1_800_000  # for readers that count in rows
 POINT = ord(".")
 
 
@@ -63,6 +64,14 @@ class RowError(DataError):
 
 
 @dataclass
+class Memo:
+    """What work on one chunk leaves for the later chunks of its file."""
+
+    dictionaries: dict[Any, Any] = field(default_factory=dict)
+    buffers: Recycler = field(default_factory=Recycler)
+
+
+@dataclass
 class Chunk:
     """Each of `cells` is a wanted column: an Arrow array, or the number of a field of `spans`."""
 
@@ -74,7 +83,7 @@ class Chunk:
     rejected: list[int] = field(default_factory=list)  # bad rows, which keep their places
     skips: bool = False  # whether a bad row is noted, rather than an error
     passed_over: Counter[str] = field(default_factory=Counter)
-    dictionaries: dict[Any, Any] | None = None  # a memo for chunks that may have the same ones
+    memo: Memo | None = None
     share: float | None = None  # of the input, read so far
 
     def error(self, row: int, problem: str) -> RowError:
@@ -127,8 +136,12 @@ class Chunk:
 
     def texts(self, index: int, rows: Sequence[int] | np.ndarray) -> list[str]:
         """A few cells as trimmed text, for messages and label words."""
-        cells = arrays.as_text(self.column(index, np.asarray(rows, np.int64)))
-        return [text.decode(errors="replace").strip() for text in arrays.to_bytes(cells)]
+        rows, array = np.asarray(rows, np.int64), self.cells[index]
+        if not isinstance(array, int) and arrays.is_spelled_plainly(array.type):
+            cells = [arrays.plain_bytes(array[row]) for row in rows.tolist()]
+        else:
+            cells = arrays.to_bytes(arrays.as_text(self.column(index, rows)))
+        return [text.decode(errors="replace").strip() for text in cells]
 
 
 Piece = Callable[[], Chunk]  # read in turn, then parsed on any thread
@@ -161,8 +174,7 @@ class Reader(Protocol):
 
 
 def rows_per_chunk(columns: int) -> int:
-    """A power of two, which most often divides a Parquet file's row groups."""
-    return 1 << min(max(CHUNK_CELLS // max(columns, 1), 1).bit_length() - 1, 16)
+    return min(max(CHUNK_CELLS // max(columns, 1), 1), 1 << 16)
 
 
 def numbered(name: str, start: int) -> Callable[[int], str]:

@@ -84,7 +84,7 @@ def _join(waiting: list[Chunk]) -> Piece:
             for row in chunk.rejected
         ],
         passed_over=sum((chunk.passed_over for chunk in chunks), Counter()),
-        dictionaries=None,
+        memo=None,
     )
 
 

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fastlogreg.errors import DataError, FastlogregError
+from fastlogreg.errors import DataError
 from fastlogreg.sources import arrays, frames, parquet
-from fastlogreg.sources.chunk import Chunk, Piece, Reader, RowError
+from fastlogreg.sources.chunk import Chunk, Piece, Reader
 from fastlogreg.sources.delimited import DelimitedReader
+from fastlogreg.sources.failures import reading
 from fastlogreg.sources.headers import Header
 from fastlogreg.sources.joining import joining_small
 from fastlogreg.sources.paths import File, find_files, is_paths
@@ -176,23 +177,3 @@ def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
     except pa.ArrowException:
         return pa.string()
     return arrays.with_wide_codes(common)
-
-
-@contextlib.contextmanager
-def reading(name: str, placed: bool = True) -> Iterator[None]:
-    """Name the input in whatever its reader raises. Each codec has error classes of its own."""
-    try:
-        yield
-    except (RowError, MemoryError):
-        raise
-    except FastlogregError as error:
-        if placed:
-            raise
-        raise DataError(f"{name}: {error}") from None
-    except UnicodeError as error:
-        raise DataError(f"{name}: the text does not match --encoding ({error})") from error
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno:
-            raise DataError(f"cannot read {name}: {error.strerror}") from error
-        cause = " ".join(str(error).split())
-        raise DataError(f"{name} is cut off or damaged ({cause}); fetch it again") from error

@@ -1,17 +1,45 @@
-"""Telling glibc's allocator and Linux how memory will be used. Elsewhere these do nothing."""
+"""Reusing memory. What is told to glibc's allocator and to Linux does nothing elsewhere."""
 
 import contextlib
 import ctypes
 import functools
+import mmap
 import sys
-from collections.abc import Iterator
+import weakref
+from collections import deque
 from typing import Any
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 PR_SET_THP_DISABLE = 41
 LARGEST_REUSED = 15 << 20
+SPARE_BUFFERS = 3
 
 _is_ours = False
+_recyclers: "weakref.WeakSet[Recycler]" = weakref.WeakSet()
+
+
+class Recycler:
+    """Lends buffers, and takes each back once nothing refers to it. Safe on any thread.
+
+    Left to malloc, large buffers are either cleared anew each time or leave the heap full of holes.
+    """
+
+    def __init__(self) -> None:
+        self.spare: deque[mmap.mmap] = deque(maxlen=SPARE_BUFFERS)
+        _recyclers.add(self)
+
+    def lend(self, size: int) -> Any:
+        try:
+            memory = self.spare.pop()
+        except IndexError:
+            memory = None
+        if memory is None or len(memory) < size:
+            memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+            with contextlib.suppress(AttributeError, OSError):
+                memory.madvise(mmap.MADV_HUGEPAGE)
+        loan = (ctypes.c_char * size).from_buffer(memory)
+        weakref.finalize(loan, self.spare.append, memory)
+        return loan
 
 
 @functools.cache
@@ -35,18 +63,6 @@ def reuse_buffers(one_heap: bool = False) -> None:
             libc.mallopt(M_ARENA_MAX, 1)
 
 
-@contextlib.contextmanager
-def not_reusing() -> Iterator[None]:
-    """While chunks are large. Kept for reuse, their buffers would leave the heap full of holes."""
-    if _is_ours:
-        _glibc().mallopt(M_MMAP_THRESHOLD, 4 << 20)
-    try:
-        yield
-    finally:
-        if _is_ours:
-            reuse_buffers()
-
-
 def raise_thresholds() -> None:
     """Much the same in any process: glibc keeps blocks as large as the largest it has unmapped."""
     if not _is_ours and (libc := _glibc()):
@@ -56,6 +72,8 @@ def raise_thresholds() -> None:
 
 def release_freed() -> None:
     """Hand back what a phase has freed and the next will not use."""
+    for recycler in list(_recyclers):
+        recycler.spare.clear()
     if libc := _glibc():
         libc.malloc_trim(0)
     if arrow := sys.modules.get("pyarrow"):

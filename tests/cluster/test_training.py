@@ -151,7 +151,7 @@ def test_a_file_that_cannot_be_cut_is_learned_once(client, clicks, tmp_path, mon
     clicks(80_000).to_parquet(tmp_path / "log.parquet")
     model = fit(tmp_path, client)
     assert model.info()["rows"] == 80_000
-    assert model.model_.record.curve[-2][0] == 65_536  # where the warm start ended
+    assert model.model_.record.curve[-2][0] == 40_000  # where the warm start ended
 
 
 def test_a_small_table_gives_the_model_of_one_machine(client, clicks, tmp_path):

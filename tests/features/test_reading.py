@@ -5,17 +5,18 @@ import pyarrow as pa
 
 from fastlogreg.features.numbers import TEXT
 from fastlogreg.features.reading import Reading, cells_of
+from fastlogreg.sources.chunk import Memo
 
 
 def test_a_reading_holds_its_dictionary_even_if_the_memo_drops_it():
     """As it does when two threads read the same dictionary at once."""
-    memo, seeds = {}, np.ones(1, np.uint64)
+    memo, seeds = Memo(), np.ones(1, np.uint64)
     reading = Reading(4, seeds, memo)
     reading.add(pa.array(["a", "b", "a", "b"]).dictionary_encode(), 0, TEXT)
-    [(_, own, _)] = memo.values()
+    [(_, own, _)] = memo.dictionaries.values()
     entries = weakref.ref(own)
     del own
-    memo.clear()
+    memo.dictionaries.clear()
     assert entries() is not None
     plain = cells_of(pa.array(["a", "b", "a", "b"]), seeds, TEXT)
     assert (reading.read().keys[0, :4] == plain.keys[0, :4]).all()

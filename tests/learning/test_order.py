@@ -3,9 +3,12 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fastlogreg import LogisticRegression
 from fastlogreg.learning import store
+from fastlogreg.learning.order import Runs
 from tests.helpers import loss
 
 
@@ -47,3 +50,19 @@ def test_hours_are_learned_from_a_log_in_time_order(clicks, all_are_large):
     assert loss(model, test) < 0.99 * loss(
         LogisticRegression(ignore="time").fit(week(0), "click"), test
     )
+
+
+@given(st.lists(st.lists(st.booleans(), min_size=1, max_size=12), max_size=8))
+def test_a_long_run_is_found_where_a_plain_count_finds_it(batches):
+    runs = Runs(np.array([0.0, 1.0]))
+    runs.limits = [4, 2]
+    last, length = None, 0
+    for batch in batches:
+        expected = None
+        for row, label in enumerate(batch):
+            last, length = label, length + 1 if label == last else 1
+            if expected is None and length > runs.limits[label]:
+                expected = row
+        assert runs.too_long(np.array(batch, float)) == expected
+        if expected is not None:
+            break

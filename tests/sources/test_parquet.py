@@ -1,9 +1,18 @@
+import gc
+import os
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from fastlogreg import DataError, LogisticRegression
+from fastlogreg.options import Run
+from fastlogreg.sources.paths import find_files
+from fastlogreg.sources.request import Request
+from fastlogreg.sources.table import Table
 from tests.helpers import fitted_weights
 
 
@@ -49,3 +58,75 @@ def test_threads_that_share_a_dictionary_score_alike(tmp_path, monkeypatch):
     expected = model.decision_function(table)
     for _ in range(5):
         assert (model.decision_function(path, n_jobs=4) == expected).all()
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    random, rows = np.random.default_rng(0), 3000
+    return pa.table(
+        {
+            "row": np.arange(rows),
+            "few": pa.array(
+                random.integers(0, 5, rows).astype(str), mask=random.random(rows) < 0.2
+            ),
+            "many": random.integers(0, 10**9, rows).astype(str),
+            "coded": pa.array(random.integers(0, 9, rows).astype(str)).dictionary_encode(),
+        }
+    )
+
+
+@pytest.mark.parametrize("n_jobs", [1, 4])
+@pytest.mark.parametrize("columns", [3, 4])
+@pytest.mark.parametrize("groups", [[3000], [1, 2000, 0, 999], [10] * 300, [777] * 4])
+def test_rows_are_the_same_however_they_are_grouped(
+    mixed, tmp_path, read, monkeypatch, groups, columns, n_jobs
+):
+    monkeypatch.setattr("fastlogreg.sources.chunk.CHUNK_CELLS", 400)
+    table = mixed.select(range(columns))
+    with pq.ParquetWriter(path := tmp_path / "log.parquet", table.schema) as writer:
+        for start, count in zip(np.cumsum([0, *groups]), groups, strict=False):
+            writer.write_table(table.slice(start, count))
+    assert read(path, n_jobs=n_jobs) == read(table)
+
+
+def test_long_values_make_short_chunks(mixed, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlogreg.sources.parquet.CHUNK_BYTES", 10_000)
+    pq.write_table(mixed, path := tmp_path / "log.parquet")
+    chunks = [piece() for piece in Table(path, Request(Run())).pieces(["many"])]
+    assert sum(chunk.rows for chunk in chunks) == len(mixed)
+    assert max(chunk.cells[0].nbytes for chunk in chunks) <= 10_000
+
+
+def test_the_parts_of_a_cut_agree_whatever_columns_they_read(mixed, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlogreg.sources.chunk.CHUNK_CELLS", 400)
+    pq.write_table(mixed, path := tmp_path / "log.parquet")
+    [file], rows = find_files(path), []
+    for chunks, names in ((0, 2), ["row", "few", "many"]), ((2, None), ["row", "few"]):
+        for piece in Table([replace(file, chunks=chunks)], Request(Run())).pieces(names):
+            rows += piece().cells[0].to_pylist()
+    assert rows == list(range(len(mixed)))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 4])
+def test_a_damaged_page_is_named(mixed, tmp_path, read, monkeypatch, n_jobs):
+    monkeypatch.setattr("fastlogreg.sources.chunk.CHUNK_CELLS", 400)
+    path = tmp_path / "log.parquet"
+    pq.write_table(mixed, path, row_group_size=1000, write_page_checksum=True)
+    data = bytearray(path.read_bytes())
+    data[pq.read_metadata(path).row_group(2).column(2).data_page_offset - 9] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(DataError, match=r"log\.parquet is cut off or damaged .*CRC"):
+        read(path, n_jobs=n_jobs)
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs Linux")
+def test_files_are_closed_without_the_collector(mixed, tmp_path, read, monkeypatch):
+    monkeypatch.setattr("fastlogreg.sources.joining.SMALL_BYTES", 0)
+    for number in range(20):
+        pq.write_table(mixed, tmp_path / f"{number}.parquet")
+    gc.disable()
+    try:
+        read(tmp_path, n_jobs=2)
+        assert not [fd for fd in Path("/proc/self/fd").iterdir() if fd.resolve().parent == tmp_path]
+    finally:
+        gc.enable()
