@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlogreg.jit import Lanes, Memory, Total, steps, traced_kernel, when
+from fastlogreg.jit import Lanes, Memory, Total, steps, traced_kernel
 from fastlogreg.sources.chunk import copy_runs
 
 BY_ENTRY = ("slots", "values", "origins")
@@ -90,9 +90,9 @@ class Batch:
     def renumbered(self, size: int) -> tuple["Batch", np.ndarray]:
         """The rows with slots that count from 0, and what each of those was among `size`."""
         batch = self.tight()
-        slots = batch.slots.astype(np.int32)
+        slots = np.empty(len(batch.slots), np.int32)
         distinct = np.empty(len(batch.slots) + 1, np.int32)
-        count = renumber(slots, np.zeros(size, np.int32), distinct)
+        count = renumber(batch.for_kernels()[1], np.zeros(size, np.int32), slots, distinct)
         return replace(batch, slots=slots), distinct[:count]
 
     def for_kernels(self) -> tuple[np.ndarray, np.ndarray, Any, np.ndarray]:
@@ -116,17 +116,17 @@ def _even_starts(rows: int, width: int) -> np.ndarray:
 
 
 @traced_kernel(np.int64)
-def renumber(slots: Memory, numbers: Memory, distinct: Memory) -> Lanes:
-    """Number the slots from 0, in place, as they first appear. Returns how many there are."""
+def renumber(slots: Memory, numbers: Memory, out: Memory, distinct: Memory) -> Lanes:
+    """Number the slots from 0 as they first appear. Returns how many there are."""
     count = Total(numbers.zeros(1))
     for entry in steps(0, slots.size):
         numbers.prefetch(slots[np.minimum(entry + AHEAD, slots.size - 1)])
         slot = slots[entry]
-        with when(numbers[slot] == 0):
-            distinct.store(count.get(), slot)
-            count.add(1)
-            numbers.store(slot, count.get())
-        slots.store(entry, numbers[slot] - 1)
+        known = numbers[slot]
+        distinct.store(count.get(), slot)  # which the next overwrites, unless this one is new
+        count.add(known == 0)
+        numbers.store(slot, number := np.where(known == 0, count.get(), known))
+        out.store(entry, number - 1)
     return count.get()
 
 

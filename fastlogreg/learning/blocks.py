@@ -15,7 +15,7 @@ from fastlogreg.learning.rules import Rule, Step
 
 BLOCK_BYTES = 64
 SHORT_BLOCK = 4  # features; what is left of a row goes in these
-AHEAD = 512  # entries between a slot's prefetch and its use; a whole row, if that is longer
+AHEAD = 256  # entries between a slot's prefetch and its use; a whole row, if that is longer
 DENSE_AHEAD = 512
 CENTER, SCALE, PENALTY = range(3)  # the rows of `frame`
 INPUTS, WEIGHTS, CELLS = range(3)  # the rows of a stash; the cells take several
@@ -156,17 +156,20 @@ class Hashed(Part):
         return np.where(is_cross, gain * self.clock[Clock.CROSS_GAIN], gain)
 
     def prefetch(self) -> None:
+        """Whole eights of entries, each for the row in which it starts."""
         ahead = np.maximum(self.count, AHEAD)
-        end = np.minimum(self.end + ahead, self.slots.size - 3)
-        for entry in steps(self.start + ahead, end, 4):
-            for index in range(4):
+        end = np.minimum(self.end + ahead, self.slots.size - 7)
+        for entry in steps(self.start + ahead + 7 & -8, end, 8):
+            for index in range(8):
                 self.memory.prefetch(self._slot(entry + index) * self.record)
 
 
 class Linear(Part):
-    def __init__(self, rule: Rule, lanes: int, state: State, terms: Lanes) -> None:
+    def __init__(self, rule: Rule, lanes: int, state: State, terms: Lanes | None) -> None:
         super().__init__(rule, lanes, state, state.linear, state.linear_stash)
-        self.count = terms + 1
+        if terms is None:  # each row waits for the intercept's step, which is quicker alone
+            self.width, self.features = lanes, 1
+        self.count = state.linear.size.constant([1]) if terms is None else terms + 1
 
     def _frame(self, row: int, index: Lanes) -> Lanes:
         frame = self.state.frame

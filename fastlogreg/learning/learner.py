@@ -163,7 +163,8 @@ class Learner:
         weights = NOTHING if batch.weights is None else batch.weights
         rows = sweep.Rows(*batch.for_kernels(), batch.labels, weights, float(offset))
         task = sweep.Task(learning, float(design.batch_size), margins, ends)
-        sweep.sweep_kernel(design.rule, design.loss, self.lanes)(state, rows, task, self.pending)
+        kernel = sweep.sweep_kernel(design.rule, design.loss, self.lanes, design.terms > 0)
+        kernel(state, rows, task, self.pending)
 
     def touched(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The slots that have any state."""

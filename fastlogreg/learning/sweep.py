@@ -49,6 +49,7 @@ class Sweep:
         rule: Rule,
         loss: Loss,
         lanes: int,
+        has_terms: bool,
         state: State,
         rows: Rows,
         task: Task,
@@ -58,7 +59,7 @@ class Sweep:
         self.state, self.clock, self.rows = state, state.clock, rows
         self.task, self.pending = task, pending
         self.hashed = Hashed(rule, lanes, state)
-        self.linear = Linear(rule, lanes, state, rows.dense.shape[1])
+        self.linear = Linear(rule, lanes, state, rows.dense.shape[1] if has_terms else None)
 
     def run(self) -> None:
         clock, task, count = self.clock, self.task, self.rows.labels.size
@@ -85,8 +86,7 @@ class Sweep:
         """Score a row, learn it, and add up its loss."""
         rows, task, losses = self.rows, self.task, self.state.losses
         hashed = self.hashed.of(rows.slots, rows.starts[row], rows.starts[row + 1])
-        linear_part = self.linear.margins(rows.dense, row) + rows.offset
-        margin = hashed.margins(rows.values) + linear_part
+        margin = hashed.margins(rows.values) + (self.linear.margins(rows.dense, row) + rows.offset)
         label = rows.labels[row]
         weight = rows.weights.load_some(row, 1, rows.weights.size, 1)
         prediction = self.loss.prediction(margin)
@@ -166,9 +166,9 @@ class Sweep:
 
 
 @functools.cache
-def sweep_kernel(rule: Rule, loss: Loss, lanes: int) -> Callable[..., None]:
-    @traced_kernel(variant=f"{rule.name}_{loss.name}_{lanes}")
+def sweep_kernel(rule: Rule, loss: Loss, lanes: int, has_terms: bool) -> Callable[..., None]:
+    @traced_kernel(variant=f"{rule.name}_{loss.name}_{lanes}_{has_terms}")
     def sweep(state: State, rows: Rows, task: Task, pending: Pending | None) -> None:
-        Sweep(rule, loss, lanes, state, rows, task, pending).run()
+        Sweep(rule, loss, lanes, has_terms, state, rows, task, pending).run()
 
     return sweep
