@@ -95,8 +95,7 @@ def readable(array: pa.Array, mode: int) -> pa.Array:
         return readable(arrays.decoded(array), mode)
     if mode != TEXT and (numbers := _widened(array)) is not None:
         return arrays.from_numpy(numbers, _nulls(array))
-    text = arrays.as_text(array)
-    return arrays.from_text_buffers(*arrays.text_buffers(text), _nulls(text))
+    return arrays.with_short_offsets(arrays.as_text(array))
 
 
 def _nulls(array: pa.Array) -> np.ndarray | None:

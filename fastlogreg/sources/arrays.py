@@ -71,6 +71,17 @@ def from_text_buffers(
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
+def with_short_offsets(text: pa.Array) -> pa.Array:
+    """pandas holds its text with 64-bit offsets."""
+    valid, offsets, data = text.buffers()
+    if OFFSETS[text.type] == np.int32 or not data or data.size >= 2**31:
+        return from_text_buffers(*text_buffers(text), nulls(text))
+    byte, bit = divmod(text.offset, 8)
+    short = np.frombuffer(offsets, np.int64, bit + len(text) + 1, 64 * byte).astype(np.int32)
+    buffers = [valid and valid[byte:], pa.py_buffer(short), data]
+    return pa.Array.from_buffers(pa.binary(), len(text), buffers, offset=bit)
+
+
 def without_nulls(text: pa.Array) -> pa.Array:
     """Text in which nulls have no bytes, which Arrow does not promise."""
     if text.null_count and np.diff(text_buffers(text)[1])[nulls(text)].any():
