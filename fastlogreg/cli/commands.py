@@ -16,7 +16,7 @@ LATEST_EPOCHS = 5
 
 
 def predict(arguments: Arguments, voice: Voice) -> None:
-    model = file.load(arguments["model"])
+    model = file.load(arguments["model"]).for_scoring()
     data = data_in(arguments, "data")
     output = None if arguments["output"] == "-" else arguments["output"]
     run = Run.of(arguments)
@@ -30,7 +30,7 @@ def predict(arguments: Arguments, voice: Voice) -> None:
 def evaluate(arguments: Arguments, voice: Voice) -> None:
     options = "by", "positive", "weight_column", "impressions_column"
     given = {name: arguments.get(name) for name in options}
-    model = file.load(arguments["model"])
+    model = file.load(arguments["model"]).for_scoring()
     data = data_in(arguments, "data")
     result = dispatch.evaluate(model, data, Run.of(arguments), voice, **given).result()
     if arguments["json"]:

@@ -79,9 +79,7 @@ def evaluate(
 
 def _start(cluster: Cluster, model: Model, files: list[File]) -> tuple[Future, list[shares.Share]]:
     units = survey(cluster, files, request_for(model.schema, cluster.run))
-    # Scoring asks only whether a model has its training state.
-    light = replace(model, state=model.state and {"knobs": model.state["knobs"]})
-    return cluster.put(light), shares.deal(units, cluster.shares)
+    return cluster.put(model.for_scoring()), shares.deal(units, cluster.shares)
 
 
 def _listing(folder: str) -> list[str]:

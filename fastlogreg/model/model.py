@@ -14,6 +14,7 @@ from fastlogreg.features.columns import RAW
 from fastlogreg.features.encoding import Encoding
 from fastlogreg.features.labels import Classes
 from fastlogreg.features.matrices import Moments
+from fastlogreg.features.names import Names
 from fastlogreg.learning.exam import Marks
 from fastlogreg.learning.losses import LOGISTIC, Loss
 from fastlogreg.learning.weights import Weights
@@ -113,6 +114,19 @@ class Model:
     @property
     def nonzero_weights(self) -> int:
         return int(np.count_nonzero(self.hashed) + np.count_nonzero(self.linear))
+
+    def for_scoring(self) -> "Model":
+        """A copy with no more than scoring reads, which lets go of the bytes of its file."""
+        tally = self.tally and replace(self.tally, names=Names.join([]), leads=np.empty(0))
+        state = self.state and {}  # scoring asks only whether there was one
+        return replace(
+            self,
+            slots=self.slots.astype(np.int32),
+            hashed=self.hashed.copy(),
+            linear=self.linear.copy(),
+            tally=copy.deepcopy(tally),
+            state=state,
+        )
 
     def check_resumable(self) -> None:
         if self.state is None:

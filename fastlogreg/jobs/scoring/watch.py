@@ -31,7 +31,7 @@ class Watch:
             if f[1:] == () and f[0][1] == VALUE
         }
         # A selected model has forgotten most of the values that it saw; a crowded one mixes them.
-        remembers = model.state and len(model.slots) < CROWDED * self.encoding.size
+        remembers = model.state is not None and len(model.slots) < CROWDED * self.encoding.size
         known = [i for i in self.empty if i in own and columns[i].repeats and remembers]
         self.unseen = {index: own[index] for index in known}
         self.wordy = {index for index in kept if columns[index].role in ("whole", "real")}
