@@ -15,7 +15,6 @@ from numba import from_dtype, types
 from numba.core import cgutils, config
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin
-from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
 
 from fastlogreg.jit.compiling import kernel
@@ -201,6 +200,8 @@ def array_at(typing_context: Any, address: Any, size: Any, like: Any) -> Any:
     kind = types.Array(like, 1, "C", readonly=True)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        from numba.np.arrayobj import populate_array  # 10 ms that only compiling needs
+
         array = context.make_array(kind)(context, builder)
         step = context.get_constant(types.intp, like.bitwidth // 8)
         data = builder.inttoptr(values[0], array.data.type)
