@@ -25,7 +25,7 @@ def shares(client, monkeypatch):
     """Sets the number of shares, and makes a short log worth sharing."""
     import dask
 
-    monkeypatch.setattr("fastlogreg.cluster.training.WARM_ROWS", 2000)
+    monkeypatch.setattr("fastlogreg.cluster.directing.WARM_ROWS", 2000)
     return lambda count: monkeypatch.setitem(dask.config.config, "fastlogreg", {"shares": count})
 
 
