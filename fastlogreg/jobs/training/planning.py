@@ -12,13 +12,14 @@ import numpy as np
 from fastlogreg.errors import OptionError
 from fastlogreg.features.batch import Batch, RowQueue, concatenate
 from fastlogreg.features.matrices import Moments
+from fastlogreg.jobs.training.leeway import Leeway
 from fastlogreg.jobs.training.scaling import in_single_precision, scaled_design
 from fastlogreg.learning.feed import Feed, tempered
 from fastlogreg.learning.learner import Knobs
 from fastlogreg.learning.panel import Panel, means
 from fastlogreg.learning.search import MOST_EPOCHS, TABLE_PENALTIES, Trials
 from fastlogreg.model.model import Schema
-from fastlogreg.options import AUTO, TUNABLE
+from fastlogreg.options import AUTO
 
 TEXTBOOK_STEPS = 1000  # what `auto` epochs give a plain algorithm on a small table
 FEWEST_ROWS = 10
@@ -110,37 +111,26 @@ class Planner:
         self.is_tuning = bool(grid)
         self.has_validation = bool(validation)
         self.is_lbfgs = self.settings.optimizer == "lbfgs"
-        self._find_what_is_open(grid or {})
+        has_all_rows = is_whole and len(self.rows) >= FEWEST_ROWS
+        self.leeway = Leeway.of(self.settings, grid or {}, has_all_rows)
         self._design(moments)
-
-    def _find_what_is_open(self, grid: Mapping[str, Sequence[Any]]) -> None:
-        settings = self.settings
-        self.rates, l1s, l2s = (grid.get(name, [getattr(settings, name)]) for name in TUNABLE)
-        has_rows = self.is_whole and len(self.rows) >= FEWEST_ROWS
-        self.can_hold_out = has_rows and not settings.textbook
-        self.picks_rate = AUTO in self.rates
-        self.picks_epochs = self.can_hold_out and settings.epochs == AUTO and not self.is_lbfgs
-        self.has_passes = self.picks_epochs or (self.picks_rate and settings.epochs != 1)
-        # One penalty given means that the other is not wanted, and one pass needs none.
-        no_penalty = l1s == l2s == [AUTO]
-        self.picks_penalty = self.can_hold_out and no_penalty and (self.has_passes or self.is_lbfgs)
-        self.l1s = [0.0 if l1 == AUTO else l1 for l1 in l1s]
-        self.l2s = [float(self.is_lbfgs and no_penalty) if l2 == AUTO else l2 for l2 in l2s]
 
     def _design(self, moments: Moments | None) -> None:
         """Under a rate of the user's own, the algorithm starts and steps as the book has it."""
-        schema, settings = self.schema, self.settings
+        schema, settings, leeway = self.schema, self.settings, self.leeway
         labels, weights = self.rows.labels, self.rows.row_weights()
         mean = float(np.average(labels, weights=weights + 1e-300))
         self.is_mixed = labels.min() < labels.max() or not schema.is_logistic
         self.rate_unit = 1.0 if schema.is_logistic else float(labels.std()) or abs(mean) or 1.0
-        is_warm = self.picks_rate and self.is_mixed and settings.fit_intercept
+        is_warm = leeway.picks_rate and self.is_mixed and settings.fit_intercept
         self.intercept = schema.loss.margin(mean) - self.offset if is_warm else 0.0
 
-        unit = self.rate_unit * (float(weights.mean()) or 1.0) if self.picks_rate else 1.0
-        scaled = self.picks_rate or self.is_lbfgs or bool(schema.encoding and not settings.textbook)
-        self.design = scaled_design(schema, self.rows, moments, scaled, self.picks_penalty, unit)
-        if self.picks_rate and not self.is_whole:
+        unit = self.rate_unit * (float(weights.mean()) or 1.0) if leeway.picks_rate else 1.0
+        scaled = (
+            leeway.picks_rate or self.is_lbfgs or bool(schema.encoding and not settings.textbook)
+        )
+        self.design = scaled_design(schema, self.rows, moments, scaled, leeway.picks_penalty, unit)
+        if leeway.picks_rate and not self.is_whole:
             self.design = in_single_precision(self.design, settings)
         if settings.holds_back_crosses and not self.is_tuning:
             self.design = replace(self.design, cross_gain=self.design.cross_share)
@@ -150,36 +140,38 @@ class Planner:
         return Trials(self.design, self.rows, self.offset, self.intercept, self.rate_unit)
 
     def plan(self) -> Plan:
-        has_validation = self.has_validation
-        rate = self.rates[0]
-        epochs = self._stated_epochs()
-        held_out = None
-        next_rate = None
-        is_one = len(self.rates) == len(self.l1s) == len(self.l2s) == 1
-        if self.picks_penalty or (
-            self.can_hold_out and self.picks_rate and self.has_passes and not self.is_lbfgs
-        ):
-            rate, epochs = self._by_holding_out(epochs)
-            if self.picks_rate and epochs > 1 and self.design.upfront:
-                next_rate = self._one_pass_rate
-        elif self.picks_rate:
+        leeway = self.leeway
+        rate, epochs = leeway.rates[0], self._stated_epochs()
+        if leeway.holds_out:
+            rate, l2, epochs = self._by_holding_out(epochs)
+            if leeway.picks_penalty:
+                leeway = self.leeway = leeway._replace(l2s=[l2])
+        elif leeway.picks_rate:
             rate = self._one_pass_rate
-        rates = [rate if own == AUTO else own for own in self.rates]
-        knobs = list(itertools.starmap(Knobs, itertools.product(rates, self.l1s, self.l2s)))
-        if self.picks_epochs and not (is_one and (self.picks_rate or self.picks_penalty)):
+        suits_many_epochs = leeway.holds_out and leeway.picks_rate and epochs > 1
+        rates = [rate if own == AUTO else own for own in leeway.rates]
+        knobs = list(itertools.starmap(Knobs, itertools.product(rates, leeway.l1s, leeway.l2s)))
+
+        held_out = None
+        if leeway.picks_epochs and not leeway.is_settled_by_holding_out:
             losses = self.trials.held_out(knobs, None, True, self.settings.random_state)
             epochs = self.trials.best(losses, last_only=False)[0]
             held_out = losses.min(axis=0)
+
+        plan = self._plan_of(knobs, epochs)
+        plan.held_out = None if self.has_validation else held_out
+        plan.next_rate = self._one_pass_rate if suits_many_epochs and self.design.upfront else None
+        return plan
+
+    def _plan_of(self, knobs: list[Knobs], epochs: int) -> Plan:
         plan = Plan.of(self.schema, Panel.of(self.design, knobs), epochs)
         plan.panel.start_at(self.intercept)
         plan.is_tuning = self.is_tuning
-        plan.steadies &= self.rates == [AUTO]
-        plan.held_out = None if has_validation else held_out
-        plan.next_rate = next_rate
-        if self.picks_epochs:
+        plan.steadies &= self.leeway.rates == [AUTO]
+        if self.leeway.picks_epochs:
             plan.reorders = self.settings.shuffle == AUTO
-            plan.averages = epochs > 1 and not has_validation
-            plan.epochs = max(epochs, MOST_EPOCHS) if has_validation else epochs
+            plan.averages = epochs > 1 and not self.has_validation
+            plan.epochs = max(epochs, MOST_EPOCHS) if self.has_validation else epochs
         return plan
 
     def _stated_epochs(self) -> int:
@@ -194,26 +186,26 @@ class Planner:
     def _one_pass_rate(self) -> float:
         if self.is_lbfgs or not self.is_mixed:
             return self.design.rule.usual_rate * self.rate_unit
-        return self.trials.one_pass_rate(self.l1s[0], self.l2s[0])
+        return self.trials.one_pass_rate(self.leeway.l1s[0], self.leeway.l2s[0])
 
     def _cross_gains(self) -> list[float]:
         """Over many epochs, crosses that tell nothing must be held back twice over."""
         share = self.design.cross_gain
         return sorted({share**2} if self.feed.short else {share**2, share})
 
-    def _by_holding_out(self, epochs: int) -> tuple[float, int]:
-        """The rate and the epochs; and the L2 penalty, if that is open."""
-        trials = self.trials
-        l2 = None if self.picks_penalty else self.l2s[0]
+    def _by_holding_out(self, epochs: int) -> tuple[float, float, int]:
+        """The rate, the L2 penalty and the epochs."""
+        trials, leeway = self.trials, self.leeway
+        l2 = None if leeway.picks_penalty else leeway.l2s[0]
         if self.is_lbfgs:  # only a rate that converges says which penalty suits the optimum
             candidates = trials.candidates(None, 0.0, None)[-len(TABLE_PENALTIES) :]
         else:
             candidates = trials.candidates(
-                None if self.picks_rate else self.rates[0], self.l1s[0], l2
+                None if leeway.picks_rate else leeway.rates[0], leeway.l1s[0], l2
             )
-        is_open = self.picks_epochs or self.is_lbfgs
+        is_open = leeway.picks_epochs or self.is_lbfgs
         shuffled = self.feed.shuffled or (is_open and self.settings.shuffle == AUTO)
-        if self.picks_epochs and min(self.l1s) > 0:  # L1's zeros take many epochs to settle
+        if leeway.picks_epochs and min(leeway.l1s) > 0:  # L1's zeros take many epochs to settle
             is_open, epochs = False, MOST_EPOCHS
         outcomes = []
         for gain in self._cross_gains():
@@ -224,10 +216,8 @@ class Planner:
             outcomes.append((float(losses[count - 1, best]), gain, count, best))
         self.held_out_loss, gain, best_epochs, best = min(outcomes)
         self.design = replace(self.design, cross_gain=gain)
-        if self.picks_penalty:
-            self.l2s = [candidates[best].l2]
         rate = self._one_pass_rate if self.is_lbfgs else candidates[best].learning_rate
-        return rate, epochs if self.is_lbfgs else best_epochs
+        return rate, candidates[best].l2, epochs if self.is_lbfgs else best_epochs
 
 
 def _rows_to_choose_on(schema: Schema, feed: Feed, is_whole: bool) -> Batch:
