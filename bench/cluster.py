@@ -70,13 +70,13 @@ class Rounds(logging.Handler):
 
 def observed(path: Path, client: Client, count: int) -> tuple[Any, list[Facts]]:
     client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())
-    training.LOG.setLevel(logging.DEBUG)
-    training.LOG.addHandler(rounds := Rounds(client))
+    directing.LOG.setLevel(logging.DEBUG)
+    directing.LOG.addHandler(rounds := Rounds(client))
     try:
         with dask.config.set({"fastlogreg.shares": count}):
             return fit(path, scheduler=client)[0], rounds.facts
     finally:
-        training.LOG.removeHandler(rounds)
+        directing.LOG.removeHandler(rounds)
 
 
 def speed(log: Log, repeats: int) -> None:
