@@ -65,7 +65,7 @@ class RowError(DataError):
 
 @dataclass
 class Memo:
-    """What work on one chunk leaves for the later chunks of its file."""
+    """What work on one chunk leaves for the later chunks of its table."""
 
     dictionaries: dict[Any, Any] = field(default_factory=dict)
     buffers: Recycler = field(default_factory=Recycler)

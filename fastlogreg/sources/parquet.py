@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
-from fastlogreg.sources.chunk import Chunk, Memo, Piece, numbered, rows_per_chunk
+from fastlogreg.sources.chunk import Chunk, Piece, numbered, rows_per_chunk
 from fastlogreg.sources.failures import reading
 from fastlogreg.sources.paths import File, Span
 from fastlogreg.sources.request import Request
@@ -54,6 +54,7 @@ class ParquetReader:
         self.open = functools.partial(pq.ParquetFile, source, pre_buffer=False, buffer_size=buffer)
         opened = self.open()
         self.metadata, self.schema = opened.metadata, opened.schema_arrow
+        self.memo = request.memo
         self.is_cut = file.chunks != (0, None)
         self.span = file.span or Span(0, self.metadata.num_row_groups, 0)
         self.names = self.schema.names if self.metadata.num_rows or self.schema.names else []
@@ -62,11 +63,11 @@ class ParquetReader:
         names = [self.names[position] for position in positions]
         if sum(name == "" for name in self.names) > 1 and "" in names:
             raise DataError(f"{self.name}: several columns have no name; give them names")
-        start, memo = self.span.before, Memo()
+        start = self.span.before
         for strands, index, count in self._chunks(list(dict.fromkeys(names or self.names[:1]))):
             # Some writers leave the footer's count of rows at 0.
             share = (start + count) / max(self.metadata.num_rows, start + count)
-            chunk = Chunk(count, [], numbered(self.name, start), share=share, memo=memo)
+            chunk = Chunk(count, [], numbered(self.name, start), share=share, memo=self.memo)
             yield functools.partial(_filled, chunk, names, strands, index, self.name)
             start += count
 

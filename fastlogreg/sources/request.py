@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fastlogreg.options import Run
+from fastlogreg.sources.chunk import Memo
 from fastlogreg.sources.dialect import Dialect
 
 
@@ -15,3 +16,4 @@ class Request:
     label: str | None = None  # the column that a file without a header may lack
     last_dialect: Dialect | None = None  # serves again for a file that starts alike
     passed_over: Counter[str] = field(default_factory=Counter)
+    memo: Memo = field(default_factory=Memo)
