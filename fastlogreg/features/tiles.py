@@ -193,7 +193,7 @@ class ArrayReader(Reader):
         valid = self.buffer("valid", np.uint8)
         bit = self.carrier.first_bit + self.row
         first, skip = bit >> 3, bit & 7
-        valid.prefetch(self.carrier.first_bit + self.later_row >> 3)
+        valid.prefetch((self.carrier.first_bit + self.later_row) >> 3)
         bits = Total(~self.keys.zeros(1))
         with when(valid.size > 0):
             words = valid.load_some(first, 16, valid.size - first).view(U64)

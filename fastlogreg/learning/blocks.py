@@ -159,7 +159,7 @@ class Hashed(Part):
         """Whole eights of entries, each for the row in which it starts."""
         ahead = np.maximum(self.count, AHEAD)
         end = np.minimum(self.end + ahead, self.slots.size - 7)
-        for entry in steps(self.start + ahead + 7 & -8, end, 8):
+        for entry in steps((self.start + ahead + 7) & -8, end, 8):
             for index in range(8):
                 self.memory.prefetch(self._slot(entry + index) * self.record)
 

@@ -95,7 +95,7 @@ class Model:
     intercept: float
     tally: Tally | None = None  # beside the slots, for a table
     moments: Moments | None = None  # for a matrix
-    state: dict[str, np.ndarray] | None = None  # the learner's; None in a scoring-only model
+    state: dict[str, np.ndarray] | None = None  # the learner's; None in a selected model
 
     @functools.cached_property
     def weights(self) -> Weights:
@@ -129,7 +129,7 @@ class Model:
         )
 
     def check_resumable(self) -> None:
-        if self.state is None:
+        if not self.state:
             raise DataError("a selected model only scores; resume the model that it came from")
 
     def coefficients(self) -> np.ndarray:

@@ -72,12 +72,14 @@ def from_text_buffers(
 
 
 def with_short_offsets(text: pa.Array) -> pa.Array:
-    """pandas holds its text with 64-bit offsets."""
+    """The same bytes under 32-bit offsets, where pandas has 64. Its type may become binary."""
     valid, offsets, data = text.buffers()
     if OFFSETS[text.type] == np.int32 or not data or data.size >= 2**31:
         return from_text_buffers(*text_buffers(text), nulls(text))
-    byte, bit = divmod(text.offset, 8)
-    short = np.frombuffer(offsets, np.int64, bit + len(text) + 1, 64 * byte).astype(np.int32)
+    byte, bit = divmod(text.offset, 8)  # the bits for nulls can be cut only between bytes
+    short = np.frombuffer(offsets, np.int64, text.offset + len(text) + 1)[8 * byte :].astype(
+        np.int32
+    )
     buffers = [valid and valid[byte:], pa.py_buffer(short), data]
     return pa.Array.from_buffers(pa.binary(), len(text), buffers, offset=bit)
 

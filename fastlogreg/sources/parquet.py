@@ -2,17 +2,17 @@
 
 import functools
 import io
-import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
-from fastlogreg.sources.chunk import Chunk, Piece, numbered, rows_per_chunk
+from fastlogreg.sources.chunk import Chunk, Piece, numbered
 from fastlogreg.sources.failures import reading
+from fastlogreg.sources.parquet_layout import LONGER, Layout, joined_rows, layout_of
 from fastlogreg.sources.paths import File, Span
 from fastlogreg.sources.request import Request
 from fastlogreg.sources.strands import Strand, columns_of
@@ -21,20 +21,10 @@ from fastlogreg.system.threads import usable_threads
 
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
-CHUNK_BYTES = 1 << 24  # as stored, before compression
-CODED_BYTES = 2.8  # for each value; a column that takes more has a dictionary of mostly rare values
-LONGER = 3  # chunks in a long batch
-LARGE_DICTIONARY = 13  # bytes for each row of a chunk
-MOST_STRANDS = 8  # of each length of batch
+MOST_STRANDS = 8  # for each length of batch
+WEIGHED_ROWS = 256
 
-
-class Layout(NamedTuple):
-    """How to read some columns of a file."""
-
-    rows: int  # of a chunk
-    coded: list[str]  # read as a dictionary and its codes
-    long: set[str]  # read `LONGER` chunks at a time
-    joins_groups: bool
+Batches = Callable[[list[int]], Iterator[pa.RecordBatch]]  # of some row groups
 
 
 class ParquetReader:
@@ -55,7 +45,7 @@ class ParquetReader:
         opened = self.open()
         self.metadata, self.schema = opened.metadata, opened.schema_arrow
         self.memo = request.memo
-        self.is_cut = file.chunks != (0, None)
+        self.is_split_by_chunks = file.chunks != (0, None)
         self.span = file.span or Span(0, self.metadata.num_row_groups, 0)
         self.names = self.schema.names if self.metadata.num_rows or self.schema.names else []
 
@@ -77,55 +67,54 @@ class ParquetReader:
 
     def _chunks(self, names: list[str]) -> Iterator[tuple[list[Strand], int, int]]:
         """For each chunk: the strands that have it, its place in them, and its rows."""
-        groups = range(self.span.start, self.span.stop)
-        sizes = {
-            group: size for group in groups if (size := self.metadata.row_group(group).num_rows)
-        }
-        if not sizes:
+        if not (sizes := self._group_sizes()):
             return
-        # The two parts of a cut must agree on the chunks, even if they want other columns.
-        layout = self._layout(self.names if self.is_cut else names, sizes)
-        readers = self._readers(names, layout, sum(sizes.values()))
-        for run in [list(sizes)] if layout.joins_groups else ([group] for group in sizes):
+        # The two parts of a span must agree on its chunks, even if they want other columns.
+        judged = self.names if self.is_split_by_chunks else names
+        largest = max(sizes, key=sizes.__getitem__)
+        if len(sizes) > 1 and (rows := self._joined_rows(judged, largest)):
+            layout, runs = Layout(rows, [], set()), [list(sizes)]
+        else:
+            layout = layout_of(self.metadata.row_group(largest), judged)
+            runs = [[group] for group in sizes]
+        readers = self._readers(names, layout, is_one_chunk=sum(sizes.values()) <= layout.rows)
+        for run in runs:
             total = sum(sizes[group] for group in run)
             strands = [Strand(read(run), layout.rows, total) for read in readers]
             for index, start in enumerate(range(0, total, layout.rows)):
                 yield strands, index, min(layout.rows, total - start)
 
-    def _layout(self, names: list[str], sizes: dict[int, int]) -> Layout:
-        """From what the footer says of the largest row group."""
-        group = self.metadata.row_group(max(sizes, key=sizes.__getitem__))
-        wanted = set(names)
-        leaves = (group.column(index) for index in range(group.num_columns))
-        stored = {leaf.path_in_schema: leaf for leaf in leaves if leaf.path_in_schema in wanted}
-        size = sum(column.total_uncompressed_size for column in stored.values())
-        rows = min(rows_per_chunk(len(names)), CHUNK_BYTES * group.num_rows // max(size, 1) + 1)
-        # Each row group has dictionaries of its own, so only plain columns can span several.
-        is_plain = len(stored) == len(names) and not any(
-            pa.types.is_dictionary(field.type) for field in self.schema if field.name in wanted
-        )
-        if is_plain and len(sizes) > 1 and group.num_rows < rows // 4:
-            return Layout(rows, [], set(), joins_groups=True)
-        rows = math.ceil(group.num_rows / math.ceil(group.num_rows / rows))  # none left over
-        texts = {
-            name: column
-            for name, column in stored.items()
-            if column.physical_type == "BYTE_ARRAY" and column.has_dictionary_page
-        }
-        coded = [name for name, column in texts.items() if _is_read_as_codes(column)]
-        long = {name for name, column in texts.items() if _needs_long_batches(column, rows)}
-        return Layout(rows, coded, long if rows < group.num_rows else set(), joins_groups=False)
+    def _group_sizes(self) -> dict[int, int]:
+        """The rows of each group that has any. pyarrow would stop at a count that is too low."""
+        leaves, sizes = self.metadata.schema, {}
+        flat = next((i for i in range(len(leaves)) if not leaves[i].max_repetition_level), None)
+        for index in range(self.span.start, self.span.stop):
+            group = self.metadata.row_group(index)
+            if flat is not None and group.column(flat).num_values != group.num_rows:
+                raise ValueError(f"row group {index + 1} has two different counts of its rows")
+            sizes[index] = group.num_rows
+        return {index: size for index, size in sizes.items() if size > 0}
 
-    def _readers(self, names: list[str], layout: Layout, total: int) -> list[Any]:
-        """For each strand, what gives its batches of some row groups.
+    def _joined_rows(self, names: list[str], group: int) -> int:
+        def row_bytes() -> float:
+            """Which the footer does not give, for text in a dictionary."""
+            opened = self.open(metadata=self.metadata)
+            first = next(opened.iter_batches(WEIGHED_ROWS, [group], names, use_threads=False))
+            return first.get_total_buffer_size() / len(first)
+
+        wanted = set(names)
+        fields = [field for field in self.schema if field.name in wanted]
+        return joined_rows(fields, self.metadata.row_group(group).num_rows, row_bytes)
+
+    def _readers(self, names: list[str], layout: Layout, is_one_chunk: bool) -> list[Batches]:
+        """One for each strand. With more strands than threads, some strand is always free.
 
         All are opened before any is read, since opening moves a remote file's position.
         """
-        is_shared = self.threads > 1 and total > layout.rows
-        strands = min(self.threads + 1, MOST_STRANDS) if is_shared else 1
+        strands = 1 if is_one_chunk or self.threads == 1 else min(self.threads + 1, MOST_STRANDS)
         long = [name for name in names if name in layout.long]
         short = [name for name in names if name not in layout.long]
-        readers = []
+        readers: list[Batches] = []
         for own, rows in (long, layout.rows * LONGER), (short, layout.rows):
             if own:  # a `ParquetFile` has one length of batch
                 opened = self.open(
@@ -133,20 +122,17 @@ class ParquetReader:
                     read_dictionary=layout.coded,
                     page_checksum_verification=True,
                 )
-                read = functools.partial(opened.iter_batches, rows, use_threads=False)
                 shares = (own[first::strands] for first in range(min(strands, len(own))))
-                readers += [functools.partial(read, columns=share) for share in shares]
+                readers += [functools.partial(_batches, opened, rows, share) for share in shares]
         return readers
 
 
-def _is_read_as_codes(column: Any) -> bool:
-    """pyarrow rebuilds a large dictionary at a net loss."""
-    return column.total_uncompressed_size < CODED_BYTES * column.num_values
-
-
-def _needs_long_batches(column: Any, rows: int) -> bool:
-    """Each batch fetches the whole dictionary into the cache again, or copies it."""
-    return column.data_page_offset - column.dictionary_page_offset > LARGE_DICTIONARY * rows
+def _batches(
+    opened: Any, rows: int, names: list[str], groups: list[int]
+) -> Iterator[pa.RecordBatch]:
+    """pyarrow takes a name like `a.b` for a field of a struct `a` too, and adds that."""
+    for batch in opened.iter_batches(rows, groups, names, use_threads=False):
+        yield batch if batch.num_columns == len(names) else batch.select(names)
 
 
 def _filled(chunk: Chunk, names: list[str], strands: list[Strand], index: int, file: str) -> Chunk:

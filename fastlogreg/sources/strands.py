@@ -36,7 +36,7 @@ class Strand:
         batch = next(self.batches, ())
         count, rows = len(batch), self.chunk_rows
         if not 0 < count <= self.left or (count < self.left and count % rows):
-            raise ValueError("its columns differ in length")
+            raise ValueError("its columns differ in length, or a batch has over 2 GB of text")
         for start in range(0, count, rows):
             self.parts[self.decoded] = batch[start : start + rows] if count > rows else batch
             self.decoded += 1

@@ -15,7 +15,7 @@ LARGEST_REUSED = 15 << 20
 SPARE_BUFFERS = 3
 
 _is_ours = False
-_recyclers: "weakref.WeakSet[Recycler]" = weakref.WeakSet()
+_recyclers: "weakref.WeakValueDictionary[int, Recycler]" = weakref.WeakValueDictionary()
 
 
 class Recycler:
@@ -26,7 +26,7 @@ class Recycler:
 
     def __init__(self) -> None:
         self.spare: deque[mmap.mmap] = deque(maxlen=SPARE_BUFFERS)
-        _recyclers.add(self)
+        _recyclers[id(self)] = self
 
     def lend(self, size: int) -> Any:
         try:
@@ -72,8 +72,9 @@ def raise_thresholds() -> None:
 
 def release_freed() -> None:
     """Hand back what a phase has freed and the next will not use."""
-    for recycler in list(_recyclers):
-        recycler.spare.clear()
+    for reference in _recyclers.valuerefs():  # a copy, which other threads cannot change
+        if recycler := reference():
+            recycler.spare.clear()
     if libc := _glibc():
         libc.malloc_trim(0)
     if arrow := sys.modules.get("pyarrow"):

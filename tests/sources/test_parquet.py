@@ -90,7 +90,7 @@ def test_rows_are_the_same_however_they_are_grouped(
 
 
 def test_long_values_make_short_chunks(mixed, tmp_path, monkeypatch):
-    monkeypatch.setattr("fastlogreg.sources.parquet.CHUNK_BYTES", 10_000)
+    monkeypatch.setattr("fastlogreg.sources.parquet_layout.CHUNK_BYTES", 10_000)
     pq.write_table(mixed, path := tmp_path / "log.parquet")
     chunks = [piece() for piece in Table(path, Request(Run())).pieces(["many"])]
     assert sum(chunk.rows for chunk in chunks) == len(mixed)
@@ -130,3 +130,40 @@ def test_files_are_closed_without_the_collector(mixed, tmp_path, read, monkeypat
         assert not [fd for fd in Path("/proc/self/fd").iterdir() if fd.resolve().parent == tmp_path]
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("group_rows", [100, 1000, 6000])
+def test_long_text_that_repeats_is_not_spelled_out_at_length(tmp_path, monkeypatch, group_rows):
+    monkeypatch.setattr("fastlogreg.sources.parquet_layout.CHUNK_BYTES", 1 << 20)
+    table = pa.table({"agent": [str(row % 10) * 4000 for row in range(6000)]})
+    path = tmp_path / "log.parquet"
+    pq.write_table(table, path, row_group_size=group_rows, write_statistics=False)
+    cells = [piece().cells[0] for piece in Table(path, Request(Run())).pieces(["agent"])]
+    assert max(part.nbytes for part in cells) < 1 << 20
+    assert [cell for part in cells for cell in part.to_pylist()] == table["agent"].to_pylist()
+
+
+def test_small_row_groups_are_joined_unless_a_type_hides_a_dictionary(mixed, tmp_path):
+    kind = pa.opaque(mixed["coded"].type, "site", "vendor")
+    table = mixed.append_column("hidden", kind.wrap_array(mixed["coded"]))
+    pq.write_table(table, path := tmp_path / "log.parquet", row_group_size=100)
+    for names, rows in (["row", "few"], [3000]), (["row", "hidden"], [100] * 30):
+        assert [piece().rows for piece in Table(path, Request(Run())).pieces(names)] == rows
+
+
+def test_a_struct_stays_whole_beside_a_column_named_like_its_field(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlogreg.sources.chunk.CHUNK_CELLS", 4)
+    table = pa.table({"a": [{"b": 1, "z": 2}] * 6, "a.b": [3] * 6})
+    pq.write_table(table, path := tmp_path / "log.parquet")
+    first = next(Table(path, Request(Run(n_jobs=2))).pieces(["a", "a.b"]))()
+    assert [cells[0].as_py() for cells in first.cells] == [{"b": 1, "z": 2}, 3]
+
+
+def test_a_row_group_that_undercounts_its_rows_is_refused(tmp_path, read):
+    pq.write_table(pa.table({"a": [0] * 60}), path := tmp_path / "log.parquet")
+    data = path.read_bytes()
+    at = data.rindex(b"\x16\x78")  # the footer's last count of 60 is the row group's own
+    path.write_bytes(data[:at] + b"\x16\x64" + data[at + 2 :])
+    assert pq.read_metadata(path).row_group(0).num_rows == 50
+    with pytest.raises(DataError, match="row group 1 has two different counts"):
+        read(path)

@@ -1,0 +1,76 @@
+"""How to read some columns of a Parquet file, from what its footer says of one row group."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from fastlogreg.sources.chunk import rows_per_chunk
+
+CHUNK_BYTES = 1 << 24
+FEWEST_JOINED = 4  # row groups in a chunk; fewer would not repay spelling out their dictionaries
+CODED_BYTES = 2.8  # for each value; a column that takes more has a dictionary of mostly rare values
+LONG_ENTRY_BYTES = 64
+DICTIONARY_BYTES = 2 << 20  # writers give up on a dictionary at about half of this
+LARGE_DICTIONARY = 13  # bytes for each row of a chunk
+LONGER = 3  # chunks in a long batch
+
+
+class Layout(NamedTuple):
+    rows: int  # of a chunk
+    coded: list[str]  # read as a dictionary and its codes
+    long: set[str]  # read `LONGER` chunks at a time
+
+
+def joined_rows(fields: list[pa.Field], group_rows: int, row_bytes: Callable[[], float]) -> int:
+    """The rows of a chunk that spans many small row groups; 0 if they are better read apart."""
+    rows = rows_per_chunk(len(fields))
+    if rows < FEWEST_JOINED * group_rows or not all(_is_simple(field.type) for field in fields):
+        return 0
+    rows = min(rows, _rows_that_fit(row_bytes()))
+    return rows if rows >= FEWEST_JOINED * group_rows else 0
+
+
+def layout_of(group: Any, names: list[str]) -> Layout:
+    """For row groups that are read apart. Its chunks cut this one evenly."""
+    wanted = set(names)
+    leaves = (group.column(index) for index in range(group.num_columns))
+    stored = {leaf.path_in_schema: leaf for leaf in leaves if leaf.path_in_schema in wanted}
+    size = sum(column.total_uncompressed_size for column in stored.values())
+    most = min(rows_per_chunk(len(names)), _rows_that_fit(size / group.num_rows))
+    rows = math.ceil(group.num_rows / math.ceil(group.num_rows / most))
+    texts = {
+        name: column
+        for name, column in stored.items()
+        if column.physical_type == "BYTE_ARRAY" and column.has_dictionary_page
+    }
+    coded = [name for name, column in texts.items() if _is_better_coded(column)]
+    # Each batch fetches a whole dictionary into the cache again, or copies it.
+    long = {name for name in texts if _dictionary_bytes(texts[name]) > LARGE_DICTIONARY * rows}
+    return Layout(rows, coded, long if rows < group.num_rows else set())
+
+
+def _rows_that_fit(row_bytes: float) -> int:
+    return int(CHUNK_BYTES / max(row_bytes, 1)) + 1
+
+
+def _is_simple(kind: pa.DataType) -> bool:
+    """Other types may hold dictionaries, which differ from one row group to the next."""
+    is_extension = isinstance(kind, pa.BaseExtensionType)
+    return not (is_extension or pa.types.is_dictionary(kind) or pa.types.is_nested(kind))
+
+
+def _dictionary_bytes(column: Any) -> int:
+    """Compressed."""
+    return column.data_page_offset - column.dictionary_page_offset
+
+
+def _is_better_coded(column: Any) -> bool:
+    """Whether its entries are few or long. pyarrow rebuilds many short ones at a net loss."""
+    size, count = column.total_uncompressed_size, column.num_values
+    nulls = (column.is_stats_set and column.statistics.null_count) or 0
+    code_bytes = column.total_compressed_size - _dictionary_bytes(column)
+    entries = 2 ** min(8 * code_bytes / max(count - nulls, 1), 32)  # what such codes can number
+    are_long = LONG_ENTRY_BYTES * entries < size - code_bytes < DICTIONARY_BYTES
+    return are_long or size < CODED_BYTES * count
