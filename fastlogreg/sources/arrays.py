@@ -77,10 +77,8 @@ def with_short_offsets(text: pa.Array) -> pa.Array:
     if OFFSETS[text.type] == np.int32 or not data or data.size >= 2**31:
         return from_text_buffers(*text_buffers(text), nulls(text))
     byte, bit = divmod(text.offset, 8)  # the bits for nulls can be cut only between bytes
-    short = np.frombuffer(offsets, np.int64, text.offset + len(text) + 1)[8 * byte :].astype(
-        np.int32
-    )
-    buffers = [valid and valid[byte:], pa.py_buffer(short), data]
+    long = np.frombuffer(offsets, np.int64, text.offset + len(text) + 1)[8 * byte :]
+    buffers = [valid and valid[byte:], pa.py_buffer(long.astype(np.int32)), data]
     return pa.Array.from_buffers(pa.binary(), len(text), buffers, offset=bit)
 
 

@@ -34,12 +34,20 @@ class Recycler:
         except IndexError:
             memory = None
         if memory is None or len(memory) < size:
-            memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-            with contextlib.suppress(AttributeError, OSError):
-                memory.madvise(mmap.MADV_HUGEPAGE)
+            memory = _mapped(size)
         loan = (ctypes.c_char * size).from_buffer(memory)
         weakref.finalize(loan, self.spare.append, memory)
         return loan
+
+
+def _mapped(size: int) -> mmap.mmap:
+    try:
+        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(error) from error
+    with contextlib.suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
 
 
 @functools.cache

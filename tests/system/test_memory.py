@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from fastlogreg.system.memory import Recycler, release_freed
 
@@ -27,3 +28,8 @@ def test_a_buffer_that_is_too_small_or_released_is_not_lent_again():
     borrow(recycler, 1000, fill=1)
     release_freed()
     assert not borrow(recycler, 1000).any()
+
+
+def test_no_room_is_a_memory_error():
+    with pytest.raises(MemoryError):
+        Recycler().lend(1 << 60)
