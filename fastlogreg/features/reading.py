@@ -130,7 +130,7 @@ class Reading:
         }
         tables = np.full((2, len(self.seeds), FIELDS), -1)
         tables[:, list(self.carriers)] = self._table
-        tables[1, list(coded)] = _table(coded)
+        tables[1, list(coded)] = _tabulated(coded)
         text = np.empty((len(rows), limit), np.uint8)
         sizes = np.empty(len(rows), np.int64)
         copy_texts(*tables, columns, rows, text, sizes)
@@ -139,7 +139,7 @@ class Reading:
     @property
     def _table(self) -> np.ndarray:
         if self.table is None:
-            self.table = _table(self.carriers)
+            self.table = _tabulated(self.carriers)
         return self.table
 
     def _read_dictionary(
@@ -168,7 +168,7 @@ def cells_of(array: pa.Array, seed: np.ndarray, mode: int, point: int = POINT) -
     return reading.read()
 
 
-def _table(by_column: dict[int, Carrier]) -> np.ndarray:
+def _tabulated(by_column: dict[int, Carrier]) -> np.ndarray:
     fields = itertools.chain.from_iterable(by_column.values())
     return np.fromiter(fields, np.int64, len(by_column) * FIELDS).reshape(-1, FIELDS)
 

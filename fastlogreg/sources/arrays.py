@@ -73,8 +73,10 @@ def from_text_buffers(
 
 def with_short_offsets(text: pa.Array) -> pa.Array:
     """The same bytes under 32-bit offsets, where pandas has 64. Its type may become binary."""
+    if OFFSETS[text.type] == np.int32:
+        return text
     valid, offsets, data = text.buffers()
-    if OFFSETS[text.type] == np.int32 or not data or data.size >= 2**31:
+    if not data or data.size >= 2**31:
         return from_text_buffers(*text_buffers(text), nulls(text))
     byte, bit = divmod(text.offset, 8)  # the bits for nulls can be cut only between bytes
     long = np.frombuffer(offsets, np.int64, text.offset + len(text) + 1)[8 * byte :]

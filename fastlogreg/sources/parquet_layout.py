@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from fastlogreg.sources.arrays import value_type
 from fastlogreg.sources.chunk import rows_per_chunk
 
 CHUNK_BYTES = 1 << 24
@@ -57,8 +58,7 @@ def _rows_that_fit(row_bytes: float) -> int:
 
 def _is_simple(kind: pa.DataType) -> bool:
     """Other types may hold dictionaries, which differ from one row group to the next."""
-    is_extension = isinstance(kind, pa.BaseExtensionType)
-    return not (is_extension or pa.types.is_dictionary(kind) or pa.types.is_nested(kind))
+    return value_type(kind) is kind and not pa.types.is_nested(kind)
 
 
 def _dictionary_bytes(column: Any) -> int:
