@@ -1,6 +1,6 @@
 """Reading a chunk's columns, a tile of rows at a time, into keys and numbers and on into slots.
 
-A tile's keys are made, used and overwritten within the nearest cache. They are kept only when
+A tile's keys are made, used and overwritten within the nearest caches. They are kept only when
 asked for, as they are for the few rows that are sampled.
 """
 
@@ -33,6 +33,7 @@ from fastlogreg.sources.chunk import Chunk, Memo
 from fastlogreg.system.memory import Recycler
 
 AT = Carrier(*range(FIELDS))  # each field's place, for plain kernels
+BAND = 4  # tiles of an array that are read in one turn, since memory is quicker in long runs
 
 
 class Cells:
@@ -47,7 +48,7 @@ class Cells:
         buffers: Recycler | None = None,
     ) -> None:
         self.rows, self.seeds = rows, seeds
-        room = ((rows if kept else TILE) // GROUP + 1) * GROUP + GROUP
+        room = ((rows if kept else BAND * TILE) // GROUP + 1) * GROUP + GROUP
         self.keys = np.empty((len(seeds) + len(recipe.bins) + len(recipe.crosses), room), U64)
         self.numbers = np.empty((len(seeds), room))
         entries = (rows + GROUP) * len(recipe.features) + GROUP
@@ -74,6 +75,7 @@ class Reading:
         self.carriers: dict[int, Carrier] = {}
         self.of_dictionaries: dict[int, Carrier] = {}
         self.held: list[Any] = []
+        self.band = BAND
         self.table: np.ndarray | None = None  # of the carriers, once they are all there
 
     @classmethod
@@ -82,6 +84,7 @@ class Reading:
         reading = cls(chunk.rows, seeds, chunk.memo)
         if chunk.spans:
             reading.held.append(chunk.spans)
+            reading.band = 1  # a row's cells lie together
             spans = carriers.of_spans(chunk.spans)
         for column, mode in modes.items():
             if isinstance(cells := chunk.cells[column], int):
@@ -109,7 +112,7 @@ class Reading:
         cells = Cells(self.rows if rows is None else len(rows), self.seeds, recipe, kept, buffers)
         tiles = tiles_of(self.rows if rows is None else rows)
         outputs = cells.keys, cells.numbers, cells.slots, cells.dense
-        read_tiles(self._table, tiles, kept, recipe, self.seeds, *outputs)
+        read_tiles(self._table, tiles, self.band, kept, recipe, self.seeds, *outputs)
         return cells
 
     def read_column(self, column: int) -> Cells:
@@ -194,6 +197,7 @@ def _read_left(
 def read_tiles(
     table: np.ndarray,
     tiles: np.ndarray,
+    band: int,
     kept: bool,
     recipe: Recipe,
     seeds: np.ndarray,
@@ -203,21 +207,26 @@ def read_tiles(
     dense: np.ndarray,
 ) -> None:
     done = 0
-    for tile in range(len(tiles) - 2):
-        row = tiles[tile, 0]
-        count = tiles[tile, 1]
-        out = done * kept
+    for first in range(0, len(tiles), band):
+        end = min(first + band, len(tiles))
+        start = done * kept
         for at in range(len(table)):
-            carrier, column = table[at], table[at, AT.column]
-            if carrier[AT.kind] == SPANS:
-                left = read_plain_spans(table, at, seeds, keys, numbers, tiles, tile, out)
-                if left:
-                    own_keys = keys[column][out:]
-                    own_numbers = numbers[column][out:]
-                    _read_left(carrier, row, left, seeds[column], own_keys, own_numbers)
-            read_others(table, at, seeds, keys, numbers, tiles, tile, out)
-        derive_features(recipe, seeds, keys, numbers, out, count, slots, dense, done)
-        done += count
+            carrier, column, out = table[at], table[at, AT.column], start
+            for tile in range(first, end):
+                if carrier[AT.kind] == SPANS:
+                    left = read_plain_spans(table, at, seeds, keys, numbers, tiles, tile, band, out)
+                    if left:
+                        own_keys = keys[column][out:]
+                        own_numbers = numbers[column][out:]
+                        row = tiles[tile, 0]
+                        _read_left(carrier, row, left, seeds[column], own_keys, own_numbers)
+                read_others(table, at, seeds, keys, numbers, tiles, tile, band, out)
+                out += tiles[tile, 1]
+        for tile in range(first, end):
+            count = tiles[tile, 1]
+            derive_features(recipe, seeds, keys, numbers, start, count, slots, dense, done)
+            start += count
+            done += count
 
 
 @traced_kernel()

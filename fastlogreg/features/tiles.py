@@ -20,10 +20,7 @@ MANY_LONG = 6  # cells of a tile; fewer are quicker read one by one
 
 
 def tiles_of(rows: int | np.ndarray) -> np.ndarray:
-    """For a count of rows, or for rising positions: each tile's first row and its count.
-
-    Two more follow the last, since readers prefetch two tiles ahead.
-    """
+    """For a count of rows, or for rising positions: each tile's first row and its count."""
     if isinstance(rows, np.ndarray):
         is_first = np.ones(len(rows), bool)
         is_first[1:] = rows[1:] != rows[:-1] + 1
@@ -32,14 +29,17 @@ def tiles_of(rows: int | np.ndarray) -> np.ndarray:
         firsts, count = rows[places], len(rows)
     else:
         firsts = places = np.arange(0, count := rows, TILE)
-    tiles = np.zeros((len(firsts) + 2, 2), np.int64)
-    tiles[:-2, 0], tiles[:-2, 1] = firsts, count - places
-    tiles[:-3, 1] = places[1:] - places[:-1]
+    tiles = np.empty((len(firsts), 2), np.int64)
+    tiles[:, 0], tiles[:, 1] = firsts, count - places
+    tiles[:-1, 1] = places[1:] - places[:-1]
     return tiles
 
 
 class Reader:
-    """Emits the reading of one tile of one column, to the place `out`."""
+    """Emits the reading of one tile of one column, to the place `out`.
+
+    It prefetches for its next two turns, each of which is `band` tiles further on.
+    """
 
     def __init__(
         self,
@@ -50,12 +50,14 @@ class Reader:
         numbers: Memory,
         tiles: Memory,
         tile: Lanes,
+        band: Lanes,
         out: Lanes,
     ) -> None:
         self.carrier = Carrier.at(table, at)
         self.keys = keys
         self.numbers = numbers
-        self.row, self.next_row, self.later_row = (tiles[2 * (tile + i)] for i in range(3))
+        turns = (np.minimum(tile + turn * band, tiles.shape[0] - 1) for turn in range(3))
+        self.row, self.next_row, self.later_row = (tiles[2 * turn] for turn in turns)
         self.count = tiles[2 * tile + 1]
         self.seed = seeds[self.carrier.column]
         self.out = self.carrier.column * keys.shape[1] + out
@@ -173,7 +175,7 @@ class ArrayReader(Reader):
     def _groups(self, dtype: type) -> Iterator[tuple[Lanes, Lanes]]:
         values = self.buffer("values", dtype)
         for index in steps(0, self.count, GROUP):
-            values.prefetch(self.later_row + index)
+            values.prefetch(self.next_row + index)
             yield index, values.load_some(self.row + index, GROUP, self.count - index)
 
     def _codes(self) -> None:

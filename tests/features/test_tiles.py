@@ -13,7 +13,7 @@ def plain_tiles(rows):
             tiles[-1][1] += 1
         else:
             tiles.append([row, 1])
-    return [*tiles, [0, 0], [0, 0]]
+    return tiles
 
 
 @pytest.mark.parametrize("count", [0, 1, TILE - 1, TILE, TILE + 1, 3 * TILE, 1000])
