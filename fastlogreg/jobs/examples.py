@@ -47,6 +47,11 @@ class Labelled(NamedTuple):
     chunk: Chunk
     used: np.ndarray | None  # which rows of the chunk the batch has, if not all
 
+    def drop_cells(self) -> None:
+        """Keep only the batch. The loops that made it hold all this until they make the next."""
+        self.chunk.cells.clear()
+        del self.encoded.chunk, self.encoded.reading
+
 
 class Targets(NamedTuple):
     """The columns that are read beside the features."""

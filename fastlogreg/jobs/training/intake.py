@@ -1,7 +1,6 @@
 """The rows of one training run on their way in: counted, totalled and put in order."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Iterable, Iterator
 
@@ -51,13 +50,16 @@ class Intake(contextlib.ExitStack):
         return self._counted(labelled, census, seen)
 
     def _counted(self, labelled: Iterable[Labelled], census: Census, seen: int) -> Iterator[Batch]:
-        for batch, encoded, _, used in labelled:
-            count = functools.partial(census.observe, encoded, used, max(seen - self.rows, 0))
+        def count(rows: Labelled, skip: int) -> None:
+            census.observe(rows.encoded, rows.used, skip)
+            rows.drop_cells()
+
+        for rows in labelled:
             if self.rows:
-                self.counting.call(count)
+                self.counting.call(count, rows, max(seen - self.rows, 0))
             else:  # a job of one chunk starts no thread
-                count()
-            yield self.totalled(batch)
+                count(rows, seen)
+            yield self.totalled(rows.batch)
         self.counting.result()
 
     def totalled(self, batch: Batch) -> Batch:

@@ -1,5 +1,6 @@
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import fastlogreg
 from fastlogreg import DataError, LogisticRegression
 from fastlogreg.features.census import Census
+from fastlogreg.learning.panel import Panel
 from fastlogreg.model import file
 from fastlogreg.sources import chunk
 from tests.helpers import FIXED
@@ -93,3 +95,24 @@ def test_an_error_in_counting_the_last_chunk_is_not_lost(clicks, monkeypatch, be
     monkeypatch.setattr(Census, "observe", fail_at_the_end)
     with pytest.raises(MemoryError):
         LogisticRegression(**beside).fit(clicks(14_000), "click")
+
+
+def test_raw_cells_are_freed_before_their_batch_is_learned(clicks, tmp_path, monkeypatch):
+    monkeypatch.setattr(chunk, "CHUNK_CELLS", 4000)
+    monkeypatch.setattr("fastlogreg.learning.feed.SMALL_ROWS", 2000)
+    clicks(10_000).to_parquet(path := tmp_path / "log.parquet")
+    counted, alive = [], []
+    observe, learn = Census.observe, Panel.learn
+
+    def observing(self, encoded, *arguments):
+        counted[:] = map(weakref.ref, encoded.chunk.cells)
+        observe(self, encoded, *arguments)
+
+    def learning(self, *arguments):
+        alive.append(sum(cells() is not None for cells in counted))
+        learn(self, *arguments)
+
+    monkeypatch.setattr(Census, "observe", observing)
+    monkeypatch.setattr(Panel, "learn", learning)
+    LogisticRegression(n_jobs=1).fit(path, "click")
+    assert len(counted) > 1 and max(alive) <= 1  # the label
