@@ -1,5 +1,6 @@
 """fastlogreg's commands, each measured as a whole process with its test loss."""
 
+import compileall
 import json
 import tempfile
 from dataclasses import replace
@@ -8,13 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from bench.files import LABEL
-from bench.measure import Result, model_path, once_a_round, python, scratch
+from bench.measure import ROOT, Result, model_path, once_a_round, python, scratch
 from bench.synthetic import Log
 
 
 def command(*arguments: object, **how: Any) -> Result:
     """Measure ``fastlogreg ARGUMENTS``."""
+    _write_bytecode()
     return python("-m", "fastlogreg", *arguments, **how)
+
+
+@cache
+def _write_bytecode() -> None:
+    """As installing does. A checkout has none under PYTHONDONTWRITEBYTECODE."""
+    compileall.compile_dir(ROOT / "fastlogreg", quiet=1)
 
 
 @once_a_round
