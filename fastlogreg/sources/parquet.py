@@ -12,7 +12,7 @@ import pyarrow as pa
 from fastlogreg.errors import DataError
 from fastlogreg.sources.chunk import Chunk, Piece, numbered
 from fastlogreg.sources.failures import reading
-from fastlogreg.sources.parquet_layout import LONGER, Layout, joined_rows, layout_of
+from fastlogreg.sources.parquet_layout import Layout, StrandPlan, joined_rows, layout_of
 from fastlogreg.sources.paths import File, Span
 from fastlogreg.sources.request import Request
 from fastlogreg.sources.strands import Strand, columns_of
@@ -21,10 +21,7 @@ from fastlogreg.system.threads import usable_threads
 
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
-MOST_STRANDS = 8  # for each length of batch
 WEIGHED_ROWS = 256
-
-Batches = Callable[[list[int]], Iterator[pa.RecordBatch]]  # of some row groups
 
 
 class ParquetReader:
@@ -44,7 +41,7 @@ class ParquetReader:
         self.open = functools.partial(pq.ParquetFile, source, pre_buffer=False, buffer_size=buffer)
         opened = self.open()
         self.metadata, self.schema = opened.metadata, opened.schema_arrow
-        self.memo = request.memo
+        self.request = request
         self.is_split_by_chunks = file.chunks != (0, None)
         self.span = file.span or Span(0, self.metadata.num_row_groups, 0)
         self.names = self.schema.names if self.metadata.num_rows or self.schema.names else []
@@ -53,12 +50,15 @@ class ParquetReader:
         names = [self.names[position] for position in positions]
         if sum(name == "" for name in self.names) > 1 and "" in names:
             raise DataError(f"{self.name}: several columns have no name; give them names")
-        start = self.span.before
+        start, request = self.span.before, self.request
         for strands, index, count in self._chunks(list(dict.fromkeys(names or self.names[:1]))):
             # Some writers leave the footer's count of rows at 0.
             share = (start + count) / max(self.metadata.num_rows, start + count)
-            chunk = Chunk(count, [], numbered(self.name, start), share=share, memo=self.memo)
-            yield functools.partial(_filled, chunk, names, strands, index, self.name)
+            chunk = Chunk(count, [], numbered(self.name, start), share=share, memo=request.memo)
+            threads = 1 if request.is_begun else self.threads  # which are idle until then
+            request.is_begun = True
+            decode = functools.partial(columns_of, strands, index, threads)
+            yield functools.partial(_filled, chunk, names, decode, self.name)
             start += count
 
     def close(self) -> None:
@@ -70,17 +70,22 @@ class ParquetReader:
         if not (sizes := self._group_sizes()):
             return
         # The two parts of a span must agree on its chunks, even if they want other columns.
-        judged = self.names if self.is_split_by_chunks else names
+        judged = set(self.names if self.is_split_by_chunks else names)
+        fields = [field for field in self.schema if field.name in judged]
         largest = max(sizes, key=sizes.__getitem__)
-        if len(sizes) > 1 and (rows := self._joined_rows(judged, largest)):
-            layout, runs = Layout(rows, [], set()), [list(sizes)]
+        if len(sizes) > 1 and (rows := self._joined_rows(fields, largest)):
+            layout, runs = Layout(rows), [list(sizes)]
         else:
-            layout = layout_of(self.metadata.row_group(largest), judged)
+            layout = layout_of(self.metadata.row_group(largest), fields)
             runs = [[group] for group in sizes]
-        readers = self._readers(names, layout, is_one_chunk=sum(sizes.values()) <= layout.rows)
+        plans = layout.strands(names, self.threads if sum(sizes.values()) > layout.rows else 1)
+        opened = self._opened(layout, plans)
         for run in runs:
             total = sum(sizes[group] for group in run)
-            strands = [Strand(read(run), layout.rows, total) for read in readers]
+            strands = [
+                Strand(_batches(opened[plan.rows], plan, run), layout.rows, total, plan.bursts())
+                for plan in plans
+            ]
             for index, start in enumerate(range(0, total, layout.rows)):
                 yield strands, index, min(layout.rows, total - start)
 
@@ -95,47 +100,32 @@ class ParquetReader:
             sizes[index] = group.num_rows
         return {index: size for index, size in sizes.items() if size > 0}
 
-    def _joined_rows(self, names: list[str], group: int) -> int:
+    def _joined_rows(self, fields: list[pa.Field], group: int) -> int:
         def row_bytes() -> float:
             """Which the footer does not give, for text in a dictionary."""
-            opened = self.open(metadata=self.metadata)
+            opened, names = self.open(metadata=self.metadata), [field.name for field in fields]
             first = next(opened.iter_batches(WEIGHED_ROWS, [group], names, use_threads=False))
             return first.get_total_buffer_size() / len(first)
 
-        wanted = set(names)
-        fields = [field for field in self.schema if field.name in wanted]
         return joined_rows(fields, self.metadata.row_group(group).num_rows, row_bytes)
 
-    def _readers(self, names: list[str], layout: Layout, is_one_chunk: bool) -> list[Batches]:
-        """One for each strand. With more strands than threads, some strand is always free.
+    def _opened(self, layout: Layout, plans: list[StrandPlan]) -> dict[int, Any]:
+        """A `ParquetFile` for each length of batch, since it has only one.
 
         All are opened before any is read, since opening moves a remote file's position.
         """
-        strands = 1 if is_one_chunk or self.threads == 1 else min(self.threads + 1, MOST_STRANDS)
-        long = [name for name in names if name in layout.long]
-        short = [name for name in names if name not in layout.long]
-        readers: list[Batches] = []
-        for own, rows in (long, layout.rows * LONGER), (short, layout.rows):
-            if own:  # a `ParquetFile` has one length of batch
-                opened = self.open(
-                    metadata=self.metadata,
-                    read_dictionary=layout.coded,
-                    page_checksum_verification=True,
-                )
-                shares = (own[first::strands] for first in range(min(strands, len(own))))
-                readers += [functools.partial(_batches, opened, rows, share) for share in shares]
-        return readers
+        how = {"read_dictionary": layout.coded, "page_checksum_verification": True}
+        lengths = {plan.rows for plan in plans}
+        return {rows: self.open(metadata=self.metadata, **how) for rows in lengths}
 
 
-def _batches(
-    opened: Any, rows: int, names: list[str], groups: list[int]
-) -> Iterator[pa.RecordBatch]:
+def _batches(opened: Any, plan: StrandPlan, groups: list[int]) -> Iterator[pa.RecordBatch]:
     """pyarrow takes a name like `a.b` for a field of a struct `a` too, and adds that."""
-    for batch in opened.iter_batches(rows, groups, names, use_threads=False):
-        yield batch if batch.num_columns == len(names) else batch.select(names)
+    for batch in opened.iter_batches(plan.rows, groups, plan.names, use_threads=False):
+        yield batch if batch.num_columns == len(plan.names) else batch.select(plan.names)
 
 
-def _filled(chunk: Chunk, names: list[str], strands: list[Strand], index: int, file: str) -> Chunk:
+def _filled(chunk: Chunk, names: list[str], decode: Callable[[], dict], file: str) -> Chunk:
     with reading(file):
-        columns = columns_of(strands, index)
+        columns = decode()
     return replace(chunk, cells=[columns[name] for name in names])

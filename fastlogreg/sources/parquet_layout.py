@@ -1,7 +1,8 @@
 """How to read some columns of a Parquet file, from what its footer says of one row group."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -14,14 +15,49 @@ FEWEST_JOINED = 4  # row groups in a chunk; fewer would not repay spelling out t
 CODED_BYTES = 2.8  # for each value; a column that takes more has a dictionary of mostly rare values
 LONG_ENTRY_BYTES = 64
 DICTIONARY_BYTES = 2 << 20  # writers give up on a dictionary at about half of this
-LARGE_DICTIONARY = 13  # bytes for each row of a chunk
+LARGE_DICTIONARY = 1  # bytes for each row of a chunk
 LONGER = 3  # chunks in a long batch
+BURST_BYTES = 4  # for each cell of a chunk; a longer burst would keep the learner waiting
+ALL_BURSTS_BYTES = 36 << 20  # about half of this is held at any time
+MOST_STRANDS = 8  # for each length of batch
+
+
+class StrandPlan(NamedTuple):
+    names: list[str]
+    rows: int  # of a batch
+    burst: int = 0  # bytes
+    phase: float = 0
+
+    def bursts(self) -> Iterator[int]:
+        """None while the first chunk is awaited; then part of one, so that strands take turns."""
+        return itertools.chain([0, int(self.burst * self.phase)], itertools.repeat(self.burst))
 
 
 class Layout(NamedTuple):
+    """pyarrow copies a coded column's dictionary into each batch, and looks up any other's.
+
+    So a large one is either copied seldom, in long batches, or kept in the cache through a burst.
+    """
+
     rows: int  # of a chunk
-    coded: list[str]  # read as a dictionary and its codes
-    long: set[str]  # read `LONGER` chunks at a time
+    coded: Collection[str] = ()  # read as a dictionary and its codes
+    long: Collection[str] = ()  # read `LONGER` chunks at a time
+    alone: Collection[str] = ()  # each read in bursts, by a strand of its own
+
+    def strands(self, names: list[str], threads: int) -> list[StrandPlan]:
+        """With more strands than threads, some strand is always free."""
+        alone = [name for name in names if name in self.alone]
+        long = [name for name in names if name in self.long]
+        usual = [name for name in names if name not in self.alone and name not in self.long]
+        burst = min(BURST_BYTES * self.rows * len(names), ALL_BURSTS_BYTES // max(len(alone), 1))
+        plans = [
+            StrandPlan([name], self.rows, burst, number / len(alone))
+            for number, name in enumerate(alone, 1)
+        ]
+        count = 1 if threads == 1 else min(threads + 1, MOST_STRANDS)
+        for own, rows in (long, self.rows * LONGER), (usual, self.rows):
+            plans += [StrandPlan(own[first::count], rows) for first in range(min(count, len(own)))]
+        return plans
 
 
 def joined_rows(fields: list[pa.Field], group_rows: int, row_bytes: Callable[[], float]) -> int:
@@ -33,13 +69,13 @@ def joined_rows(fields: list[pa.Field], group_rows: int, row_bytes: Callable[[],
     return rows if rows >= FEWEST_JOINED * group_rows else 0
 
 
-def layout_of(group: Any, names: list[str]) -> Layout:
+def layout_of(group: Any, fields: list[pa.Field]) -> Layout:
     """For row groups that are read apart. Its chunks cut this one evenly."""
-    wanted = set(names)
+    wanted = {field.name for field in fields}
     leaves = (group.column(index) for index in range(group.num_columns))
     stored = {leaf.path_in_schema: leaf for leaf in leaves if leaf.path_in_schema in wanted}
     size = sum(column.total_uncompressed_size for column in stored.values())
-    most = min(rows_per_chunk(len(names)), _rows_that_fit(size / group.num_rows))
+    most = min(rows_per_chunk(len(fields)), _rows_that_fit(size / group.num_rows))
     rows = math.ceil(group.num_rows / math.ceil(group.num_rows / most))
     texts = {
         name: column
@@ -47,9 +83,11 @@ def layout_of(group: Any, names: list[str]) -> Layout:
         if column.physical_type == "BYTE_ARRAY" and column.has_dictionary_page
     }
     coded = [name for name, column in texts.items() if _is_better_coded(column)]
-    # Each batch fetches a whole dictionary into the cache again, or copies it.
-    long = {name for name in texts if _dictionary_bytes(texts[name]) > LARGE_DICTIONARY * rows}
-    return Layout(rows, coded, long if rows < group.num_rows else set())
+    if rows == group.num_rows:
+        return Layout(rows, coded)
+    large = {name for name in texts if _dictionary_bytes(texts[name]) > LARGE_DICTIONARY * rows}
+    copied = {*coded, *(field.name for field in fields if pa.types.is_dictionary(field.type))}
+    return Layout(rows, coded, large & copied, large - copied)
 
 
 def _rows_that_fit(row_bytes: float) -> int:

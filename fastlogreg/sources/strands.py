@@ -1,16 +1,30 @@
 """Sharing among threads the decoding of columns, each of which can only be decoded in order."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 
+from fastlogreg.system.threads import in_order
+
 
 class Strand:
-    """Some columns of a run of rows, cut into chunks. A batch holds a whole number of chunks."""
+    """Some columns of a run of rows, cut into chunks. A batch holds a whole number of chunks.
 
-    def __init__(self, batches: Iterator[pa.RecordBatch], chunk_rows: int, rows: int) -> None:
+    Each turn at decoding goes on for the next of `bursts`, in bytes, even past the chunk that is
+    wanted: the columns' dictionaries are in the cache by then.
+    """
+
+    def __init__(
+        self,
+        batches: Iterator[pa.RecordBatch],
+        chunk_rows: int,
+        rows: int,
+        bursts: Iterable[int] = (),
+    ) -> None:
         self.batches, self.chunk_rows, self.left = batches, chunk_rows, rows
+        self.bursts = iter(bursts)
         self.parts: dict[int, pa.RecordBatch] = {}  # by chunk, until they are taken
         self.decoded = 0
         self.failure: Exception | None = None
@@ -22,8 +36,9 @@ class Strand:
             if not self.lock.acquire(waits):
                 return False
             try:
-                while index >= self.decoded and not self.failure:
-                    self._decode()
+                burst = next(self.bursts, 0) if index >= self.decoded else 0
+                while (index >= self.decoded or (burst > 0 and self.left)) and not self.failure:
+                    burst -= self._decode()
             except Exception as error:
                 self.failure = error  # for every thread that needs those rows
             finally:
@@ -32,8 +47,9 @@ class Strand:
             raise self.failure
         return True
 
-    def _decode(self) -> None:
-        batch = next(self.batches, ())
+    def _decode(self) -> int:
+        """One batch. Returns its bytes."""
+        batch: Any = next(self.batches, ())
         count, rows = len(batch), self.chunk_rows
         if not 0 < count <= self.left or (count < self.left and count % rows):
             raise ValueError("its columns differ in length, or a batch has over 2 GB of text")
@@ -43,11 +59,13 @@ class Strand:
         self.left -= count
         if not self.left:
             self.batches = iter(())  # frees the decoders before the next run makes its own
+        return batch.get_total_buffer_size()
 
 
-def columns_of(strands: Sequence[Strand], index: int) -> dict[str, pa.Array]:
+def columns_of(strands: Sequence[Strand], index: int, threads: int = 1) -> dict[str, pa.Array]:
     """One chunk's columns by name. Each chunk is asked for once, on any thread and in any order."""
-    for busy in [strand for strand in strands if not strand.advance(index, waits=False)]:
+    are_ready = in_order(lambda strand: strand.advance(index, waits=False), strands, threads)
+    for busy in [strand for strand, ready in zip(strands, are_ready, strict=True) if not ready]:
         busy.advance(index, waits=True)
     parts = [strand.parts.pop(index) for strand in strands]
     return {
