@@ -20,8 +20,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(argv)
     voice = Voice(arguments.get("verbose"), command=True)
     try:
-        from fastlogreg.cli import commands  # late, so that --help loads no library
+        from fastlogreg.cli.preparing import memory_for  # late, so that --help loads no library
 
+        with memory_for(arguments):
+            from fastlogreg.cli import commands
         gc.freeze()
         gc.enable()
         commands.BY_NAME[arguments["command"]](arguments, voice)

@@ -1,6 +1,5 @@
 """The commands that train: `train`, which also resumes, and `tune`."""
 
-import math
 import os
 import time
 from typing import Any
@@ -18,11 +17,8 @@ from fastlogreg.model.model import Model, Schema
 from fastlogreg.model.session import Blueprint
 from fastlogreg.options import FIELDS, TUNABLE, Run, Settings
 from fastlogreg.sources.headers import fold
-from fastlogreg.system.memory import avoid_huge_pages
 from fastlogreg.system.outputs import remove
 from fastlogreg.system.voice import Voice
-
-TINY_BYTES = 1 << 19
 
 
 def train(arguments: Arguments, voice: Voice) -> None:
@@ -59,9 +55,6 @@ def _training(arguments: Arguments, voice: Voice) -> Training:
     data = data_in(arguments, "data")
     validation = data_in(arguments, "validation")
     check_output_of(arguments, data, validation)
-    size = sum(math.inf if each.size is None else each.size for each in data.source)
-    if size < TINY_BYTES and not arguments.get("resume"):
-        avoid_huge_pages()
     run = Run.of({"checkpoint": _default_checkpoint(arguments)} | arguments)
     return Training(data, run, voice, validation)
 

@@ -1,0 +1,27 @@
+"""Getting memory ready for training, before the libraries are imported and while they are."""
+
+import contextlib
+import math
+from typing import Any
+
+from fastlogreg.options import FIELDS
+from fastlogreg.sources.paths import find_files
+from fastlogreg.system.memory import avoid_huge_pages, warming
+from fastlogreg.system.threads import usable_threads
+
+TINY_BYTES = 1 << 19
+BYTES_PER_SLOT = 40  # its weight and census, and about its share of the first batches
+MOST_WARMED = 160 << 20
+
+
+def memory_for(arguments: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
+    """To import within. It leaves the files that it finds in the arguments."""
+    if arguments["command"] in ("train", "tune") and "scheduler" not in arguments:
+        files = arguments["data"] = find_files(arguments["data"])
+        size = sum(math.inf if file.size is None else file.size for file in files)
+        if size < TINY_BYTES and not arguments.get("resume"):
+            avoid_huge_pages()
+        elif usable_threads(arguments.get("n_jobs")) > 1:
+            bits = arguments.get("bits", FIELDS["bits"].default)
+            return warming(min(BYTES_PER_SLOT << bits, MOST_WARMED))
+    return contextlib.nullcontext()

@@ -1,0 +1,37 @@
+import subprocess
+import sys
+
+import pytest
+
+from fastlogreg.cli import preparing
+from fastlogreg.cli.parser import parse
+from fastlogreg.cli.preparing import BYTES_PER_SLOT, MOST_WARMED, TINY_BYTES
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("train large --threads 2", [MOST_WARMED]),
+        ("tune - --threads 2 --bits 28", [MOST_WARMED]),
+        ("train large --threads 2 --bits 10", [BYTES_PER_SLOT << 10]),
+        ("train tiny --threads 2 --resume old", [MOST_WARMED]),
+        ("train tiny --threads 2", ["small pages"]),
+        ("train large --threads 1", []),
+        ("train large --threads 2 --scheduler address", []),
+        ("predict model large --threads 2", []),
+    ],
+)
+def test_memory_is_prepared_to_suit_the_job(tmp_path, monkeypatch, command, expected):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "large").write_bytes(bytes(TINY_BYTES))
+    (tmp_path / "tiny").write_bytes(bytes(TINY_BYTES - 1))
+    done = []
+    monkeypatch.setattr(preparing, "warming", done.append)
+    monkeypatch.setattr(preparing, "avoid_huge_pages", lambda: done.append("small pages"))
+    preparing.memory_for(parse([*command.split(), "-o", "out"]))
+    assert done == expected
+
+
+def test_it_is_imported_before_any_library():
+    check = "import sys, fastlogreg.cli.preparing; assert 'numpy' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
