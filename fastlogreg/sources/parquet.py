@@ -83,7 +83,7 @@ class ParquetReader:
         for run in runs:
             total = sum(sizes[group] for group in run)
             strands = [
-                Strand(_batches(opened[plan.rows], plan, run), layout.rows, total, plan.bursts())
+                Strand(_batches(opened[plan.rows], plan, run), layout.rows, total, plan.burst)
                 for plan in plans
             ]
             for index, start in enumerate(range(0, total, layout.rows)):

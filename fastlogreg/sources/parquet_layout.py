@@ -1,8 +1,7 @@
 """How to read some columns of a Parquet file, from what its footer says of one row group."""
 
-import itertools
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -18,7 +17,7 @@ DICTIONARY_BYTES = 2 << 20  # writers give up on a dictionary at about half of t
 LARGE_DICTIONARY = 1  # bytes for each row of a chunk
 LONGER = 3  # chunks in a long batch
 BURST_BYTES = 4  # for each cell of a chunk; a longer burst would keep the learner waiting
-ALL_BURSTS_BYTES = 36 << 20  # about half of this is held at any time
+ALL_BURSTS_BYTES = 36 << 20
 MOST_STRANDS = 8  # for each length of batch
 
 
@@ -26,11 +25,6 @@ class StrandPlan(NamedTuple):
     names: list[str]
     rows: int  # of a batch
     burst: int = 0  # bytes
-    phase: float = 0
-
-    def bursts(self) -> Iterator[int]:
-        """None while the first chunk is awaited; then part of one, so that strands take turns."""
-        return itertools.chain([0, int(self.burst * self.phase)], itertools.repeat(self.burst))
 
 
 class Layout(NamedTuple):
@@ -50,10 +44,7 @@ class Layout(NamedTuple):
         long = [name for name in names if name in self.long]
         usual = [name for name in names if name not in self.alone and name not in self.long]
         burst = min(BURST_BYTES * self.rows * len(names), ALL_BURSTS_BYTES // max(len(alone), 1))
-        plans = [
-            StrandPlan([name], self.rows, burst, number / len(alone))
-            for number, name in enumerate(alone, 1)
-        ]
+        plans = [StrandPlan([name], self.rows, burst) for name in alone]
         count = 1 if threads == 1 else min(threads + 1, MOST_STRANDS)
         for own, rows in (long, self.rows * LONGER), (usual, self.rows):
             plans += [StrandPlan(own[first::count], rows) for first in range(min(count, len(own)))]

@@ -1,7 +1,7 @@
 """Sharing among threads the decoding of columns, each of which can only be decoded in order."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -12,19 +12,15 @@ from fastlogreg.system.threads import in_order
 class Strand:
     """Some columns of a run of rows, cut into chunks. A batch holds a whole number of chunks.
 
-    Each turn at decoding goes on for the next of `bursts`, in bytes, even past the chunk that is
-    wanted: the columns' dictionaries are in the cache by then.
+    Each turn at decoding goes on for `burst` bytes, even past the chunk that is wanted, since the
+    columns' dictionaries are in the cache by then.
     """
 
     def __init__(
-        self,
-        batches: Iterator[pa.RecordBatch],
-        chunk_rows: int,
-        rows: int,
-        bursts: Iterable[int] = (),
+        self, batches: Iterator[pa.RecordBatch], chunk_rows: int, rows: int, burst: int = 0
     ) -> None:
         self.batches, self.chunk_rows, self.left = batches, chunk_rows, rows
-        self.bursts = iter(bursts)
+        self.burst = burst
         self.parts: dict[int, pa.RecordBatch] = {}  # by chunk, until they are taken
         self.decoded = 0
         self.failure: Exception | None = None
@@ -36,7 +32,7 @@ class Strand:
             if not self.lock.acquire(waits):
                 return False
             try:
-                burst = next(self.bursts, 0) if index >= self.decoded else 0
+                burst = self.burst if index >= self.decoded else 0
                 while (index >= self.decoded or (burst > 0 and self.left)) and not self.failure:
                     burst -= self._decode()
             except Exception as error:

@@ -1,4 +1,3 @@
-import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,7 +17,7 @@ def test_chunks_come_whole_on_any_thread_and_in_any_order(threads):
     strands = [
         Strand(batches("short", [4] * 250 + [2]), 4, 1002),
         Strand(batches("long", [12] * 83 + [6]), 4, 1002),
-        Strand(batches("bursts", [4] * 250 + [2]), 4, 1002, itertools.repeat(200)),
+        Strand(batches("bursts", [4] * 250 + [2]), 4, 1002, burst=200),
     ]
     order = np.random.default_rng(0).permutation(251).tolist()
     with ThreadPoolExecutor(threads) as pool:
@@ -40,17 +39,17 @@ def test_a_column_of_the_wrong_length_fails_each_chunk_from_there_on(sizes):
 
 def test_a_burst_decodes_ahead_by_its_bytes_and_stops_at_the_end():
     chunk_bytes = 4 * 8
-    strand = Strand(batches("a", [4] * 6), 4, 24, [0, 3 * chunk_bytes, 99 * chunk_bytes])
+    strand = Strand(batches("a", [4] * 6), 4, 24, burst=4 * chunk_bytes)
     decoded = []
     for index in range(6):
         columns_of([strand], index)
         decoded.append(strand.decoded)
-    assert decoded == [1, 4, 4, 4, 6, 6]
+    assert decoded == [4, 4, 4, 4, 6, 6]
     assert strand.failure is None
 
 
 def test_damage_that_a_burst_finds_waits_for_its_own_chunk():
-    strands = [Strand(batches("a", [4, 4, 3]), 4, 16, [1000])]
+    strands = [Strand(batches("a", [4, 4, 3]), 4, 16, burst=1000)]
     assert [columns_of(strands, index)["a"][0].as_py() for index in (0, 1)] == [0, 4]
     with pytest.raises(ValueError, match="differ in length"):
         columns_of(strands, 2)
