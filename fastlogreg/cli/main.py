@@ -20,9 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(argv)
     voice = Voice(arguments.get("verbose"), command=True)
     try:
-        from fastlogreg.cli.preparing import memory_for  # late, so that --help loads no library
+        from fastlogreg.cli.preparing import prepare_memory  # late, as --help needs neither
 
-        with memory_for(arguments):
+        with prepare_memory(arguments):
             from fastlogreg.cli import commands
         gc.freeze()
         gc.enable()

@@ -14,12 +14,15 @@ BYTES_PER_SLOT = 40  # its weight and census, and about its share of the first b
 MOST_WARMED = 160 << 20
 
 
-def memory_for(arguments: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
-    """To import within. It leaves the files that it finds in the arguments."""
-    if arguments["command"] in ("train", "tune") and "scheduler" not in arguments:
+def prepare_memory(arguments: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
+    """For a new model on this machine, which is when its size is known. Import within the result.
+
+    It replaces the names in `data` with their files, so that they are listed only once.
+    """
+    is_training = arguments["command"] in ("train", "tune") and arguments["label"]
+    if is_training and not arguments.get("resume") and "scheduler" not in arguments:
         files = arguments["data"] = find_files(arguments["data"])
-        size = sum(math.inf if file.size is None else file.size for file in files)
-        if size < TINY_BYTES and not arguments.get("resume"):
+        if sum(math.inf if file.size is None else file.size for file in files) < TINY_BYTES:
             avoid_huge_pages()
         elif usable_threads(arguments.get("n_jobs")) > 1:
             bits = arguments.get("bits", FIELDS["bits"].default)

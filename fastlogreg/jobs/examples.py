@@ -48,7 +48,10 @@ class Labelled(NamedTuple):
     used: np.ndarray | None  # which rows of the chunk the batch has, if not all
 
     def drop_cells(self) -> None:
-        """Keep only the batch. The loops that made it hold all this until they make the next."""
+        """Free the features' Arrow arrays, after which only `batch` and `used` may be read.
+
+        Each generator that this came through holds it until the next one has been made.
+        """
         self.chunk.cells.clear()
         del self.encoded.chunk, self.encoded.reading
 

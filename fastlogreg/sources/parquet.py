@@ -56,7 +56,6 @@ class ParquetReader:
             share = (start + count) / max(self.metadata.num_rows, start + count)
             chunk = Chunk(count, [], numbered(self.name, start), share=share, memo=request.memo)
             threads = 1 if request.is_begun else self.threads  # which are idle until then
-            request.is_begun = True
             decode = functools.partial(columns_of, strands, index, threads)
             yield functools.partial(_filled, chunk, names, decode, self.name)
             start += count

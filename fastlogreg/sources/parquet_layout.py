@@ -16,7 +16,7 @@ LONG_ENTRY_BYTES = 64
 DICTIONARY_BYTES = 2 << 20  # writers give up on a dictionary at about half of this
 LARGE_DICTIONARY = 4  # bytes for each row of a chunk
 LONGER = 3  # chunks in a long batch
-BURST_BYTES = 4  # for each cell of a chunk; a longer burst would keep the learner waiting
+BURST_PER_CELL = 4  # bytes in one burst, by the cells of a chunk; more keeps the learner waiting
 ALL_BURSTS_BYTES = 36 << 20
 MOST_STRANDS = 8  # for each length of batch
 
@@ -28,9 +28,10 @@ class StrandPlan(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """pyarrow copies a coded column's dictionary into each batch, and looks up any other's.
+    """A large dictionary is costly in one of two ways, and `long` and `alone` answer one each.
 
-    So a large one is either copied seldom, in long batches, or kept in the cache through a burst.
+    pyarrow copies it into every batch of a column that is coded or categorical. For any other
+    column it looks up each value there, which is slow unless the dictionary is in the cache.
     """
 
     rows: int  # of a chunk
@@ -43,7 +44,7 @@ class Layout(NamedTuple):
         alone = [name for name in names if name in self.alone]
         long = [name for name in names if name in self.long]
         usual = [name for name in names if name not in self.alone and name not in self.long]
-        burst = min(BURST_BYTES * self.rows * len(names), ALL_BURSTS_BYTES // max(len(alone), 1))
+        burst = min(BURST_PER_CELL * self.rows * len(names), ALL_BURSTS_BYTES // max(len(alone), 1))
         plans = [StrandPlan([name], self.rows, burst) for name in alone]
         count = 1 if threads == 1 else min(threads + 1, MOST_STRANDS)
         for own, rows in (long, self.rows * LONGER), (usual, self.rows):

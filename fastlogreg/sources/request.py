@@ -15,6 +15,6 @@ class Request:
     expected: Sequence[str] = ()  # names that help to tell a header from a title
     label: str | None = None  # the column that a file without a header may lack
     last_dialect: Dialect | None = None  # serves again for a file that starts alike
-    is_begun: bool = False  # once the first chunk of a Parquet file has been drawn
+    is_begun: bool = False  # once the first piece has been drawn
     passed_over: Counter[str] = field(default_factory=Counter)
     memo: Memo = field(default_factory=Memo)

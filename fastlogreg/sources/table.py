@@ -112,6 +112,7 @@ class Table:
                     piece()  # which counts its lines
                 for piece in pieces:
                     yield functools.partial(_complete, piece, constants, span, skips), file.size
+                    self.request.is_begun = True
 
     def types(self, names: Sequence[str]) -> list[pa.DataType | None]:
         """For each column, a type that holds it in every file; None if the first chunk's will."""

@@ -14,11 +14,12 @@ from fastlogreg.cli.preparing import BYTES_PER_SLOT, MOST_WARMED, TINY_BYTES
         ("train large --threads 2", [MOST_WARMED]),
         ("tune - --threads 2 --bits 28", [MOST_WARMED]),
         ("train large --threads 2 --bits 10", [BYTES_PER_SLOT << 10]),
-        ("train tiny --threads 2 --resume old", [MOST_WARMED]),
+        ("train large --threads 2 --resume old", []),
+        ("train tiny --threads 2 --resume old", []),
         ("train tiny --threads 2", ["small pages"]),
         ("train large --threads 1", []),
         ("train large --threads 2 --scheduler address", []),
-        ("predict model large --threads 2", []),
+        ("evaluate model large --threads 2", []),
     ],
 )
 def test_memory_is_prepared_to_suit_the_job(tmp_path, monkeypatch, command, expected):
@@ -28,10 +29,15 @@ def test_memory_is_prepared_to_suit_the_job(tmp_path, monkeypatch, command, expe
     done = []
     monkeypatch.setattr(preparing, "warming", done.append)
     monkeypatch.setattr(preparing, "avoid_huge_pages", lambda: done.append("small pages"))
-    preparing.memory_for(parse([*command.split(), "-o", "out"]))
+    output = [] if command.startswith("evaluate") else ["-o", "out"]
+    preparing.prepare_memory(parse([*command.split(), "--label", "y", *output]))
     assert done == expected
 
 
 def test_it_is_imported_before_any_library():
     check = "import sys, fastlogreg.cli.preparing; assert 'numpy' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_a_forgotten_label_is_reported_before_the_files_are_listed(cli):
+    assert "--label" in cli("train", "absent.csv", "-o", "out", status=2).stderr

@@ -12,6 +12,7 @@ from fastlogreg import DataError, LogisticRegression
 from fastlogreg.options import Run
 from fastlogreg.sources.paths import find_files
 from fastlogreg.sources.request import Request
+from fastlogreg.sources.strands import columns_of
 from fastlogreg.sources.table import Table
 from tests.helpers import fitted_weights
 
@@ -167,3 +168,23 @@ def test_a_row_group_that_undercounts_its_rows_is_refused(tmp_path, read):
     assert pq.read_metadata(path).row_group(0).num_rows == 50
     with pytest.raises(DataError, match="row group 1 has two different counts"):
         read(path)
+
+
+@pytest.mark.parametrize(("first", "expected"), [("1.parquet", [4, 1, 1, 1]), ("1.csv", [1, 1])])
+def test_only_a_table_s_first_chunk_takes_all_threads(tmp_path, monkeypatch, first, expected):
+    monkeypatch.setattr("fastlogreg.sources.chunk.CHUNK_CELLS", 2)
+    monkeypatch.setattr("fastlogreg.sources.joining.SMALL_BYTES", 0)
+    (tmp_path / "1.csv").write_text("a\n1\n")
+    for name in "1.parquet", "2.parquet":
+        pq.write_table(pa.table({"a": range(4)}), tmp_path / name)
+    asked = []
+
+    def decoding(strands, index, threads):
+        asked.append(threads)
+        return columns_of(strands, index, threads)
+
+    monkeypatch.setattr("fastlogreg.sources.parquet.columns_of", decoding)
+    table = Table([tmp_path / first, tmp_path / "2.parquet"], Request(Run(n_jobs=4)))
+    for piece in table.pieces(["a"]):
+        piece()
+    assert asked == expected

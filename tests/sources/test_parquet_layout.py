@@ -16,7 +16,7 @@ def test_a_large_dictionary_gets_long_batches_if_it_is_copied_and_bursts_if_not(
         {
             "number": np.arange(rows),
             "few": random.integers(0, 5, rows).astype(str),
-            "some": random.integers(0, 900, rows).astype(str),
+            "some": random.integers(0, 1500, rows).astype(str),
             "id": ids,
             "categorical": ids.dictionary_encode(),
         }
