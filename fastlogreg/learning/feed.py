@@ -86,7 +86,7 @@ class Feed:
         self.head = deque([] if whole else head)
         self.filled = bool(whole)
         if not whole:
-            release_freed()  # before any trials, which are the peak of a run
+            release_freed()  # or the trials would come on top of what reading has freed
         if self.shuffled and not whole:
             spill.fill_shuffled(self._streamed(), self._random(0, salt=1))
             self.filled = True
