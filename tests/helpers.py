@@ -1,12 +1,16 @@
 """Plain functions and values that several test files share. Fixtures are in conftest files."""
 
+import sys
+
 import numpy as np
+import pytest
 
 from fastlogreg import LogisticRegression
 from fastlogreg.jit import steps, traced_kernel
 from fastlogreg.learning.clock import Clock
 
 FIXED = {"learning_rate": 0.1, "epochs": 1, "bits": 18}
+LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's memory accounting")
 
 
 def same(left, right):

@@ -22,10 +22,10 @@ from fastlogreg import LogisticRegression, limits
 from fastlogreg.errors import DataError
 from fastlogreg.model import file
 from fastlogreg.sources import chunk
+from tests.helpers import LINUX_ONLY
 
 PACKAGE = Path(fastlogreg.__file__).parent
 PATIENCE = 90  # seconds, after which a process counts as hung
-LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's memory accounting")
 TRAIN = ("train", "log.csv", "--label", "click", "-o", "model")
 PREDICT = ("predict", "model", "log.csv", "-o", "scores.csv")
 

@@ -1,4 +1,3 @@
-import sys
 import threading
 import time
 import weakref
@@ -8,8 +7,7 @@ import pytest
 
 from fastlogreg.system import memory
 from fastlogreg.system.memory import Recycler, release_freed
-
-LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+from tests.helpers import LINUX_ONLY
 
 
 def borrow(recycler, count, fill=None):

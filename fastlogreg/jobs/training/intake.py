@@ -55,10 +55,11 @@ class Intake(contextlib.ExitStack):
             rows.drop_cells()
 
         for rows in labelled:
+            skip = max(seen - self.rows, 0)
             if self.rows:
-                self.counting.call(count, rows, max(seen - self.rows, 0))
+                self.counting.call(count, rows, skip)
             else:  # a job of one chunk starts no thread
-                count(rows, seen)
+                count(rows, skip)
             yield self.totalled(rows.batch)
         self.counting.result()
 
