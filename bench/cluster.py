@@ -17,7 +17,8 @@ import fastlogreg
 from bench.files import LABEL, parse_arguments
 from bench.report import add_only, duration, machine, print_table, progress
 from bench.synthetic import Log
-from fastlogreg.cluster import directing, shares
+from fastlogreg.distributed import directing
+from fastlogreg.training.sharded import shards
 
 ROWS = 10_000_000
 WARM_UP_ROWS = 1_000_000
@@ -138,7 +139,7 @@ def project(runs: dict[int, list[Facts]]) -> None:
     """Every round is taken to fill the table, and its transfers to queue on one worker's link."""
     last = runs[2][-1]
     rate = last["rows"] / last["learn_seconds"]
-    rounds = math.ceil(math.log(CRITEO_ROWS / directing.WARM_ROWS, shares.GROWTH))
+    rounds = math.ceil(math.log(CRITEO_ROWS / directing.WARM_ROWS, shards.GROWTH))
     slots = 1 << fastlogreg.LogisticRegression().bits
     state, update = slots * STATE_BYTES, slots * UPDATE_BYTES
     rows = []

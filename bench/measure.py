@@ -53,9 +53,9 @@ def scratch() -> Path:
     return Path(folder)
 
 
-def model_path(*recipe: object) -> Path:
+def model_path(*plan: object) -> Path:
     """A scratch file of its own for each recipe: a program, its data and its options."""
-    return scratch() / f"{zlib.crc32(repr(recipe).encode()):08x}.model"
+    return scratch() / f"{zlib.crc32(repr(plan).encode()):08x}.model"
 
 
 def python(

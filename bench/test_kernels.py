@@ -6,13 +6,13 @@ import pytest
 from bench.files import LABEL
 from bench.synthetic import Log
 from fastlogreg import LogisticRegression
-from fastlogreg.features.encoder import Encoded
-from fastlogreg.jobs.scoring.writers import CsvWriter
-from fastlogreg.jobs.walking import open_table
-from fastlogreg.learning.learner import Learner
-from fastlogreg.model.session import Session, new_census
-from fastlogreg.options import Run
-from fastlogreg.system.voice import Voice
+from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.table_featurizer import open_table
+from fastlogreg.io.writers import CsvWriter
+from fastlogreg.optim.learner import Learner
+from fastlogreg.options import RunOptions
+from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.training.state import TrainState, new_sketch
 
 LOG = Log(200_000)
 
@@ -23,13 +23,13 @@ def model():
 
 
 def first_piece(model, form):
-    table = open_table(LOG.file(form), model.schema, Run(), Voice())
-    return next(table.pieces(model.schema.encoding.names))
+    table = open_table(LOG.file(form), model.schema, RunOptions(), Reporter())
+    return next(table.chunk_tasks(model.schema.encoding.names))
 
 
 @pytest.fixture
 def encoded(model):
-    encoded = Encoded(model.schema.encoding, first_piece(model, "csv")())
+    encoded = EncodedChunk(model.schema.encoding, first_piece(model, "csv")())
     encoded.batch.labels = np.arange(len(encoded.batch)) % 4 // 3 * 1.0
     return encoded
 
@@ -41,18 +41,20 @@ def test_scan(benchmark, model, form):
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 def test_encode(benchmark, model, form):
-    assert benchmark(Encoded, model.schema.encoding, first_piece(model, form)()).batch.width == 52
+    assert (
+        benchmark(EncodedChunk, model.schema.encoding, first_piece(model, form)()).batch.width == 52
+    )
 
 
 def test_count(benchmark, model, encoded):
-    census = new_census(model.schema)
+    census = new_sketch(model.schema)
     benchmark(census.observe, encoded, None)
     assert census.named[0]
 
 
 @pytest.mark.parametrize("settings", [1, 8])
 def test_learn(benchmark, model, encoded, settings):
-    single = Session.resume(model).learner
+    single = TrainState.resume(model).learner
     learner = Learner(single.design, single.settings * settings)
     benchmark(learner.learn, encoded.batch)
     assert learner.table.any()

@@ -3,29 +3,29 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fastlogreg.jobs.examples import Data
-from fastlogreg.jobs.training.training import Training
-from fastlogreg.model.model import Model
-from fastlogreg.model.session import Blueprint, Session
-from fastlogreg.options import Run
-from fastlogreg.system.outputs import Place
-from fastlogreg.system.voice import Voice
+from fastlogreg.features.examples import Data
+from fastlogreg.models.model import Model
+from fastlogreg.options import RunOptions
+from fastlogreg.runtime.outputs import Place
+from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.training.job import Training
+from fastlogreg.training.state import Blueprint, TrainState
 
 if TYPE_CHECKING:
-    from fastlogreg.jobs.scoring.evaluating import Evaluation
+    from fastlogreg.scoring.evaluation import Evaluation
 
 # One machine leaves a session, which can learn more at no cost. A cluster returns a model.
-Trained = Session | Model
+Trained = TrainState | Model
 
 
 def _cluster() -> Any:
-    from fastlogreg import cluster  # late, so that one machine needs no Dask
+    from fastlogreg import distributed  # late, so that one machine needs no Dask
 
-    return cluster
+    return distributed
 
 
 def model_of(trained: Trained) -> Model:
-    return trained.model() if isinstance(trained, Session) else trained
+    return trained.model() if isinstance(trained, TrainState) else trained
 
 
 def train(training: Training, start: Blueprint) -> Trained:
@@ -34,11 +34,11 @@ def train(training: Training, start: Blueprint) -> Trained:
     return _cluster().train(training, start)
 
 
-def resumable(trained: Trained, run: Run) -> Trained:
+def resumable(trained: Trained, run: RunOptions) -> Trained:
     """The form that goes on learning where this run is."""
     if run.scheduler is not None:
         return model_of(trained)
-    return trained if isinstance(trained, Session) else Session.resume(trained)
+    return trained if isinstance(trained, TrainState) else TrainState.resume(trained)
 
 
 def resume(training: Training, trained: Trained, given: Mapping[str, Any]) -> Trained:
@@ -51,16 +51,25 @@ def resume(training: Training, trained: Trained, given: Mapping[str, Any]) -> Tr
 
 
 def predict_to(
-    model: Model, source: Any, output: Place | None, keep: Sequence[str], run: Run, voice: Voice
+    model: Model,
+    source: Any,
+    output: Place | None,
+    keep: Sequence[str],
+    run: RunOptions,
+    reporter: Reporter,
 ) -> int:
-    from fastlogreg.jobs.scoring import predicting
 
-    jobs = predicting if run.scheduler is None else _cluster()
-    return jobs.predict_to(model, source, output, keep, run, voice)
+    from fastlogreg.scoring import prediction
+
+    jobs = prediction if run.scheduler is None else _cluster()
+    return jobs.predict_to(model, source, output, keep, run, reporter)
 
 
-def evaluate(model: Model, data: Data, run: Run, voice: Voice, **options: Any) -> "Evaluation":
-    from fastlogreg.jobs.scoring import evaluating
+def evaluate(
+    model: Model, data: Data, run: RunOptions, reporter: Reporter, **options: Any
+) -> "Evaluation":
 
-    jobs = evaluating if run.scheduler is None else _cluster()
-    return jobs.evaluate([model], data, run, voice, **options)[0]
+    from fastlogreg.scoring import evaluation
+
+    jobs = evaluation if run.scheduler is None else _cluster()
+    return jobs.evaluate([model], data, run, reporter, **options)[0]

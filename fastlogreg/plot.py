@@ -13,10 +13,10 @@ import pandas as pd
 
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators import Estimator, LogisticRegression
-from fastlogreg.model import naming
-from fastlogreg.model.metrics import Metrics
-from fastlogreg.pictures import charts
-from fastlogreg.system.voice import printable
+from fastlogreg.inspection import ranking
+from fastlogreg.models.metrics import Metrics
+from fastlogreg.runtime.reporter import printable
+from fastlogreg.viz import charts
 
 try:
     from matplotlib import pyplot, rcParams
@@ -71,13 +71,13 @@ def top_weights(
     ax: Axes | None = None,
 ) -> Axes:
     """Bars for `top_features`."""
-    rows = naming.top_features(model.model_, k, order, min_count)
-    return _bars([(naming.phrase(row), row["weight"]) for row in rows], "weight", ax)
+    rows = ranking.top_features(model.model_, k, order, min_count)
+    return _bars([(ranking.phrase(row), row["weight"]) for row in rows], "weight", ax)
 
 
 def column_importance(model: Estimator, k: int = 20, *, ax: Axes | None = None) -> Axes:
     """Bars for the `k` most important columns."""
-    bars = [(row["column"], row["importance"]) for row in naming.column_importance(model.model_)]
+    bars = [(row["column"], row["importance"]) for row in ranking.column_importance(model.model_)]
     return _bars(bars[:k], f"rise in {charts.loss_name(model.model_)} without the column", ax)
 
 
@@ -150,22 +150,22 @@ def decision_boundary(
 
     `X` is an array or a data frame. With `y`, the points are drawn too.
     """
-    schema = model.model_.schema
-    if not schema.is_logistic or model.n_features_in_ != 2:
+    spec = model.model_.spec
+    if not spec.is_logistic or model.n_features_in_ != 2:
         raise OptionError("a decision boundary needs a logistic model of exactly two features")
-    names = schema.encoding.names if schema.encoding else ["x0", "x1"]
+    names = spec.feature_spec.names if spec.feature_spec else ["x0", "x1"]
     y = X[y] if isinstance(y, str) else y
-    first, second = _coordinates(X, names, is_table=bool(schema.encoding))
+    first, second = _coordinates(X, names, is_table=bool(spec.feature_spec))
     across, up = np.meshgrid(_around(first), _around(second))
     grid = np.column_stack([across.ravel(), up.ravel()])
-    points = pd.DataFrame(grid, columns=names) if schema.encoding else grid
+    points = pd.DataFrame(grid, columns=names) if spec.feature_spec else grid
     margins = model.decision_function(points)
 
     ax = _axes(ax)
     if y is not None:
         _scatter(first, second, np.asarray(y), ax)
     [key] = ax.plot([], [], label=_text(label))  # a contour has no entry in a legend
-    level = schema.loss.margin(schema.settings.threshold)
+    level = spec.loss.margin(spec.settings.threshold)
     if margins.min() < level < margins.max():
         ax.contour(across, up, margins.reshape(across.shape), [level], colors=[key.get_color()])
     return _labelled(ax, *names)

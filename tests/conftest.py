@@ -76,8 +76,8 @@ def clicks():
 
 @pytest.fixture
 def all_are_large(monkeypatch):
-    monkeypatch.setattr("fastlogreg.learning.feed.SMALL_ROWS", 5000)
-    monkeypatch.setattr("fastlogreg.learning.store.RUN_ENTRIES", 50_000)
+    monkeypatch.setattr("fastlogreg.training.loader.SMALL_ROWS", 5000)
+    monkeypatch.setattr("fastlogreg.training.caches.RUN_ENTRIES", 50_000)
 
 
 @pytest.fixture
@@ -140,4 +140,4 @@ def bucket(store):
 @pytest.fixture
 def crossed_are_short(monkeypatch):
     """`clicks(3000)` is then a small table, but with all its pairs only a short one."""
-    monkeypatch.setattr("fastlogreg.learning.feed.SMALL_ENTRIES", 42_000)
+    monkeypatch.setattr("fastlogreg.training.loader.SMALL_ENTRIES", 42_000)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from fastlogreg import LogisticRegression
-from fastlogreg.jit import steps, traced_kernel
-from fastlogreg.learning.clock import Clock
+from fastlogreg.jit import for_range, traced_kernel
+from fastlogreg.optim.step_state import Clock
 
 FIXED = {"learning_rate": 0.1, "epochs": 1, "bits": 18}
 LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's memory accounting")
@@ -24,7 +24,7 @@ def loss(model, test):
 def in_lanes(formula, name, *arrays):
     @traced_kernel(variant=name)
     def apply(out, *inputs):
-        for at in steps(0, out.size, 8):
+        for at in for_range(0, out.size, 8):
             out.store(at, formula(*(each.load(at, 8) for each in inputs)))
 
     out = np.empty_like(formula(*arrays))

@@ -20,8 +20,8 @@ from sklearn.exceptions import NotFittedError
 import fastlogreg
 from fastlogreg import LogisticRegression, limits
 from fastlogreg.errors import DataError
-from fastlogreg.model import file
-from fastlogreg.sources import chunk
+from fastlogreg.io import chunk
+from fastlogreg.persistence import model_file
 from tests.helpers import LINUX_ONLY
 
 PACKAGE = Path(fastlogreg.__file__).parent
@@ -142,7 +142,7 @@ def test_a_failed_fit_leaves_the_estimator_as_it_was(clicks, monkeypatch):
     for fit in model.fit, model.partial_fit:
         with pytest.raises(DataError, match="row 2001"):
             fit(bad, "click")
-    saved = [file.to_bytes(each.partial_fit(good, "click").model_) for each in (model, twin)]
+    saved = [model_file.to_bytes(each.partial_fit(good, "click").model_) for each in (model, twin)]
     assert saved[0] == saved[1]
 
 
@@ -263,10 +263,11 @@ def test_one_huge_row_group_is_read_in_bounded_memory(tmp_path):
     pq.write_table(table, tmp_path / "log", row_group_size=len(rows), use_dictionary=False)
     code = """
 import pyarrow as pa
-from fastlogreg.options import Run
-from fastlogreg.sources.request import Request
-from fastlogreg.sources.table import Table
-rows = sum(piece().rows for piece in Table("log", Request(Run())).pieces(["id", "n"]))
+from fastlogreg.options import RunOptions
+from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.table import Table
+tasks = Table("log", ReadRequest(RunOptions())).chunk_tasks(["id", "n"])
+rows = sum(task().rows for task in tasks)
 print(rows, pa.default_memory_pool().max_memory())"""
     with python(tmp_path, code) as process:
         count, peak = map(int, process.communicate(timeout=PATIENCE)[0].split())

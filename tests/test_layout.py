@@ -6,13 +6,19 @@ from fastlogreg.options import FIELDS, flag_of
 ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"errors", "limits", "__version__"},
-    {"options", "system", "jit"},
-    {"sources"},
-    {"features"},
-    {"learning"},
-    {"model"},
-    {"jobs"},
-    {"cluster", "pictures"},
+    {"options", "runtime", "jit"},
+    {"io"},
+    {
+        "features",
+        "models",
+        "optim",
+        "persistence",
+        "scoring",
+        "training",
+        "inspection",
+        "distributed",
+        "viz",
+    },
     {"dispatch"},
     {"estimators", "cli"},
     {"plot", "__init__", "__main__"},
@@ -23,7 +29,7 @@ WHOLE_PRODUCT = {
     "test_faults.py",
     "test_layout.py",
     "test_real_files.py",
-    "model/test_saved_models.py",
+    "persistence/test_saved_models.py",
 }
 
 

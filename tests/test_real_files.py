@@ -10,9 +10,9 @@ import pytest
 
 from fastlogreg import LinearRegression, LogisticRegression
 from fastlogreg.errors import DataError
-from fastlogreg.options import Run
-from fastlogreg.sources.request import Request
-from fastlogreg.sources.table import Table
+from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.table import Table
+from fastlogreg.options import RunOptions
 
 TABLES = {
     "open-bandit-men.csv.gz": (10_000, "click", {}),
@@ -52,8 +52,8 @@ def test_the_adult_model_scores_its_test_file_but_refuses_its_labels(shared):
 
 
 def columns_of(path):
-    with Table(path, Request(Run())) as table:
-        chunks = [piece() for piece in table.pieces(table.header.names)]
+    with Table(path, ReadRequest(RunOptions())) as table:
+        chunks = [piece() for piece in table.chunk_tasks(table.header.names)]
     return {
         name: pa.chunked_array([chunk.column(index) for chunk in chunks])
         for index, name in enumerate(table.header.names)

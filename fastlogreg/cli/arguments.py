@@ -3,9 +3,9 @@
 from typing import Any
 
 from fastlogreg.errors import OptionError
-from fastlogreg.jobs.examples import Data
-from fastlogreg.sources.paths import find_files
-from fastlogreg.system.outputs import check_output
+from fastlogreg.features.examples import Data
+from fastlogreg.io.paths import find_files
+from fastlogreg.runtime.outputs import check_output
 
 Arguments = dict[str, Any]
 

@@ -6,33 +6,33 @@ from fastlogreg import dispatch
 from fastlogreg.cli.arguments import Arguments, check_output_of, data_in, refuse_cluster
 from fastlogreg.cli.printing import print_facts, print_json, print_rows, print_table, write_table
 from fastlogreg.cli.training import train, tune
-from fastlogreg.jobs import summary
-from fastlogreg.model import file
-from fastlogreg.options import Run
-from fastlogreg.system.voice import Voice
+from fastlogreg.options import RunOptions
+from fastlogreg.persistence import model_file
+from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.training import summary
 
 MOST_FILES, END_FILES = 10, 3  # that `info` lists: all of a few, or those at each end
 LATEST_EPOCHS = 5
 
 
-def predict(arguments: Arguments, voice: Voice) -> None:
-    model = file.load(arguments["model"]).for_scoring()
+def predict(arguments: Arguments, reporter: Reporter) -> None:
+    model = model_file.load(arguments["model"]).for_scoring()
     data = data_in(arguments, "data")
     output = None if arguments["output"] == "-" else arguments["output"]
-    run = Run.of(arguments)
+    run = RunOptions.of(arguments)
     if output and run.scheduler is None:
         check_output_of(arguments)
-    rows = dispatch.predict_to(model, data.source, output, arguments["keep"] or [], run, voice)
+    rows = dispatch.predict_to(model, data.source, output, arguments["keep"] or [], run, reporter)
     if output:
-        voice.note(f"scored {rows:,} rows; saved {output}")
+        reporter.note(f"scored {rows:,} rows; saved {output}")
 
 
-def evaluate(arguments: Arguments, voice: Voice) -> None:
+def evaluate(arguments: Arguments, reporter: Reporter) -> None:
     options = "by", "positive", "weight_column", "impressions_column"
     given = {name: arguments.get(name) for name in options}
-    model = file.load(arguments["model"]).for_scoring()
+    model = model_file.load(arguments["model"]).for_scoring()
     data = data_in(arguments, "data")
-    result = dispatch.evaluate(model, data, Run.of(arguments), voice, **given).result()
+    result = dispatch.evaluate(model, data, RunOptions.of(arguments), reporter, **given).result()
     if arguments["json"]:
         return print_json(result)
     slices, by = result.pop("slices", []), result.pop("by", None)
@@ -42,16 +42,16 @@ def evaluate(arguments: Arguments, voice: Voice) -> None:
         print_table(slices)
 
 
-def features(arguments: Arguments, voice: Voice) -> None:
-    from fastlogreg.model import naming
+def features(arguments: Arguments, reporter: Reporter) -> None:
+    from fastlogreg.inspection import ranking
 
-    model, top = file.load(arguments["model"]), arguments["top"]
+    model, top = model_file.load(arguments["model"]), arguments["top"]
     if arguments["by_column"]:
-        rows = naming.column_importance(model)[:top]
+        rows = ranking.column_importance(model)[:top]
         columns = ["column", "importance"]
     else:
         top = 20 if top is None else top
-        rows = naming.top_features(model, top, arguments["order"], arguments["min_count"])
+        rows = ranking.top_features(model, top, arguments["order"], arguments["min_count"])
         columns = ["column", "value", "weight", "count"]
     if arguments["output"]:
         check_output_of(arguments)
@@ -61,58 +61,57 @@ def features(arguments: Arguments, voice: Voice) -> None:
     elif not arguments["output"]:
         if not arguments["by_column"]:
             rows = [
-                {"feature": naming.phrase(row), "weight": row["weight"], "rows": row["count"]}
+                {"feature": ranking.phrase(row), "weight": row["weight"], "rows": row["count"]}
                 for row in rows
             ]
         print_table(rows)
 
 
-def select(arguments: Arguments, voice: Voice) -> None:
-    from fastlogreg.jobs import selecting
-    from fastlogreg.model import selection
+def select(arguments: Arguments, reporter: Reporter) -> None:
+    from fastlogreg.inspection import refit, selection
 
     refuse_cluster(arguments)
-    model, run = file.load(arguments["model"]), Run.of(arguments)
-    refit = data_in(arguments, "refit")
+    model, run = model_file.load(arguments["model"]), RunOptions.of(arguments)
+    refit_data = data_in(arguments, "refit")
     validation = data_in(arguments, "validation")
-    check_output_of(arguments, refit, validation)
+    check_output_of(arguments, refit_data, validation)
     criteria = arguments["top"], arguments["min_weight"], arguments["keep_columns"]
     small = selection.select(model, *criteria)
-    if refit:
-        small = selecting.refit(small, refit, run, voice)
-    curve = selecting.size_curve(model, validation, run, voice, small) if validation else []
-    file.save(small, arguments["output"])
+    if refit_data:
+        small = refit.refit(small, refit_data, run, reporter)
+    curve = refit.size_curve(model, validation, run, reporter, small) if validation else []
+    model_file.save(small, arguments["output"])
     done = f"kept {small.nonzero_weights:,} of {model.nonzero_weights:,} weights"
-    voice.note(f"{done}; saved {arguments['output']}")
+    reporter.note(f"{done}; saved {arguments['output']}")
     print_rows(curve, arguments["json"])
 
 
-def report(arguments: Arguments, voice: Voice) -> None:
-    from fastlogreg.pictures.report import write_report
+def report(arguments: Arguments, reporter: Reporter) -> None:
+    from fastlogreg.viz.report import write_report
 
     refuse_cluster(arguments)
-    model = file.load(arguments["model"])
+    model = model_file.load(arguments["model"])
     validation = data_in(arguments, "validation")
     check_output_of(arguments, validation)
-    write_report(model, arguments["output"], validation, Run.of(arguments), voice)
+    write_report(model, arguments["output"], validation, RunOptions.of(arguments), reporter)
 
 
-def export(arguments: Arguments, voice: Voice) -> None:
-    from fastlogreg.model.export import export
+def export(arguments: Arguments, reporter: Reporter) -> None:
+    from fastlogreg.persistence.export import export
 
-    model = file.load(arguments["model"])
+    model = model_file.load(arguments["model"])
     check_output_of(arguments)
     export(model, arguments["output"])
 
 
-def info(arguments: Arguments, voice: Voice) -> None:
-    model = file.load(arguments["model"])
+def info(arguments: Arguments, reporter: Reporter) -> None:
+    model = model_file.load(arguments["model"])
     facts = summary.information(model)
     if arguments["json"]:
         return print_json(facts)
     print_facts(_in_brief(facts))
-    if model.schema.encoding:
-        for line in summary.role_summary(model.schema):
+    if model.spec.feature_spec:
+        for line in summary.role_summary(model.spec):
             print_facts({"columns": line})
 
 

@@ -10,34 +10,34 @@ from typing import NoReturn
 
 from fastlogreg.cli.parser import parse
 from fastlogreg.errors import FastlogregError, OptionError
-from fastlogreg.system.memory import reuse_buffers
-from fastlogreg.system.voice import Voice
+from fastlogreg.runtime.memory import reuse_buffers
+from fastlogreg.runtime.reporter import Reporter
 
 DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(argv)
-    voice = Voice(arguments.get("verbose"), command=True)
+    reporter = Reporter(arguments.get("verbose"), command=True)
     try:
-        from fastlogreg.cli.preparing import prepare_memory  # late, as --help needs neither
+        from fastlogreg.cli.warmup import prepare_memory  # late, as --help needs neither
 
         with prepare_memory(arguments):
             from fastlogreg.cli import commands
         gc.freeze()
         gc.enable()
-        commands.BY_NAME[arguments["command"]](arguments, voice)
+        commands.BY_NAME[arguments["command"]](arguments, reporter)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        voice.say("interrupted")
+        reporter.say("interrupted")
         return INTERRUPTED
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         return DONE
     except (FastlogregError, OSError) as error:
-        voice.say(f"error: {error}")
+        reporter.say(f"error: {error}")
         return WRONG_USAGE if isinstance(error, OptionError) else FAILED
     except MemoryError:
-        voice.say("error: out of memory; lower --bits or --threads")
+        reporter.say("error: out of memory; lower --bits or --threads")
         return FAILED
     return DONE
 

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastlogreg.system.outputs import replacing
-from fastlogreg.system.voice import printable
+from fastlogreg.runtime.outputs import replacing
+from fastlogreg.runtime.reporter import printable
 
 Rows = Sequence[Mapping[str, Any]]
 FORMULA_STARTS = tuple("=+-@")

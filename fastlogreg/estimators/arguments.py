@@ -7,30 +7,30 @@ import pandas as pd
 from sklearn.utils import check_array, column_or_1d
 
 from fastlogreg.errors import DataError, OptionError
-from fastlogreg.jobs.examples import Data
-from fastlogreg.model.model import Schema
+from fastlogreg.features.examples import Data
+from fastlogreg.io.formats import is_table
+from fastlogreg.io.frames import is_records
+from fastlogreg.io.paths import is_paths
+from fastlogreg.models.model import ModelSpec
 from fastlogreg.options import TABLE_OPTIONS
-from fastlogreg.sources.frames import is_records
-from fastlogreg.sources.paths import is_paths
-from fastlogreg.sources.table import is_table
 
 FEW_ROWS = 20
 
 
-def source(estimator: Any, X: Any, schema: Schema | None, y: Any = None) -> Any:
+def source(estimator: Any, X: Any, spec: ModelSpec | None, y: Any = None) -> Any:
     """A table as it is; anything else as a checked matrix."""
-    if schema and schema.encoding:
+    if spec and spec.feature_spec:
         return X
     is_frame = isinstance(X, pd.DataFrame)
-    if is_table(X) and not (is_frame and (schema or _is_wrapped_matrix(estimator, X, y))):
+    if is_table(X) and not (is_frame and (spec or _is_wrapped_matrix(estimator, X, y))):
         return X
     matrix = check_array(
         X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator, input_name="X"
     )
-    if schema and matrix.shape[1] != schema.width:
+    if spec and matrix.shape[1] != spec.width:
         raise DataError(
             f"X has {matrix.shape[1]} features, but {type(estimator).__name__} is expecting "
-            f"{schema.width} features as input"
+            f"{spec.width} features as input"
         )
     return matrix
 
@@ -54,9 +54,9 @@ def _is_name(y: Any) -> bool:
     return isinstance(y, str | int | np.integer)
 
 
-def data(estimator: Any, X: Any, y: Any, sample_weight: Any, schema: Schema | None) -> Data:
-    X = source(estimator, X, schema, y)
-    if y is None and not (schema and schema.label):
+def data(estimator: Any, X: Any, y: Any, sample_weight: Any, spec: ModelSpec | None) -> Data:
+    X = source(estimator, X, spec, y)
+    if y is None and not (spec and spec.label):
         raise OptionError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None; "
             "name the label column, or pass the labels"

@@ -12,17 +12,18 @@ from fastlogreg import dispatch
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators import arguments
 from fastlogreg.estimators.fitted import Fitted
-from fastlogreg.jobs import selecting, summary
-from fastlogreg.jobs.scoring import evaluating, explaining, predicting
-from fastlogreg.jobs.training.training import Training
-from fastlogreg.learning.losses import Loss
-from fastlogreg.model import export, file, naming, selection
-from fastlogreg.model.model import Schema
-from fastlogreg.model.session import Blueprint
-from fastlogreg.options import RUN_OPTIONS, SETTINGS, Run, Settings
+from fastlogreg.inspection import explanation, ranking, refit, selection
+from fastlogreg.models.losses import Loss
+from fastlogreg.models.model import ModelSpec
+from fastlogreg.options import RUN_OPTIONS, SETTINGS, RunOptions, Settings
 from fastlogreg.options.values import names
-from fastlogreg.system.outputs import Place
-from fastlogreg.system.voice import Voice
+from fastlogreg.persistence import export, model_file
+from fastlogreg.runtime.outputs import Place
+from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.scoring import evaluation, prediction
+from fastlogreg.training import summary
+from fastlogreg.training.job import Training
+from fastlogreg.training.state import Blueprint
 
 NOT_ON_A_CLUSTER = (
     "only fit, partial_fit, predict_to and evaluate run on a cluster; leave out scheduler"
@@ -31,7 +32,7 @@ NOT_ON_A_CLUSTER = (
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(Fitted):
-    """Its parameters are the options. Every method that reads data takes those of `Run` too."""
+    """Its parameters are the options. Methods that read data take those of `RunOptions` too."""
 
     loss: ClassVar[Loss]
 
@@ -54,7 +55,7 @@ class Estimator(Fitted):
         training = self._training(X, y, sample_weight, validation, options, None)
         start = Blueprint(self.loss, Settings.of(vars(self)), None, coef_init, intercept_init)
         self._adopt(dispatch.model_of(dispatch.train(training, start)))
-        summary.report_training(self.model_, training.voice)
+        summary.report_training(self.model_, training.reporter)
         return self
 
     def partial_fit(
@@ -69,15 +70,15 @@ class Estimator(Fitted):
     ) -> Self:
         """Learn more rows, from where the model stopped. If that fails, nothing changes."""
         trained = self._to_resume()
-        schema = trained.schema if trained else None
-        training = self._training(X, y, sample_weight, validation, options, schema)
+        spec = trained.spec if trained else None
+        training = self._training(X, y, sample_weight, validation, options, spec)
         training.is_partial = True
         classes = None if classes is None else np.asarray(classes)
         if trained is None:
             start = Blueprint(self.loss, Settings.of(vars(self)), classes)
             return self._adopt(dispatch.train(training, start))
-        if classes is not None and trained.schema.classes.settled:
-            trained.schema.classes.of_array(classes)  # refuses any that is not the model's
+        if classes is not None and trained.spec.classes.settled:
+            trained.spec.classes.of_array(classes)  # refuses any that is not the model's
         given = {name: getattr(self, name) for name in SETTINGS}
         return self._adopt(dispatch.resume(training, trained, given))
 
@@ -85,8 +86,8 @@ class Estimator(Fitted):
         self, X: Any, output: Place, keep: str | Sequence[str] = (), **options: Any
     ) -> int:
         """Stream the kept columns and the predictions to CSV or Parquet. Returns the row count."""
-        run, voice = self._run(options, distributes=True)
-        return dispatch.predict_to(self.model_, X, output, names(keep or ()), run, voice)
+        run, reporter = self._run(options, distributes=True)
+        return dispatch.predict_to(self.model_, X, output, names(keep or ()), run, reporter)
 
     def evaluate(
         self,
@@ -109,16 +110,16 @@ class Estimator(Fitted):
         self, k: int | None = 20, order: str = "largest", min_count: int = 0
     ) -> pd.DataFrame:
         """Weights by name. `order` is largest, smallest, positive or negative."""
-        rows = naming.top_features(self.model_, k, order, min_count)
+        rows = ranking.top_features(self.model_, k, order, min_count)
         return pd.DataFrame(rows, columns=["column", "value", "weight", "count"])
 
     def column_importance(self) -> pd.DataFrame:
         """How much the loss would rise without each column, most important first."""
-        return pd.DataFrame(naming.column_importance(self.model_))
+        return pd.DataFrame(ranking.column_importance(self.model_))
 
     def explain(self, row: Mapping[Any, Any]) -> pd.DataFrame:
         """Each feature's contribution to one row's score. With the intercept's, they sum to it."""
-        return pd.DataFrame(explaining.explain(self.model_, row))
+        return pd.DataFrame(explanation.explain(self.model_, row))
 
     def select_features(
         self,
@@ -134,23 +135,23 @@ class Estimator(Fitted):
         """A smaller model that only scores. Given `X`, its weights are fitted again."""
         columns = None if columns is None else names(columns)
         model = selection.select(self.model_, k, min_weight, columns)
-        run, voice = self._run(options)
+        run, reporter = self._run(options)
         if X is not None:
-            data = arguments.data(self, X, y, sample_weight, model.schema)
-            model = selecting.refit(model, data, run, voice)
+            data = arguments.data(self, X, y, sample_weight, model.spec)
+            model = refit.refit(model, data, run, reporter)
         return clone(self)._adopt(model)
 
     def size_curve(self, X: Any, y: Any = None, **options: Any) -> pd.DataFrame:
         """The metrics against the number of weights kept, from one read of the data."""
-        data = arguments.data(self, X, y, None, self.model_.schema)
-        return pd.DataFrame(selecting.size_curve(self.model_, data, *self._run(options)))
+        data = arguments.data(self, X, y, None, self.model_.spec)
+        return pd.DataFrame(refit.size_curve(self.model_, data, *self._run(options)))
 
     def info(self) -> dict[str, Any]:
         """What the model was trained on, and how."""
         return summary.information(self.model_)
 
     def save(self, path: Place) -> None:
-        file.save(self.model_, path)
+        model_file.save(self.model_, path)
 
     def export(self, path: Place) -> None:
         """Write the non-zero weights and the encoding as JSON."""
@@ -158,7 +159,7 @@ class Estimator(Fitted):
 
     def _run(
         self, options: Mapping[str, Any], is_training: bool = False, distributes: bool = False
-    ) -> tuple[Run, Voice]:
+    ) -> tuple[RunOptions, Reporter]:
         if unknown := set(options) - set(RUN_OPTIONS):
             raise TypeError(
                 f"unexpected option {unknown.pop()!r}; here they are {', '.join(RUN_OPTIONS)}"
@@ -167,8 +168,8 @@ class Estimator(Fitted):
             raise OptionError(NOT_ON_A_CLUSTER)
         # The constructor's rate is that of the training data, and says nothing of other inputs.
         own = vars(self) if is_training else vars(self) | {"negative_rate": None}
-        run = Run.of(own | dict(options))
-        return run, Voice(run.verbose)
+        run = RunOptions.of(own | dict(options))
+        return run, Reporter(run.verbose)
 
     def _training(
         self,
@@ -177,20 +178,20 @@ class Estimator(Fitted):
         sample_weight: Any,
         validation: Any,
         options: Mapping[str, Any],
-        schema: Schema | None,
+        spec: ModelSpec | None,
     ) -> Training:
-        data = arguments.data(self, X, y, sample_weight, schema)
-        run, voice = self._run(options, is_training=True, distributes=True)
-        return Training(data, run, voice, arguments.held_out(self, validation, data))
+        data = arguments.data(self, X, y, sample_weight, spec)
+        run, reporter = self._run(options, is_training=True, distributes=True)
+        return Training(data, run, reporter, arguments.held_out(self, validation, data))
 
     def _margins(self, X: Any, options: Mapping[str, Any]) -> np.ndarray:
         model = self.model_
-        source = arguments.source(self, X, model.schema)
-        return predicting.margins(model, source, *self._run(options))
+        source = arguments.source(self, X, model.spec)
+        return prediction.margins(model, source, *self._run(options))
 
     def _evaluation(
         self, X: Any, y: Any, sample_weight: Any, options: Mapping[str, Any], **rest: Any
-    ) -> evaluating.Evaluation:
-        data = arguments.data(self, X, y, sample_weight, self.model_.schema)
-        run, voice = self._run(options, distributes=True)
-        return dispatch.evaluate(self.model_, data, run, voice, **rest)
+    ) -> evaluation.Evaluation:
+        data = arguments.data(self, X, y, sample_weight, self.model_.spec)
+        run, reporter = self._run(options, distributes=True)
+        return dispatch.evaluate(self.model_, data, run, reporter, **rest)

@@ -7,14 +7,14 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from fastlogreg.dispatch import Trained
-from fastlogreg.jobs.scoring import one_row
-from fastlogreg.model import file
-from fastlogreg.model.model import Model
-from fastlogreg.model.session import Session
-from fastlogreg.options import FIELDS, TUNABLE, Run, Settings
+from fastlogreg.models.model import Model
+from fastlogreg.options import FIELDS, TUNABLE, RunOptions, Settings
+from fastlogreg.persistence import model_file
+from fastlogreg.scoring import one_row
+from fastlogreg.training.state import TrainState
 
 
-class Fitted(Run, Settings, BaseEstimator):
+class Fitted(RunOptions, Settings, BaseEstimator):
     _model: Model | None  # None until it is needed, after `partial_fit`
     _session: Any  # kept between calls of `partial_fit`
     _scorer: one_row.RowScorer | None
@@ -25,10 +25,10 @@ class Fitted(Run, Settings, BaseEstimator):
         check_is_fitted(self)
         if self._model is None:
             self._model = self._session.model()
-        schema = self._model.schema
-        if schema.settings.threshold != self.threshold:
-            settings = Settings.of(vars(schema.settings) | {"threshold": self.threshold})
-            self._model = replace(self._model, schema=replace(schema, settings=settings))
+        spec = self._model.spec
+        if spec.settings.threshold != self.threshold:
+            settings = Settings.of(vars(spec.settings) | {"threshold": self.threshold})
+            self._model = replace(self._model, spec=replace(spec, settings=settings))
         return self._model
 
     @property
@@ -48,8 +48,8 @@ class Fitted(Run, Settings, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        schema = self._source().schema
-        return len(schema.encoding.names) if schema.encoding else schema.width
+        spec = self._source().spec
+        return len(spec.feature_spec.names) if spec.feature_spec else spec.width
 
     def _source(self) -> Trained:
         check_is_fitted(self)
@@ -64,7 +64,7 @@ class Fitted(Run, Settings, BaseEstimator):
 
     def _adopt(self, trained: Trained) -> Self:
         self._model = trained if isinstance(trained, Model) else None
-        self._session = trained if isinstance(trained, Session) else None
+        self._session = trained if isinstance(trained, TrainState) else None
         self._scorer = None
         return self
 
@@ -91,11 +91,11 @@ class Fitted(Run, Settings, BaseEstimator):
         if not isinstance(self.scheduler, str):
             state["scheduler"] = None
         if self.__sklearn_is_fitted__():
-            state["_model"] = file.to_bytes(self.model_)
+            state["_model"] = model_file.to_bytes(self.model_)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, field in FIELDS.items():
             setattr(self, name, state.get(name, field.default))
         if "_model" in state:
-            self._adopt(file.from_bytes(state["_model"]))
+            self._adopt(model_file.from_bytes(state["_model"]))

@@ -9,11 +9,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators.base import NOT_ON_A_CLUSTER, Estimator
-from fastlogreg.jobs.scoring import one_row
-from fastlogreg.learning.losses import LOGISTIC, LOSSES, SQUARED
-from fastlogreg.model import file
+from fastlogreg.models.losses import LOGISTIC, LOSSES, SQUARED
 from fastlogreg.options import TUNABLE, Settings
-from fastlogreg.system.outputs import Place
+from fastlogreg.persistence import model_file
+from fastlogreg.runtime.outputs import Place
+from fastlogreg.scoring import one_row
 
 
 class LogisticRegression(ClassifierMixin, Estimator):
@@ -37,7 +37,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
 
     def predict(self, X: Any, **options: Any) -> np.ndarray:
         probabilities = LOGISTIC.prediction(self._margins(X, options))
-        is_positive = probabilities > self.model_.schema.settings.threshold
+        is_positive = probabilities > self.model_.spec.settings.threshold
         labels = self.classes_[:: self._sign][is_positive.astype(int)]
         skipped = np.isnan(probabilities)
         return np.where(skipped, np.array(None), labels) if skipped.any() else labels
@@ -53,7 +53,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        values = self._source().schema.classes.values[:: self._sign]
+        values = self._source().spec.classes.values[:: self._sign]
         return np.array(values, None if type(values[0]) is type(values[1]) else object)
 
     @property
@@ -67,7 +67,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
     @property
     def _sign(self) -> int:
         """-1 if `positive` sorts first in `classes_`, whose second the scores are always for."""
-        classes = self._source().schema.classes
+        classes = self._source().spec.classes
         negative, positive = classes.values
         is_turned = classes.is_sorted and isinstance(negative, str) == isinstance(positive, str)
         return -1 if is_turned and positive < negative else 1
@@ -105,8 +105,8 @@ ESTIMATORS = {kind.loss.name: kind for kind in (LogisticRegression, LinearRegres
 
 def load(path: Place) -> Any:
     """The estimator that `save` or `fastlogreg train` wrote."""
-    model = file.load(path)
-    return ESTIMATORS[model.schema.loss.name](**vars(model.schema.settings))._adopt(model)
+    model = model_file.load(path)
+    return ESTIMATORS[model.spec.loss.name](**vars(model.spec.settings))._adopt(model)
 
 
 def tune(
@@ -130,7 +130,7 @@ def tune(
     estimator = ESTIMATORS[loss](**options)
     training = estimator._training(X, y, sample_weight, validation, {}, None)
     model = training.tune(estimator.loss, Settings.of(options), grid).model()
-    estimator.set_params(**{name: getattr(model.schema.settings, name) for name in TUNABLE})
+    estimator.set_params(**{name: getattr(model.spec.settings, name) for name in TUNABLE})
     estimator.tuning_ = pd.DataFrame(training.ranking)
     return estimator._adopt(model)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlogreg.jit import Lanes, Memory, Total, steps, traced_kernel
-from fastlogreg.sources.chunk import copy_runs
+from fastlogreg.io.chunk import copy_runs
+from fastlogreg.jit import Lanes, Memory, Var, for_range, traced_kernel
 
 BY_ENTRY = ("slots", "values", "origins")
 BY_ROW = ("dense", "labels", "weights")
@@ -118,8 +118,8 @@ def _even_starts(rows: int, width: int) -> np.ndarray:
 @traced_kernel(np.int64)
 def renumber(slots: Memory, numbers: Memory, out: Memory, distinct: Memory) -> Lanes:
     """Number the slots from 0 as they first appear. Returns how many there are."""
-    count = Total(numbers.zeros(1))
-    for entry in steps(0, slots.size):
+    count = Var(numbers.zeros(1))
+    for entry in for_range(0, slots.size):
         numbers.prefetch(slots[np.minimum(entry + AHEAD, slots.size - 1)])
         slot = slots[entry]
         known = numbers[slot]
@@ -150,7 +150,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     return replace(batches[0], starts=starts, **joined)
 
 
-class RowQueue:
+class BatchQueue:
     """A stream of batches that can be cut at any row, so that nothing depends on their sizes."""
 
     def __init__(self, batches: Iterable[Batch]) -> None:
@@ -188,7 +188,7 @@ class RowQueue:
 
 def evenly(batches: Iterable[Batch], entries: int) -> Iterator[Batch]:
     """The rows again, in batches of about so many entries that do not depend on the old sizes."""
-    queue = RowQueue(batches)
+    queue = BatchQueue(batches)
     first = list(queue.parts(256))
     rows = max(entries * 256 // max(sum(batch.entries for batch in first), 1), 256)
     first += queue.parts(rows - 256)

@@ -7,7 +7,7 @@ import numpy as np
 from fastlogreg.features.columns import HOUR, MAGNITUDE, QUANTILE, WEEKDAY, Column
 from fastlogreg.features.hashing import U64, hash_word
 from fastlogreg.features.tiles import GROUP
-from fastlogreg.jit import Lanes, Memory, Total, Value, steps
+from fastlogreg.jit import Lanes, Memory, Value, Var, for_range
 
 NO_NUMBER = 2**64 - 1  # the bin of a cell that is missing, or text
 MAGNITUDE_SHIFT = 51  # leaves the sign, the exponent and the first bit of the mantissa
@@ -20,8 +20,8 @@ def _cycle(seconds: Value, unit: int, start: int, length: int) -> Value:
 
 
 def _quantile(number: Lanes, edges: Memory, first: Lanes, end: Lanes) -> Lanes:
-    below = Total(number.constant([0] * GROUP).view(U64))
-    for edge in steps(first, end):
+    below = Var(number.constant([0] * GROUP).view(U64))
+    for edge in for_range(first, end):
         below.add(number >= edges[edge])
     return below.get()
 

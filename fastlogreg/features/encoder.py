@@ -8,11 +8,11 @@ import numpy as np
 
 from fastlogreg.features import lists
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.encoding import Encoding
+from fastlogreg.features.cell_reader import CellReader, Cells
+from fastlogreg.features.conversions import PREPARERS, check_type
 from fastlogreg.features.hashing import hash_word
-from fastlogreg.features.preparing import PREPARERS, check_type
-from fastlogreg.features.reading import Cells, Reading
-from fastlogreg.sources.chunk import Chunk
+from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.io.chunk import Chunk
 
 FEW_KEYS = 1 << 17  # so few cost less to keep than to make again
 
@@ -29,23 +29,23 @@ class Detail(NamedTuple):
     entry_members: Any = None
 
 
-class Encoded:
+class EncodedChunk:
     """`places` are where the chunk has the encoding's `names`: by default, first."""
 
     def __init__(
-        self, encoding: Encoding, chunk: Chunk, places: Sequence[int] | None = None
+        self, feature_spec: FeatureSpec, chunk: Chunk, places: Sequence[int] | None = None
     ) -> None:
-        self.encoding = encoding
+        self.feature_spec = feature_spec
         self.chunk = chunk = chunk.rearranged(
-            dict(zip(encoding.kept, places or range(len(encoding.kept)), strict=True))
+            dict(zip(feature_spec.kept, places or range(len(feature_spec.kept)), strict=True))
         )
-        for index in encoding.kept:
-            check_type(chunk, index, encoding.columns[index].name, index in encoding.lists)
-        self.reading = Reading.of(chunk, encoding.modes, encoding.seeds)
-        for index in encoding.kept:
-            if prepare := PREPARERS.get((column := encoding.columns[index]).role):
+        for index in feature_spec.kept:
+            check_type(chunk, index, feature_spec.columns[index].name, index in feature_spec.lists)
+        self.reading = CellReader.of(chunk, feature_spec.modes, feature_spec.seeds)
+        for index in feature_spec.kept:
+            if prepare := PREPARERS.get((column := feature_spec.columns[index]).role):
                 prepare(chunk, self.reading, column, index)
-        keeps = chunk.rows * len(encoding.key_rows) <= FEW_KEYS or encoding.lists
+        keeps = chunk.rows * len(feature_spec.key_rows) <= FEW_KEYS or feature_spec.lists
         self.whole = self._detail(None, kept=bool(keeps))
         self.batch, self.has_keys = self.whole.batch, keeps
 
@@ -54,33 +54,35 @@ class Encoded:
         return self.whole if self.has_keys and len(rows) == self.chunk.rows else self._detail(rows)
 
     def _detail(self, rows: np.ndarray | None, kept: bool = True) -> Detail:
-        encoding = self.encoding
-        cells = self.reading.read(rows, encoding.recipe, kept)
-        batch = Batch.of_width(cells.slots, len(encoding.fixed), cells.dense)
+        feature_spec = self.feature_spec
+        cells = self.reading.read(rows, feature_spec.plan, kept)
+        batch = Batch.of_width(cells.slots, len(feature_spec.fixed), cells.dense)
         members = {
             index: lists.members(
                 self.chunk.column(index, rows),
-                encoding.columns[index].format,
-                encoding.seeds[index : index + 1],
+                feature_spec.columns[index].format,
+                feature_spec.seeds[index : index + 1],
             )
-            for index in encoding.lists
+            for index in feature_spec.lists
         }
         detail = Detail(np.arange(cells.rows) if rows is None else rows, cells, batch, members)
-        return _with_lists(encoding, detail) if members else detail
+        return _with_lists(feature_spec, detail) if members else detail
 
 
-def _with_lists(encoding: Encoding, detail: Detail) -> Detail:
+def _with_lists(feature_spec: FeatureSpec, detail: Detail) -> Detail:
     """Append the features of lists to each row's others."""
     count = detail.cells.rows
     cell_keys = detail.cells.keys[:, :count]
-    rows = [np.repeat(np.arange(count), len(encoding.fixed))]
-    keys = [cell_keys[encoding.recipe.features].T.ravel()]
-    origins = [np.tile(encoding.fixed, count)]
+    rows = [np.repeat(np.arange(count), len(feature_spec.fixed))]
+    keys = [cell_keys[feature_spec.plan.features].T.ravel()]
+    origins = [np.tile(feature_spec.fixed, count)]
     members = [np.zeros(len(rows[0]), np.int64)]
-    for number, feature in encoding.ragged:
+    for number, feature in feature_spec.ragged:
         [own] = [detail.members[column] for column, _ in feature if column in detail.members]
         parts = [
-            own.keys if part[0] in detail.members else cell_keys[encoding.key_rows[part,], own.rows]
+            own.keys
+            if part[0] in detail.members
+            else cell_keys[feature_spec.key_rows[part,], own.rows]
             for part in feature
         ]
         rows.append(own.rows)
@@ -91,7 +93,7 @@ def _with_lists(encoding: Encoding, detail: Detail) -> Detail:
     all_keys = np.concatenate(keys)[order]
     batch = Batch(
         np.concatenate([[0], np.cumsum(np.bincount(all_rows, minlength=count))]),
-        encoding.slots(all_keys),
+        feature_spec.slots(all_keys),
         detail.batch.dense,
         origins=np.concatenate(origins)[order].astype(np.int32),
     )

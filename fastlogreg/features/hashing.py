@@ -5,8 +5,8 @@ A *key* is the 64-bit hash of one value of one column; a *slot* is a key's place
 
 import numpy as np
 
+from fastlogreg.io.headers import fold
 from fastlogreg.jit import Lanes, Memory, Value, helper, traced
-from fastlogreg.sources.headers import fold
 
 MULTIPLIER = 0xC6A4A7935BD1E995
 U64 = np.uint64

@@ -8,11 +8,11 @@ import numpy as np
 
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import numbers
+from fastlogreg.features.cell_reader import Cells, cells_of
 from fastlogreg.features.hashing import U64
-from fastlogreg.features.reading import Cells, cells_of
-from fastlogreg.sources import arrays
-from fastlogreg.sources.chunk import Chunk
-from fastlogreg.sources.frames import cell_text
+from fastlogreg.io import arrays
+from fastlogreg.io.chunk import Chunk
+from fastlogreg.io.frames import cell_text
 
 SEED = np.ones(1, U64)
 TRUTHS = {"1": 1.0, "t": 1.0, "y": 1.0, "0": 0.0, "-1": 0.0, "f": 0.0, "n": 0.0}

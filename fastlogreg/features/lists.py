@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastlogreg.features.cell_reader import cells_of
 from fastlogreg.features.hashing import missing_key
 from fastlogreg.features.numbers import TEXT
-from fastlogreg.features.reading import cells_of
-from fastlogreg.sources import arrays
+from fastlogreg.io import arrays
 
 
 class Members(NamedTuple):

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastlogreg.errors import DataError
 from fastlogreg.features.batch import Batch
-from fastlogreg.jit import Memory, steps, traced_kernel
-from fastlogreg.system.threads import Aside
+from fastlogreg.jit import Memory, for_range, traced_kernel
+from fastlogreg.runtime.threads import BackgroundTask
 
 GROUP, AHEAD = 8, 128
 SUMS = 4  # by column: of the rows that use it, its values and their squares; and its largest
@@ -83,7 +83,7 @@ def moments(batch: Batch, width: int, threads: int) -> Moments:
     if batch.is_dense:
         return _dense_moments(batch.take(sampled) if step > 1 else batch)
     if step > 1:
-        with Aside(has_core=threads > 1) as largest:
+        with BackgroundTask(has_core=threads > 1) as largest:
             largest.call(_largest, batch.values)
             found = _sparse_moments(batch.take(sampled), width)
         if is_tame(found) and largest.result() <= TAME:
@@ -139,8 +139,8 @@ def _of_sums(batch: Batch, columns: np.ndarray, sums: np.ndarray) -> Moments:
 @traced_kernel()
 def add_dense(dense: Memory, origin: Memory, sums: Memory) -> None:
     rows, width = dense.shape
-    for row in steps(0, rows):
-        for column in steps(0, width, GROUP):
+    for row in for_range(0, rows):
+        for column in for_range(0, width, GROUP):
             raw = dense.load_some(row * width + column, GROUP, width - column).astype(np.float64)
             value = raw - origin.load_some(column, GROUP, width - column)
             for index, term in enumerate((raw != 0, value, value * value)):
@@ -150,7 +150,7 @@ def add_dense(dense: Memory, origin: Memory, sums: Memory) -> None:
 
 @traced_kernel()
 def add_sparse(slots: Memory, values: Memory, sums: Memory) -> None:
-    for entry in steps(0, slots.size):
+    for entry in for_range(0, slots.size):
         sums.prefetch(slots[np.minimum(entry + AHEAD, slots.size - 1)].astype(np.int64) * SUMS)
         at = slots[entry].astype(np.int64) * SUMS
         value = values[entry].astype(np.float64)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.encoder import Detail, Encoded
-from fastlogreg.features.encoding import Encoding
+from fastlogreg.features.encoder import Detail, EncodedChunk
 from fastlogreg.features.hashing import U64, missing_key
 from fastlogreg.features.numbers import is_whole
-from fastlogreg.sources import arrays
+from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.io import arrays
 
 NAME_BYTES = 200
 
@@ -31,25 +31,27 @@ class Names(NamedTuple):
         return Names(*by_entry, self.text[mask.repeat(self.sizes)])
 
 
-class NameTaker:
-    def __init__(self, encoding: Encoding) -> None:
-        self.encoding, features = encoding, encoding.features
-        self.is_number = np.array([column.role in ("whole", "real") for column in encoding.columns])
+class NameCollector:
+    def __init__(self, feature_spec: FeatureSpec) -> None:
+        self.feature_spec, features = feature_spec, feature_spec.features
+        self.is_number = np.array(
+            [column.role in ("whole", "real") for column in feature_spec.columns]
+        )
         self.part_starts = np.cumsum([0, *map(len, features)])
         parts = [(part,) for feature in features for part in feature]
-        self.part_rows = np.array([encoding.key_rows.get(part, 0) for part in parts], np.int64)
+        self.part_rows = np.array([feature_spec.key_rows.get(part, 0) for part in parts], np.int64)
 
     def names(
-        self, encoded: Encoded, detail: Detail, rows: np.ndarray, entries: np.ndarray
+        self, encoded: EncodedChunk, detail: Detail, rows: np.ndarray, entries: np.ndarray
     ) -> Names:
         """The names behind some entries of the detail's batch, given the row of each."""
         features, owners = self._owners(detail, rows, entries)
         parts = self.part_starts[features]
-        if self.encoding.crosses:  # which have an entry for each of their parts
+        if self.feature_spec.crosses:  # which have an entry for each of their parts
             lengths = self.part_starts[features + 1] - parts
             rows, entries, owners = (each.repeat(lengths) for each in (rows, entries, owners))
             parts = (parts - lengths.cumsum() + lengths).repeat(lengths) + np.arange(len(rows))
-        key_rows, seeds = self.part_rows[parts], self.encoding.seeds
+        key_rows, seeds = self.part_rows[parts], self.feature_spec.seeds
         keys = detail.cells.keys[key_rows, rows]
         for column, members in detail.members.items():
             own = key_rows == column
@@ -68,12 +70,12 @@ class NameTaker:
         if detail.keys is not None:
             return detail.batch.origins[entries], detail.keys[entries]
         places = entries - detail.batch.starts[rows]
-        key_rows = self.encoding.recipe.features[places]
-        return self.encoding.fixed[places], detail.cells.keys[key_rows, rows]
+        key_rows = self.feature_spec.plan.features[places]
+        return self.feature_spec.fixed[places], detail.cells.keys[key_rows, rows]
 
     def _texts(
         self,
-        encoded: Encoded,
+        encoded: EncodedChunk,
         detail: Detail,
         columns: np.ndarray,
         rows: np.ndarray,

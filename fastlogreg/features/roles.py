@@ -10,8 +10,8 @@ from fastlogreg.errors import quoted
 from fastlogreg.features import numbers, times
 from fastlogreg.features.columns import Column
 from fastlogreg.features.samples import Sample
-from fastlogreg.sources import arrays
-from fastlogreg.system.voice import Voice
+from fastlogreg.io import arrays
+from fastlogreg.runtime.reporter import Reporter
 
 SCALE_ROWS = 256
 QUANTILES = 16
@@ -26,7 +26,7 @@ LOCAL_TIME = re.compile(
 THOUSANDS_OR_FRACTION = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
-def infer_column(column: Column, sample: Sample, all_trends: bool, voice: Voice) -> Column:
+def infer_column(column: Column, sample: Sample, all_trends: bool, reporter: Reporter) -> Column:
     """Fill in what the sample shows, and the role if it is still empty."""
     keys = np.sort(sample.keys[sample.present])
     distinct = int(np.count_nonzero(keys[1:] != keys[:-1])) + bool(len(keys))
@@ -34,7 +34,7 @@ def infer_column(column: Column, sample: Sample, all_trends: bool, voice: Voice)
     column.filled = bool(len(keys) >= len(sample.keys) / 2)
     if column.role == "text" and distinct <= 2 and _is_boolean(sample, words_only=True):
         column.role = "flag"
-    column.role = column.role or _role(column, sample, distinct, voice)
+    column.role = column.role or _role(column, sample, distinct, reporter)
     finite = sample.numbers[np.isfinite(sample.numbers)]
     if column.role == "ordinal":
         ranks = np.arange(1.0, len(column.levels) + 1)
@@ -46,7 +46,7 @@ def infer_column(column: Column, sample: Sample, all_trends: bool, voice: Voice)
     return column
 
 
-def _role(column: Column, sample: Sample, distinct: int, voice: Voice) -> str:
+def _role(column: Column, sample: Sample, distinct: int, reporter: Reporter) -> str:
     for chunk in sample.chunks:
         if not isinstance(array := chunk.cells[sample.index], int):
             if arrays.is_list(arrays.value_type(array.type)):
@@ -57,19 +57,19 @@ def _role(column: Column, sample: Sample, distinct: int, voice: Voice) -> str:
         return "flag"
     is_text = sample.present & np.isnan(sample.numbers)
     if is_text.any():
-        return _role_of_text(column, sample, is_text, distinct, voice)
+        return _role_of_text(column, sample, is_text, distinct, reporter)
     finite = sample.numbers[np.isfinite(sample.numbers)]
     large = finite[(abs(finite) > 2**24) & (abs(finite) < numbers.EXACT_LIMIT)]
     if sample.chunks[0].point != numbers.POINT and (finite % 1).any():
         fractions = np.floor(sample.numbers) < sample.numbers
         if sample.looks_like(THOUSANDS_OR_FRACTION, fractions):
             [first] = sample.texts(np.array([fractions.argmax()]))
-            voice.warn(
+            reporter.warn(
                 f"column {quoted(column.name)} has numbers like {quoted(first)}, read as "
                 "fractions; if the points mark thousands, save the file without them"
             )
     if sample.inexact and column.repeats:
-        voice.warn(
+        reporter.warn(
             f"column {quoted(column.name)} has floats too large to be exact, so it is read as "
             "amounts; if these are ids, store them as integers or text"
         )
@@ -88,7 +88,7 @@ def _is_boolean(sample: Sample, words_only: bool) -> bool:
 
 
 def _role_of_text(
-    column: Column, sample: Sample, is_text: np.ndarray, distinct: int, voice: Voice
+    column: Column, sample: Sample, is_text: np.ndarray, distinct: int, reporter: Reporter
 ) -> str:
     [first] = sample.texts(np.array([is_text.argmax()]))
     if times.ISO.match(first) and not (sample.present & ~is_text).any():
@@ -96,7 +96,7 @@ def _role_of_text(
         if not any(math.isnan(times.parse_time(cell, None)) for cell in cells):
             return "time"
     if LOCAL_TIME.fullmatch(first) and sample.looks_like(LOCAL_TIME, is_text):
-        voice.warn(
+        reporter.warn(
             f"column {quoted(column.name)} looks like times, but {quoted(first)} is not ISO, so it "
             "is read as text; give its format with --time-format, or name it in --categorical"
         )
@@ -106,7 +106,7 @@ def _role_of_text(
     is_odd = not first.isalnum() or first.isalpha() if has_fractions else first[:1] in "?#-."
     stray = is_odd and is_text.sum() < sample.present.sum() / 2 and distinct > QUANTILES
     if stray or (DRESSED_NUMBER.fullmatch(first) and sample.looks_like(DRESSED_NUMBER, is_text)):
-        voice.warn(
+        reporter.warn(
             f"column {quoted(column.name)} looks like numbers, but {quoted(first)} is not one, so "
             "it is read as text; mend such cells, or name the column in --categorical"
         )

@@ -8,11 +8,11 @@ import numpy as np
 from pyarrow import types
 
 from fastlogreg.features import numbers
+from fastlogreg.features.cell_reader import CellReader, Cells
+from fastlogreg.features.conversions import check_type, is_inexact
 from fastlogreg.features.hashing import U64, missing_key
-from fastlogreg.features.preparing import check_type, is_inexact
-from fastlogreg.features.reading import Cells, Reading
-from fastlogreg.sources import arrays
-from fastlogreg.sources.chunk import Chunk
+from fastlogreg.io import arrays
+from fastlogreg.io.chunk import Chunk
 
 SAMPLE_ROWS = 10_000
 SAMPLE_CELLS = 1 << 21
@@ -65,7 +65,7 @@ def take_samples(chunks: list[Chunk], names: Sequence[str], modes: dict[int, int
             else:
                 check_type(chunk, index, name, is_list=True)
                 nested.append(index)
-        cells = Reading.of(chunk, flat, seeds).read()
+        cells = CellReader.of(chunk, flat, seeds).read()
         cells.keys[nested], cells.numbers[nested] = 0, np.nan
         parts.append(cells)
     joined = Cells(0, seeds)

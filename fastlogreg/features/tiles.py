@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fastlogreg.features import hashing
-from fastlogreg.features.carriers import CODES, SPANS, TYPED, Carrier
 from fastlogreg.features.cells import SPACE
+from fastlogreg.features.column_views import CODES, SPANS, TYPED, ColumnView
 from fastlogreg.features.hashing import U64, hash_short, hash_word, missing_key
 from fastlogreg.features.numbers import POINT, TEXT, ZERO, canonical, float_key
 from fastlogreg.features.plain_numbers import LONG_WORDS, read_long_numbers, read_short_wholes
-from fastlogreg.jit import Lanes, Memory, Total, Value, steps, traced, when
+from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, if_, traced
 
 TILE = 64  # rows that are read together
 GROUP = 8
@@ -53,7 +53,7 @@ class Reader:
         band: Lanes,
         out: Lanes,
     ) -> None:
-        self.carrier = Carrier.at(table, at)
+        self.carrier = ColumnView.at(table, at)
         self.keys = keys
         self.numbers = numbers
         turns = (np.minimum(tile + turn * band, tiles.shape[0] - 1) for turn in range(3))
@@ -96,10 +96,10 @@ class SpanReader(Reader):
         whole = self.count & -TEXT_GROUP
         last = self.bounds[self._place(np.maximum(whole - 1, 0))]
         whole = np.where(self.data.size - last >= 8, whole, 0)
-        left = Total(np.where(whole < self.count, (2 << self.count - 1) - (1 << whole), 0))
+        left = Var(np.where(whole < self.count, (2 << self.count - 1) - (1 << whole), 0))
         is_text = self.carrier.mode == TEXT
         for wanted, read in (is_text, self._texts), (~is_text, self._wholes):
-            for index in steps(0, np.where(wanted, whole, 0), TEXT_GROUP):
+            for index in for_range(0, np.where(wanted, whole, 0), TEXT_GROUP):
                 _, word, size = self._cells(index, TEXT_GROUP)
                 word = np.where(size < 8, word & (1 << (8 * size & 63)) - 1, word)
                 is_plain = read(word, size, index)
@@ -107,7 +107,7 @@ class SpanReader(Reader):
 
         has_room = self.bounds[self._place(0)] >= 8 * LONG_WORDS  # for loads from before a cell
         is_worthwhile = np.bitwise_count(left.get()) > MANY_LONG
-        for index in steps(0, np.where(~is_text & has_room & is_worthwhile, whole, 0), GROUP):
+        for index in for_range(0, np.where(~is_text & has_room & is_worthwhile, whole, 0), GROUP):
             left.set(left.get() & ~(self._long_numbers(index).bits() << index))
         return left.get()
 
@@ -121,7 +121,7 @@ class SpanReader(Reader):
             bounds.prefetch(self.later_row * self.stride + share + index)
         start = self.next_row * self.stride + share
         first, end = (bounds[np.minimum(start + i, bounds.size - 1)] for i in (0, TILE))
-        for at in steps(first, end, 64):
+        for at in for_range(first, end, 64):
             self.data.prefetch(at)
 
     def _cells(self, index: Lanes, count: int) -> tuple[list[Lanes], Value, Value]:
@@ -162,19 +162,19 @@ class ArrayReader(Reader):
         kind = self.carrier.kind
         self.valid = self._validity()
         for own, dtype in TYPED.items():
-            with when(kind == own):
+            with if_(kind == own):
                 for index, values in self._groups(dtype):
                     self.store(index, self._present(index), *self.of_numbers(values))
-        with when(kind == CODES):
+        with if_(kind == CODES):
             self._codes()
-        with when((kind == SPANS) & (self.carrier.valid_size > 0)):
-            for index in steps(0, self.count, GROUP):
+        with if_((kind == SPANS) & (self.carrier.valid_size > 0)):
+            for index in for_range(0, self.count, GROUP):
                 read = (each.load(self.out + index, GROUP) for each in (self.keys, self.numbers))
                 self.store(index, self._present(index), *read)
 
     def _groups(self, dtype: type) -> Iterator[tuple[Lanes, Lanes]]:
         values = self.buffer("values", dtype)
-        for index in steps(0, self.count, GROUP):
+        for index in for_range(0, self.count, GROUP):
             values.prefetch(self.next_row + index)
             yield index, values.load_some(self.row + index, GROUP, self.count - index)
 
@@ -186,7 +186,7 @@ class ArrayReader(Reader):
             self.keys.store(self.out + index, np.minimum(codes, keys.size - 1))
         entries = (self.numbers, numbers, np.nan), (self.keys, keys, missing_key(self.seed))
         for out, known, missing in entries:
-            for index in steps(0, np.where(known.size > 0, self.count, 0), GROUP):
+            for index in for_range(0, np.where(known.size > 0, self.count, 0), GROUP):
                 found = known.gather([self.keys[self.out + index + i] for i in range(GROUP)])
                 out.store(self.out + index, np.where(self._present(index), found, missing))
 
@@ -196,8 +196,8 @@ class ArrayReader(Reader):
         bit = self.carrier.first_bit + self.row
         first, skip = bit >> 3, bit & 7
         valid.prefetch((self.carrier.first_bit + self.later_row) >> 3)
-        bits = Total(~self.keys.zeros(1))
-        with when(valid.size > 0):
+        bits = Var(~self.keys.zeros(1))
+        with if_(valid.size > 0):
             words = valid.load_some(first, 16, valid.size - first).view(U64)
             bits.set(words[:1] >> skip | words[1:] << 1 << 63 - skip)
         return bits.get()

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from fastlogreg.sources import arrays
+from fastlogreg.io import arrays
 
 ISO = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d)")
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -4,26 +4,26 @@ from fastlogreg.jit.compiling import helper, kernel
 from fastlogreg.jit.lanes import Lanes, Value
 from fastlogreg.jit.tracing import (
     Memory,
-    Total,
+    Var,
     array_at,
+    for_range,
+    if_,
     lowest_bit,
-    steps,
     traced,
     traced_kernel,
-    when,
 )
 
 __all__ = [
     "Lanes",
     "Memory",
-    "Total",
     "Value",
+    "Var",
     "array_at",
+    "for_range",
     "helper",
+    "if_",
     "kernel",
     "lowest_bit",
-    "steps",
     "traced",
     "traced_kernel",
-    "when",
 ]

@@ -1,7 +1,7 @@
 """Functions that kernels call with arrays and numbers, and that work in vector lanes.
 
 A `traced` function runs once, while its caller compiles. It sees numbers as `Lanes` and arrays as
-`Memory`, so its own `if` and `for` cost nothing at run time; `steps` and `when` stay.
+`Memory`, so its own `if` and `for` cost nothing at run time; `for_range` and `if_` stay.
 """
 
 import copy
@@ -69,21 +69,21 @@ def _wrap_all(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> I
             yield None if kind == types.none else Lanes(builder, value, as_dtype(kind))
 
 
-def steps(start: Value, stop: Value, step: int = 1) -> Iterator[Lanes]:
-    """`range` at run time. Only `Total` and `Memory` carry values from one step to the next."""
+def for_range(start: Value, stop: Value, step: int = 1) -> Iterator[Lanes]:
+    """`range` at run time. Only `Var` and `Memory` carry values from one step to the next."""
     stop, start = stop.astype(np.int64).align(start)
     bounds = start.scalar(), stop.scalar(), ir.IntType(64)(step)
     with cgutils.for_range_slice(stop.builder, *bounds) as (index, _):
         yield stop.like(index)
 
 
-def when(condition: Value) -> AbstractContextManager[Any]:
+def if_(condition: Value) -> AbstractContextManager[Any]:
     """`if` at run time."""
     return condition.builder.if_then(condition.scalar())
 
 
-class Total:
-    """A variable that outlives `steps`; most often a sum."""
+class Var:
+    """A variable that outlives `for_range`; most often a sum."""
 
     def __init__(self, start: Value) -> None:
         self.start = start

@@ -14,10 +14,12 @@ from fastlogreg.options.values import (
     crosses,
     either,
     encoding,
+    escape,
     names,
     number,
     one_of,
     plain,
+    quote,
     seed,
     separator,
     threads,
@@ -158,10 +160,14 @@ class Settings(Options):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Run(Options):
+class RunOptions(Options):
     """The options of one run or one input. They bind no later run."""
 
     sep: str | None = option(None, separator, "the field separator (default: inferred)")
+    quote: str | None = option(
+        None, quote, "the quote character, or 'none' (default: inferred)", metavar="CHAR|none")
+    escape: str | None = option(
+        None, escape, "the character that escapes others (default: inferred)", metavar="CHAR")
     header: bool | None = option(
         None, SWITCH, "whether the first row names the columns", action="either")
     columns: Any = option(None, names, "column names, for a file without a header", metavar="COLS")
@@ -188,9 +194,11 @@ class Run(Options):
 # fmt: on
 
 
-FIELDS = {field.name: field for options in (Settings, Run) for field in dataclasses.fields(options)}
+FIELDS = {
+    field.name: field for options in (Settings, RunOptions) for field in dataclasses.fields(options)
+}
 SETTINGS = [field.name for field in dataclasses.fields(Settings)]
-RUN_OPTIONS = [field.name for field in dataclasses.fields(Run)]
+RUN_OPTIONS = [field.name for field in dataclasses.fields(RunOptions)]
 
 
 def flag_of(name: str) -> str:

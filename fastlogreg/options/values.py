@@ -84,6 +84,14 @@ def separator(value: Any) -> str:
     return value
 
 
+def quote(value: Any) -> str:
+    return "none" if value == "none" else '"' if value == '"' else separator(value)
+
+
+def escape(value: Any) -> str:
+    return separator(value)
+
+
 def encoding(value: Any) -> str:
     try:
         return codecs.lookup(value).name

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from fastlogreg.features import hashing
-from tests.model import plain_scorer
+from tests.persistence import plain_scorer
 
 
 @numba.njit

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastlogreg.features import numbers
-from fastlogreg.features.reading import cells_of
+from fastlogreg.features.cell_reader import cells_of
 
 SEED = np.ones(1, np.uint64)
 GRAMMAR = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)

@@ -6,14 +6,14 @@ from numba.core import config
 
 from fastlogreg.jit import (
     Memory,
-    Total,
+    Var,
     array_at,
+    for_range,
+    if_,
     kernel,
     lowest_bit,
-    steps,
     traced,
     traced_kernel,
-    when,
 )
 
 
@@ -23,8 +23,8 @@ def _move(source, places, target, count):
     source.prefetch(10**9)
     pairs = source.gather(own, 2)
     target.scatter(own[::-1], pairs)
-    total = Total(source.load_some(0, 8, count, 100).fold().astype(np.float64))
-    with when(count > 2):
+    total = Var(source.load_some(0, 8, count, 100).fold().astype(np.float64))
+    with if_(count > 2):
         total.add((pairs > 5).bits())
     return total.get()
 
@@ -60,8 +60,8 @@ class Terms(NamedTuple):
 
 @traced_kernel(np.float64)
 def scaled_sum(terms, start):
-    total = Total(terms.values.zeros(1))
-    for at in steps(start, terms.values.size, 3):
+    total = Var(terms.values.zeros(1))
+    for at in for_range(start, terms.values.size, 3):
         total.add(terms.values[at] * terms.factor)
     if terms.extra is not None:
         total.set(total.get() + terms.extra)

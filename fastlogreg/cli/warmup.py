@@ -1,0 +1,30 @@
+"""Getting memory ready for training, before the libraries are imported and while they are."""
+
+import contextlib
+import math
+from typing import Any
+
+from fastlogreg.io.paths import find_files
+from fastlogreg.options import FIELDS
+from fastlogreg.runtime.memory import avoid_huge_pages, warming
+from fastlogreg.runtime.threads import usable_threads
+
+TINY_BYTES = 1 << 19
+BYTES_PER_SLOT = 40  # its weight and census, and about its share of the first batches
+MOST_WARMED = 160 << 20
+
+
+def prepare_memory(arguments: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
+    """For a new model on this machine, which is when its size is known. Import within the result.
+
+    It replaces the names in `data` with their files, so that they are listed only once.
+    """
+    is_training = arguments["command"] in ("train", "tune") and arguments["label"]
+    if is_training and not arguments.get("resume") and "scheduler" not in arguments:
+        files = arguments["data"] = find_files(arguments["data"])
+        if sum(math.inf if file.size is None else file.size for file in files) < TINY_BYTES:
+            avoid_huge_pages()
+        elif usable_threads(arguments.get("n_jobs")) > 1:
+            bits = arguments.get("bits", FIELDS["bits"].default)
+            return warming(min(BYTES_PER_SLOT << bits, MOST_WARMED))
+    return contextlib.nullcontext()

@@ -1,0 +1,252 @@
+"""Reading a chunk's columns, a tile of rows at a time, into keys and numbers and on into slots.
+
+A tile's keys are made, used and overwritten within the nearest caches. They are kept only when
+asked for, as they are for the few rows that are sampled.
+"""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastlogreg.features import column_views
+from fastlogreg.features.cells import read_cell
+from fastlogreg.features.column_views import CODES, FIELDS, SPANS, ColumnView, placed
+from fastlogreg.features.hashing import U64, missing_key
+from fastlogreg.features.numbers import POINT, TEXT
+from fastlogreg.features.plan import NO_FEATURES, FeaturePlan, derive_features
+from fastlogreg.features.tiles import GROUP, TILE, read_others, read_plain_spans, tiles_of
+from fastlogreg.io.chunk import Chunk, ChunkCache
+from fastlogreg.jit import (
+    Memory,
+    Var,
+    array_at,
+    for_range,
+    helper,
+    if_,
+    kernel,
+    lowest_bit,
+    traced_kernel,
+)
+from fastlogreg.runtime.memory import BufferPool
+
+AT = ColumnView(*range(FIELDS))  # each field's place, for plain kernels
+BAND = 4  # tiles of an array that are read in one turn, since memory is quicker in long runs
+
+
+class Cells:
+    """Row i of `keys` and `numbers` is column i's; further rows of `keys` are derived features'."""
+
+    def __init__(
+        self,
+        rows: int,
+        seeds: np.ndarray,
+        plan: FeaturePlan = NO_FEATURES,
+        kept: bool = True,
+        buffers: BufferPool | None = None,
+    ) -> None:
+        self.rows, self.seeds = rows, seeds
+        room = ((rows if kept else BAND * TILE) // GROUP + 1) * GROUP + GROUP
+        self.keys = np.empty((len(seeds) + len(plan.bins) + len(plan.crosses), room), U64)
+        self.numbers = np.empty((len(seeds), room))
+        entries = (rows + GROUP) * len(plan.features) + GROUP
+        dense_bytes = 8 * rows * len(plan.terms)
+        size = dense_bytes + 4 * entries
+        memory = buffers.lend(size) if buffers else np.empty(size, np.uint8)
+        self.dense = np.ndarray((rows, len(plan.terms)), np.float64, memory)
+        self.slots = np.ndarray(entries, np.int32, memory, dense_bytes)
+
+    def is_missing(self, column: int) -> np.ndarray:
+        return self.keys[column, : self.rows] == missing_key(self.seeds[column : column + 1])
+
+    def is_text(self, column: int) -> np.ndarray:
+        return np.isnan(self.numbers[column, : self.rows]) & ~self.is_missing(column)
+
+
+class CellReader:
+    """Columns described for the kernel. It holds all that it has taken an address of."""
+
+    def __init__(self, rows: int, seeds: np.ndarray, cache: ChunkCache | None = None) -> None:
+        self.rows = rows
+        self.seeds = seeds
+        self.cache = cache
+        self.carriers: dict[int, ColumnView] = {}
+        self.of_dictionaries: dict[int, ColumnView] = {}
+        self.held: list[Any] = []
+        self.band = BAND
+        self.table: np.ndarray | None = None  # of the carriers, once they are all there
+
+    @classmethod
+    def of(cls, chunk: Chunk, modes: Mapping[int, int], seeds: np.ndarray) -> "CellReader":
+        """The chunk's columns that have a mode."""
+        reading = cls(chunk.rows, seeds, chunk.cache)
+        if chunk.spans:
+            reading.held.append(chunk.spans)
+            reading.band = 1  # a row's cells lie together
+            spans = column_views.of_spans(chunk.spans)
+        for column, mode in modes.items():
+            if isinstance(cells := chunk.cells[column], int):
+                reading.carriers[column] = spans._replace(column=column, mode=mode, field=cells)
+            else:
+                reading.add(cells, column, mode, chunk.point)
+        return reading
+
+    def add(self, array: pa.Array, column: int, mode: int, point: int = POINT) -> None:
+        self.held.append(array := column_views.readable(array, mode))
+        carrier = column_views.of_array(array, column, mode, point)
+        if carrier.kind == CODES:
+            own, buffers = self._read_dictionary(array.dictionary, column, mode)
+            self.held.append(own)  # another thread may replace it in the memo
+            self.of_dictionaries[column] = own.carriers[0]
+            carrier = carrier._replace(**buffers)
+        self.carriers[column] = carrier
+        self.table = None
+
+    def read(
+        self, rows: np.ndarray | None = None, plan: FeaturePlan = NO_FEATURES, kept: bool = True
+    ) -> Cells:
+        """All the rows, or those at some rising positions."""
+        buffers = self.cache.buffers if self.cache and not kept else None
+        cells = Cells(self.rows if rows is None else len(rows), self.seeds, plan, kept, buffers)
+        tiles = tiles_of(self.rows if rows is None else rows)
+        outputs = cells.keys, cells.numbers, cells.slots, cells.dense
+        read_tiles(self._table, tiles, self.band, kept, plan, self.seeds, *outputs)
+        return cells
+
+    def read_column(self, column: int) -> Cells:
+        """One column alone, as column 0."""
+        own = CellReader(self.rows, self.seeds[column : column + 1])
+        own.carriers[0] = self.carriers[column]._replace(column=0)
+        return own.read()
+
+    def texts(
+        self, columns: np.ndarray, rows: np.ndarray, limit: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A row of bytes for each of some cells, none of them null; and their sizes.
+
+        A cell that is not held as text has the size -1.
+        """
+        coded = {
+            i: own for i, own in self.of_dictionaries.items() if self.carriers[i].kind == CODES
+        }
+        tables = np.full((2, len(self.seeds), FIELDS), -1)
+        tables[:, list(self.carriers)] = self._table
+        tables[1, list(coded)] = _tabulated(coded)
+        text = np.empty((len(rows), limit), np.uint8)
+        sizes = np.empty(len(rows), np.int64)
+        copy_texts(*tables, columns, rows, text, sizes)
+        return text, sizes
+
+    @property
+    def _table(self) -> np.ndarray:
+        if self.table is None:
+            self.table = _tabulated(self.carriers)
+        return self.table
+
+    def _read_dictionary(
+        self, dictionary: pa.Array, column: int, mode: int
+    ) -> tuple["CellReader", dict[str, int]]:
+        """Its own reading, and where its keys and numbers are."""
+        key = int(self.seeds[column]), mode
+        last = self.cache.dictionaries if self.cache else {}
+        known, own, buffers = last.get(key, (None, None, None))
+        if known is None or not known.equals(dictionary):
+            own = CellReader(len(dictionary), self.seeds[column : column + 1])
+            own.add(dictionary, 0, mode)
+            entries = own.read()
+            own.held.append(entries)
+            numbers = entries.numbers[0, : 0 if mode == TEXT else entries.rows]
+            places = *placed(entries.keys[0, : entries.rows]), *placed(numbers)
+            names = "data", "data_size", "numbers", "numbers_size"
+            buffers = dict(zip(names, places, strict=True))
+        last[key] = dictionary, own, buffers
+        return own, buffers
+
+
+def cells_of(array: pa.Array, seed: np.ndarray, mode: int, point: int = POINT) -> Cells:
+    reading = CellReader(len(array), seed)
+    reading.add(array, 0, mode, point)
+    return reading.read()
+
+
+def _tabulated(by_column: dict[int, ColumnView]) -> np.ndarray:
+    fields = itertools.chain.from_iterable(by_column.values())
+    return np.fromiter(fields, np.int64, len(by_column) * FIELDS).reshape(-1, FIELDS)
+
+
+@helper
+def _read_left(
+    carrier: np.ndarray, row: int, left: Any, seed: int, keys: np.ndarray, numbers: np.ndarray
+) -> None:
+    """The cells of a tile that are under a mask, one by one."""
+    bounds = array_at(carrier[AT.values], carrier[AT.values_size], np.int32(0))
+    data = array_at(carrier[AT.data], carrier[AT.data_size], np.uint8(0))
+    point, mode = carrier[AT.point], carrier[AT.mode]
+    while left:
+        index = U64(lowest_bit(left))
+        cell = (U64(row) + index) * U64(carrier[AT.stride]) + U64(carrier[AT.field])
+        start = np.int64(bounds[cell])
+        end = bounds[cell + U64(1)] - carrier[AT.gap]
+        keys[index], numbers[index] = read_cell(data, start, end, point, mode, seed)
+        left &= left - U64(1)
+
+
+@kernel
+def read_tiles(
+    table: np.ndarray,
+    tiles: np.ndarray,
+    band: int,
+    kept: bool,
+    plan: FeaturePlan,
+    seeds: np.ndarray,
+    keys: np.ndarray,
+    numbers: np.ndarray,
+    slots: np.ndarray,
+    dense: np.ndarray,
+) -> None:
+    done = 0
+    for first in range(0, len(tiles), band):
+        end = min(first + band, len(tiles))
+        start = done * kept
+        for at in range(len(table)):
+            carrier, column, out = table[at], table[at, AT.column], start
+            for tile in range(first, end):
+                if carrier[AT.kind] == SPANS:
+                    left = read_plain_spans(table, at, seeds, keys, numbers, tiles, tile, band, out)
+                    if left:
+                        own_keys = keys[column][out:]
+                        own_numbers = numbers[column][out:]
+                        row = tiles[tile, 0]
+                        _read_left(carrier, row, left, seeds[column], own_keys, own_numbers)
+                read_others(table, at, seeds, keys, numbers, tiles, tile, band, out)
+                out += tiles[tile, 1]
+        for tile in range(first, end):
+            count = tiles[tile, 1]
+            derive_features(plan, seeds, keys, numbers, start, count, slots, dense, done)
+            start += count
+            done += count
+
+
+@traced_kernel()
+def copy_texts(
+    of_columns: Memory, of_texts: Memory, columns: Memory, rows: Memory, text: Memory, sizes: Memory
+) -> None:
+    """By column, `of_texts` has the carrier of its text: its own, or its dictionary's."""
+    limit = text.shape[1]
+    for cell in for_range(0, rows.size):
+        coded, own = (ColumnView.at(table, columns[cell]) for table in (of_columns, of_texts))
+        row = Var(rows[cell])
+        with if_(coded.kind == CODES):
+            codes = rows.elsewhere(coded.values, coded.values_size, np.int32)
+            row.set(codes[row.get()].astype(np.int64))
+        sizes.store(cell, cell.constant([-1]))
+        with if_(own.kind == SPANS):
+            bounds = rows.elsewhere(own.values, own.values_size, np.int32)
+            data = rows.elsewhere(own.data, own.data_size, np.uint8)
+            at = row.get() * own.stride + own.field
+            start = bounds[at].astype(np.int64)
+            sizes.store(cell, np.minimum(limit, bounds[at + 1] - start - own.gap))
+            for step in for_range(0, sizes[cell]):
+                text.store(cell * limit + step, data[start + step])

@@ -1,0 +1,207 @@
+"""Counting the rows behind each slot, and keeping the values that feed it often.
+
+Each slot elects an owner by majority vote, and counts the owner's own sightings. Only when those
+reach `min_name_count` is the value's text copied out of the data. The first rows are all counted
+and later ones sampled, by their position alone, so the result is the same for any chunk size.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlogreg import limits
+from fastlogreg.features.columns import VALUE
+from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.hashing import U64
+from fastlogreg.features.names import NameCollector, Names
+from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, traced_kernel
+
+EXACT_ENTRIES = 1 << 24
+RUN, SAMPLED = 64, 16  # after those, one run of 64 rows in 16 is counted
+PIECE_ENTRIES = 1 << 18
+GROUP, AHEAD = 8, 256
+NAMES_PER_LEVEL = 1 << 18  # after each so many names, a value needs twice the sightings
+COUNT, TAG, LEAD, STATUS = range(4)  # the fields of a slot's record
+SIGHTING, NAMED = 1 << 16, 1 << 31  # STATUS is the owner's feature, its sightings and this flag
+MAX_COUNT = 2**32 - 1
+
+
+@dataclass
+class SlotCounts:
+    """The census of some slots, as a model keeps it. It has no trace of an unnamed value."""
+
+    counts: np.ndarray
+    features: np.ndarray  # the owner's, where the count is not 0
+    shared: np.ndarray
+    names: Names
+    leads: np.ndarray  # beside the names
+
+
+class SlotSketch:
+    def __init__(self, feature_spec: FeatureSpec, min_count: int | None) -> None:
+        """With no `min_count`, only bins are named."""
+        self.feature_spec, self.taker = feature_spec, NameCollector(feature_spec)
+        self.records = np.zeros((feature_spec.size, 4), np.uint32)
+        self.rows = 0
+        self.named = np.zeros(1, np.int64)
+        self.pieces: list[Names] = []
+        features = feature_spec.features
+        self.exact_rows = EXACT_ENTRIES // max(len(features), 1)
+        self.piece_rows = max(PIECE_ENTRIES // max(len(features), 1), RUN)
+        is_bin = np.array([len(f) == 1 and f[0][1] != VALUE for f in features], bool)
+        self.needed = np.where(is_bin, 0, min_count or limits.MAX_NAME_COUNT + 1).astype(np.uint32)
+
+    def observe(self, encoded: EncodedChunk, used: np.ndarray | None, skip: int = 0) -> None:
+        """Count the used rows of a chunk, all by default, but for the first `skip` of them."""
+        rows = (np.arange(encoded.chunk.rows) if used is None else np.flatnonzero(used))[skip:]
+        exact = max(self.exact_rows - self.rows, 0)
+        end = self.rows + len(rows)
+        self._count(encoded, rows[:exact], 1)
+        if exact < len(rows):
+            self._count(encoded, rows[sampled(self.rows + exact, end) - self.rows], SAMPLED)
+        self.rows = end
+
+    def _count(self, encoded: EncodedChunk, rows: np.ndarray, weight: int) -> None:
+        for start in range(0, len(rows), self.piece_rows):
+            detail = encoded.detail(rows[start : start + self.piece_rows])
+            batch, keys = detail.batch, detail.cells.keys
+            layout = self.feature_spec.plan.features * keys.shape[1]
+            keys = keys if detail.keys is None else detail.keys
+            events = np.empty((len(batch.slots), 2), np.int64)
+            found = count(
+                self.records,
+                self.needed,
+                self.named,
+                weight,
+                keys.ravel(),
+                layout,
+                batch.starts,
+                batch.slots,
+                batch.origins,
+                events,
+            )
+            if found:
+                self.pieces.append(self.taker.names(encoded, detail, *events[:found].T))
+
+    def by_slot(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first three parts of a `SlotCounts`."""
+        records = self.records.take(slots, axis=0)
+        counts = records[:, COUNT].copy()
+        return (
+            counts,
+            records[:, STATUS].astype(np.uint16),
+            records[:, LEAD] < counts - (counts >> 2),
+        )
+
+    def tally(self, counts: np.ndarray, features: np.ndarray, shared: np.ndarray) -> SlotCounts:
+        """With the names of the values that still own their slots."""
+        names = Names.join(self.pieces)
+        self.pieces = [names]
+        owned = self.records.take(self.feature_spec.slots(names.owners), axis=0)
+        current = (owned[:, TAG] == names.owners.astype(np.uint32)) & (owned[:, STATUS] >= NAMED)
+        return SlotCounts(counts, features, shared, names.select(current), owned[current, LEAD])
+
+    def restore(self, slots: np.ndarray, tally: SlotCounts, rows: int) -> None:
+        """Go on from a model's tally. Unnamed values start their sightings again."""
+        self.rows, self.pieces = rows, [tally.names]
+        self.records[slots, COUNT], self.records[slots, STATUS] = tally.counts, tally.features
+        self.records[slots, LEAD] = np.where(tally.shared, 0, tally.counts)
+        named = self.feature_spec.slots(tally.names.owners)
+        self.records[named, TAG] = tally.names.owners.astype(np.uint32)
+        self.records[named, LEAD] = tally.leads
+        self.records[named, STATUS] |= NAMED
+        self.named[0] = np.count_nonzero(np.diff(named, prepend=-1))
+
+    def exactly(self) -> np.ndarray:
+        """Each used slot and its whole record, for a checkpoint."""
+        slots = np.flatnonzero(self.records[:, COUNT]).astype(np.uint32)
+        return np.column_stack([slots, self.records.take(slots, axis=0)])
+
+    def restore_exactly(self, records: np.ndarray, rows: int, named: int) -> None:
+        self.records[records[:, 0]] = records[:, 1:]
+        self.rows = rows
+        self.named[0] = named
+
+
+def sampled(start: int, end: int) -> np.ndarray:
+    """One run in each span of runs, at a place that varies so as to miss no rhythm of the log."""
+    spans = np.arange(start // (RUN * SAMPLED), end // (RUN * SAMPLED) + 1)
+    places = (spans.astype(U64) * 0x9E3779B97F4A7C15 >> 40).astype(np.int64) % SAMPLED
+    rows = (((spans * SAMPLED + places) * RUN)[:, None] + np.arange(RUN)).ravel()
+    return rows[(rows >= start) & (rows < end)]
+
+
+@traced_kernel(np.int64)
+def count(
+    records: Memory,
+    needed: Memory,
+    named: Memory,
+    weight: Lanes,
+    keys: Memory,
+    layout: Memory,
+    starts: Memory,
+    slots: Memory,
+    origins: Memory | None,
+    events: Memory,
+) -> Lanes:
+    """Count a batch. Lists as events the row and entry of each value that has earned its name.
+
+    Eight features of a row go at a time. Spare lanes repeat the last, whose own store stands.
+    """
+    found, halves = Var(weight * 0), keys.view(np.uint32)
+    weight = weight.astype(np.uint32)
+    for row in for_range(0, starts.size - 1):
+        start, end = starts[row], starts[row + 1]
+        for first in for_range(start, end, GROUP):
+            entries = [np.minimum(first + index, end - 1) for index in range(GROUP)]
+            for index in range(GROUP):
+                ahead = np.minimum(first + AHEAD, slots.size - GROUP) + index
+                records.prefetch(slots[np.maximum(ahead, 0)].astype(np.int64) * 4)
+            if origins is None:
+                own = weight.constant(range(GROUP)) + (first - start)
+                tag = halves.gather([(layout[entry - start] + row) * 2 for entry in entries])
+                least = needed.load_some(first - start, GROUP, end - first)
+            else:
+                own = origins.gather(entries).astype(np.uint32)
+                tag = halves.gather([entry * 2 for entry in entries])
+                least = needed.gather([origins[entry] for entry in entries])
+            places = [slots[entry].astype(np.int64) * 4 for entry in entries]
+            old = records.gather(places, 4)
+            new, is_held = _vote([old[field::4] for field in range(4)], tag, own, weight)
+            level = np.minimum(named[0] >> NAMES_PER_LEVEL.bit_length() - 1, 15)
+            earned = is_held & (new[STATUS] < NAMED) & (new[STATUS] >> 16 >= least << level)
+            earned = earned & Memory.first(end - first, GROUP)
+            new[STATUS] = np.where(earned, new[STATUS] + NAMED, new[STATUS])
+            by_record = [field * GROUP + index for index in range(GROUP) for field in range(4)]
+            records.scatter(places, np.concatenate(new)[by_record])
+            left = Var(earned.bits())
+            for _ in for_range(0, np.bitwise_count(left.get())):
+                events.store(
+                    2 * found.get(), np.concatenate([row, first + left.get().trailing_zeros()])
+                )
+                left.set(left.get() & left.get() - 1)
+                found.add(1)
+                named.store(0, named[0] + 1)
+    return found.get()
+
+
+def _vote(record: list[Value], tag: Value, own: Value, weight: Value) -> tuple[list[Value], Value]:
+    """A slot's new record once a value is seen, and whether that value now holds the slot."""
+    count, owner, lead, status = record
+    is_owner = owner == tag
+    keeps = is_owner | (status == own)  # a model keeps no tag for an unnamed owner; any inherits
+    is_held = keeps | (lead < weight)
+    lead = np.where(is_held, _capped(np.where(keeps, lead, 0), weight), lead - weight)
+    seen: Value = np.where(is_owner, status, own)
+    seen = np.where(seen < limits.MAX_NAME_COUNT * SIGHTING, seen + SIGHTING, seen)
+    return [
+        _capped(count, weight),
+        np.where(is_held, tag, owner),
+        lead,
+        np.where(is_held, seen, status),
+    ], is_held
+
+
+def _capped(count: Value, more: Value) -> Value:
+    return np.minimum(count, MAX_COUNT - more) + more

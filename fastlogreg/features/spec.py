@@ -1,0 +1,127 @@
+"""A model's features: which there are, and the recipe that derives them from cells."""
+
+import numpy as np
+
+from fastlogreg import limits
+from fastlogreg.errors import DataError
+from fastlogreg.features.columns import GAP, HOUR, RAW, ROLES, TREND, TREND_LIMIT, VALUE, Column
+from fastlogreg.features.hashing import U64, column_seeds, slot_of
+from fastlogreg.features.plan import FeaturePlan
+from fastlogreg.io.headers import fold
+
+Part = tuple[int, int]  # a column and a kind of feature
+Feature = tuple[Part, ...]  # more than one part in a cross
+
+
+class FeatureSpec:
+    """Features are numbered: those that every row has once, then those of lists.
+
+    A `dropped` column is never read, but keeps its place, so that no slot or number changes.
+    """
+
+    def __init__(
+        self, columns: list[Column], crosses: list[list[str]], bits: int, dropped: list[str]
+    ) -> None:
+        self.columns = columns
+        self.crosses = crosses
+        self.bits = bits
+        self.dropped = dropped
+        self.size = 1 << bits
+        self.seeds = column_seeds([column.name for column in columns])
+        self.index = {column.name: index for index, column in enumerate(columns)}
+        self.kept = sorted(set(range(len(columns))) - {self.index[name] for name in dropped})
+        self.names = [columns[index].name for index in self.kept]
+        self.lists = [index for index in self.kept if columns[index].role == "list"]
+        modes = {index: ROLES[columns[index].role].mode for index in self.kept}
+        self.modes = {index: mode for index, mode in modes.items() if mode is not None}
+
+        features: list[Feature] = [
+            ((index, kind),)
+            for index, column in enumerate(columns)
+            for kind in ([VALUE] if column.role == "list" else column.hashed)
+        ]
+        features += [tuple(map(self._crossed, sorted(cross, key=fold))) for cross in crosses]
+        self.features = sorted(features, key=self._has_list)
+        self.terms = [(i, kind) for i, column in enumerate(columns) for kind in column.linear]
+        self.terms.sort(key=lambda term: term[1] == GAP)
+        if len(features) > limits.MAX_FEATURES:
+            raise DataError(
+                f"{len(features):,} features a row; the limit is {limits.MAX_FEATURES:,}"
+            )
+        if len(self.terms) >= self.size:
+            raise DataError(
+                f"--bits {bits} is too few for {len(self.terms)} linear terms; raise it"
+            )
+
+        kept = [(number, f) for number, f in enumerate(self.features) if self.is_kept(f)]
+        self.ragged = [(number, feature) for number, feature in kept if self._has_list(feature)]
+        self.fixed = np.array([number for number, f in kept if not self._has_list(f)], np.int64)
+        self.hours = [n for n, f in enumerate(self.features) if len(f) == 1 and f[0][1] == HOUR]
+        self.key_rows: dict[Feature, int] = {((i, VALUE),): i for i in range(len(columns))}
+        self.plan = self._recipe()
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether crosses make a batch far larger than its chunk."""
+        return len(self.features) > 3 * len(self.columns)
+
+    @property
+    def singles(self) -> int:
+        """How many of the features that every row has are no crosses. They come first."""
+        return sum(len(self.features[number]) == 1 for number in self.fixed)
+
+    @property
+    def cross_places(self) -> np.ndarray | None:
+        """The first and the end of the places that crosses have in every row, if they have any."""
+        singles = self.singles
+        return np.array([singles, len(self.fixed)]) if singles < len(self.fixed) else None
+
+    def is_kept(self, feature: Feature) -> bool:
+        return not self.dropped or all(self.columns[i].name not in self.dropped for i, _ in feature)
+
+    def title(self, feature: Feature) -> str:
+        return ":".join(self.columns[column].name for column, _ in feature)
+
+    def slots(self, keys: np.ndarray) -> np.ndarray:
+        return slot_of(keys, U64(len(self.terms)), U64(self.size)).astype(np.int32)
+
+    def _crossed(self, name: str) -> Part:
+        return self.index[name], ROLES[self.columns[self.index[name]].role].crossed
+
+    def _has_list(self, feature: Feature) -> bool:
+        return any(self.columns[column].role == "list" for column, _ in feature)
+
+    def _recipe(self) -> FeaturePlan:
+        """Give every bin and cross a row of keys, after the columns' own, and list the steps."""
+        bins: list[tuple[int, ...]] = []
+        crosses: list[tuple[int, ...]] = []
+        edges: list[float] = []
+
+        def row_of(feature: Feature) -> int:
+            if feature not in self.key_rows:
+                sides = (row_of(feature[:-1]), row_of(feature[-1:])) if feature[1:] else ()
+                out = self.key_rows[feature] = len(self.key_rows)
+                if sides:
+                    crosses.append((*sides, out))
+                else:
+                    own = self.columns[feature[0][0]].edges
+                    bins.append((*feature[0], out, len(edges), len(edges) + len(own)))
+                    edges.extend(own)
+            return self.key_rows[feature]
+
+        features = [row_of(self.features[number]) for number in self.fixed]
+        for _, feature in self.ragged:
+            for part in feature:
+                row_of((part,))
+        terms = [self._linear_step(*term) for term in self.terms]
+        return FeaturePlan.of(bins, edges, crosses, features, terms, self.size)
+
+    def _linear_step(self, index: int, kind: str) -> tuple[float, ...]:
+        column = self.columns[index]
+        if column.name in self.dropped:
+            return index, 0, 0, 0, 0
+        return {
+            TREND: (index, column.center, 1 / column.spread, TREND_LIMIT, 0),
+            RAW: (index, 0, 1, np.inf, column.center),
+            GAP: (index, 0, 0, 0, 1),
+        }[kind]

@@ -1,0 +1,1 @@
+"""Reading a model: names, importance, explanations and feature selection."""

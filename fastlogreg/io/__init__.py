@@ -1,0 +1,1 @@
+"""Reading files, frames and streams into chunks of rows, and writing scores."""

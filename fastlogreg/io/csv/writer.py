@@ -1,0 +1,154 @@
+"""Scores as CSV."""
+
+import contextlib
+import csv
+import io
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from fastlogreg.errors import DataError, quoted
+from fastlogreg.io import arrays
+from fastlogreg.jit import helper, kernel
+from fastlogreg.runtime.reporter import printable
+
+QUOTE, NEWLINE, RETURN, ZERO, POINT, MINUS, EXPONENT = b'"\n\r0.-e'
+NUMBER_BYTES = 32
+SMALLEST = 1e-290
+POWERS = 10.0 ** np.arange(-308, 309)
+
+
+class CsvWriter:
+    def __init__(
+        self, names: list[str], separator: str, codec: str | None, digits: int, is_terminal: bool
+    ) -> None:
+        self.names, self.separator, self.codec = names, separator, codec
+        self.digits, self.is_terminal = digits, is_terminal
+
+    @contextlib.contextmanager
+    def writing(self, file: BinaryIO) -> Iterator[Callable[[Any], Any]]:
+        """The header waits for the first rows, so that a run that fails at once prints nothing."""
+        csv.writer(text := io.StringIO(), delimiter=self.separator, lineterminator="\n").writerow(
+            self.names
+        )
+        waiting = [self._packed(text.getvalue().encode())]
+
+        def write(rows: Any) -> None:
+            file.writelines([*waiting, rows])
+            waiting.clear()
+
+        yield write
+        write(b"")
+
+    def render(self, kept: list[pa.Array], predictions: np.ndarray) -> Any:
+        texts = [arrays.NO_BYTES]
+        bounds = np.empty((len(kept), len(predictions) + 1), np.int64)
+        total = 0
+        for index, array in enumerate(kept):
+            if pa.types.is_nested(array.type):
+                name = quoted(self.names[index])
+                raise DataError(
+                    f"CSV cannot hold the nested column {name}; write to a .parquet file"
+                )
+            data, offsets = arrays.text_buffers(arrays.without_nulls(arrays.as_text(array)))
+            texts.append(data[offsets[0] : offsets[-1]])
+            bounds[index] = offsets - (offsets[0] - total)
+            total += len(texts[-1])
+        sizes = abs(predictions)
+        exponents = np.floor(
+            np.log10(np.where(np.isfinite(sizes) & (sizes > SMALLEST), sizes, 1.0))
+        )
+        out = np.empty(2 * total + len(predictions) * (NUMBER_BYTES + 3 * len(kept)), np.uint8)
+        size = write_rows(
+            np.concatenate(texts),
+            bounds,
+            ord(self.separator),
+            predictions,
+            exponents,
+            self.digits,
+            out,
+        )
+        return self._packed(out[:size].data)
+
+    def _packed(self, text: Any) -> Any:
+        if self.is_terminal:
+            lines = bytes(text).decode(errors="replace").split("\n")
+            return "\n".join(map(printable, lines)).encode()
+        return pa.compress(text, self.codec) if self.codec else text
+
+
+@helper
+def _write_number(number: float, exponent: int, digits: int, out: np.ndarray, at: int) -> int:
+    if number < 0:
+        out[at] = MINUS
+        at += 1
+    mantissa = np.uint64(min(abs(number), 1.79e308) * POWERS[308 + digits - 1 - exponent] + 0.5)
+    if mantissa >= POWERS[308 + digits]:  # rounding carried into the next power of ten
+        mantissa, exponent = mantissa // np.uint64(10), exponent + 1
+    is_plain = -5 < exponent < digits - 1
+    before = max(exponent, 0) + 1 if is_plain else 1
+    end = at + 1 + digits + (max(-exponent, 0) if is_plain else 0)
+    for place in range(end - 1, at - 1, -1):
+        if place == at + before:
+            out[np.uint64(place)] = POINT
+        else:
+            out[np.uint64(place)] = np.uint64(ZERO) + mantissa % np.uint64(10)
+            mantissa //= np.uint64(10)
+    while out[end - 1] == ZERO and out[end - 2] != POINT:
+        end -= 1
+    if is_plain:
+        return end
+    out[end] = EXPONENT
+    out[end + 1] = MINUS if exponent < 0 else ord("+")
+    size = abs(exponent)
+    end += 5 if size > 99 else 4
+    out[end - 1] = ZERO + size % 10
+    out[end - 2] = ZERO + size // 10 % 10
+    if size > 99:
+        out[end - 3] = ZERO + size // 100
+    return end
+
+
+@kernel
+def write_rows(
+    text: np.ndarray,
+    bounds: np.ndarray,
+    separator: int,
+    numbers: np.ndarray,
+    exponents: np.ndarray,
+    digits: int,
+    out: np.ndarray,
+) -> int:
+    """pyarrow's writer would quote every text cell, and take longer than the scoring did."""
+    at = 0
+    for row in range(len(numbers)):
+        for column in range(len(bounds)):
+            start = bounds[column, row]
+            end = bounds[column, row + 1]
+            is_plain = True
+            for step in range(end - start):
+                byte = out[np.uint64(at + step)] = text[np.uint64(start + step)]
+                is_plain &= (
+                    (byte != separator) & (byte != QUOTE) & (byte != NEWLINE) & (byte != RETURN)
+                )
+            if is_plain:
+                at += end - start
+            else:
+                out[at] = QUOTE
+                for place in range(start, end):
+                    out[at + 1] = out[at + 2] = text[place]
+                    at += 1 + (text[place] == QUOTE)
+                out[at + 1] = QUOTE
+                at += 2
+            out[at] = separator
+            at += 1
+        if numbers[row] == numbers[row]:
+            at = _write_number(numbers[row], int(exponents[row]), digits, out, at)
+        elif not len(bounds):  # a skipped row must not look like a blank line
+            out[at] = out[at + 1] = QUOTE
+            at += 2
+        out[at] = NEWLINE
+        at += 1
+    return at

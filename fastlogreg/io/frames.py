@@ -1,0 +1,140 @@
+"""Reading tables that are in memory already: pandas frames, lists of dicts and Arrow streams."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastlogreg.errors import DataError
+from fastlogreg.io.chunk import Chunk, ChunkTask, numbered, rows_per_chunk
+from fastlogreg.io.reader import Reader
+
+FEW_ROWS = 1024
+SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
+
+
+def is_frame(source: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+
+
+def is_records(source: Any) -> bool:
+    return isinstance(source, list | tuple) and bool(source) and isinstance(source[0], Mapping)
+
+
+def cell_text(value: Any) -> str:
+    """A Python value as a CSV file would hold it."""
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    text = str(value)
+    missing = not isinstance(value, str) and text in ("None", "nan", "NaN", "<NA>", "NaT")
+    return "" if missing else text
+
+
+def to_arrow(values: Any) -> pa.Array:
+    """A column of Python or pandas values. Mixed types go as text, for their column to read."""
+    kind = getattr(getattr(values, "categories", values), "dtype", None)
+    if type(kind).__name__ in ("IntervalDtype", "PeriodDtype"):  # which Arrow holds as bare numbers
+        return pa.array([cell_text(value) for value in values], pa.string())
+    is_objects = getattr(values, "dtype", np.dtype(object)) == np.dtype(object)
+    try:
+        array = pa.array(values, from_pandas=True)
+        # Among objects pyarrow would turn True into 1.0, and a number into a time.
+        if not is_objects or array.type == pa.string() or _is_uniform(values):
+            return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+        pass
+
+    def as_bytes(value: Any) -> bytes:
+        return cell_text(value).encode(errors="surrogateescape")
+
+    if any(isinstance(value, SEQUENCES) for value in values):
+        lists = (value if isinstance(value, SEQUENCES) else [value] for value in values)
+        return pa.array([list(map(as_bytes, items)) for items in lists], pa.list_(pa.binary()))
+    return pa.array(list(map(as_bytes, values)), pa.binary())
+
+
+def _is_uniform(values: Any) -> bool:
+    return len(set(map(type, values)) - {type(None)}) <= 1
+
+
+class ColumnsReader(Reader):
+    """A table whose columns can be sliced: `column(position)` gives one."""
+
+    def __init__(
+        self, name: str, names: list[str], rows: int, column: Callable[[int], Any]
+    ) -> None:
+        self.name = name
+        self.names = names
+        self.rows = rows
+        self.column = column
+
+    def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
+        columns = [self.column(position) for position in positions]
+        step = rows_per_chunk(len(columns))
+
+        def chunk(start: int) -> Chunk:
+            stop = min(start + step, self.rows)
+            whole = stop - start == self.rows
+            cells = [to_arrow(column if whole else column[start:stop]) for column in columns]
+            return Chunk(stop - start, cells, numbered(self.name, start), progress=stop / self.rows)
+
+        return (functools.partial(chunk, start) for start in range(0, self.rows, step))
+
+
+def frame_reader(frame: Any) -> ColumnsReader:
+    series = [column for _, column in frame.items()]
+
+    def column(position: int) -> Any:
+        values = series[position]
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+
+    return ColumnsReader("the data frame", list(map(str, frame.columns)), len(frame), column)
+
+
+def records_reader(records: Sequence[Mapping[Any, Any]]) -> ColumnsReader:
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
+        row = next(row for row, record in enumerate(records) if not isinstance(record, Mapping))
+        raise DataError(f"the list of rows, row {row + 1}: expected a dict, like the first")
+    keys = list(dict.fromkeys(key for record in records for key in record))
+
+    def column(position: int) -> list[Any]:
+        return [record.get(keys[position]) for record in records]
+
+    return ColumnsReader("the list of rows", list(map(str, keys)), len(records), column)
+
+
+class StreamReader(Reader):
+    name = "the Arrow stream"
+
+    def __init__(self, source: Any) -> None:
+        self.stream = pa.RecordBatchReader.from_stream(source)
+        self.names = self.stream.schema.names
+
+    def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
+        step, start = rows_per_chunk(len(positions)), 0
+        for batch in self._sizeable_batches(positions or [0]):
+            for offset in range(0, len(batch), step):
+                part = batch.slice(offset, step)
+                cells = part.columns[: len(positions)]
+                yield functools.partial(Chunk, len(part), cells, numbered(self.name, start))
+                start += len(part)
+
+    def close(self) -> None:
+        self.stream.close()
+
+    def _sizeable_batches(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        """Tiny batches are joined, since each chunk costs a call for each column."""
+        waiting, rows = [], 0
+        for batch in self.stream:
+            waiting.append(batch.select(positions))
+            rows += len(batch)
+            if rows >= FEW_ROWS:
+                yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
+                waiting, rows = [], 0
+        if rows:
+            yield pa.concat_batches(waiting)

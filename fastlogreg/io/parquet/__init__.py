@@ -1,0 +1,1 @@
+"""Parquet: its reader and writer."""

@@ -1,0 +1,20 @@
+"""What a job tells the readers of one table, and what they tally for it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fastlogreg.io.chunk import ChunkCache
+from fastlogreg.io.csv.dialect import Dialect
+from fastlogreg.options import RunOptions
+
+
+@dataclass
+class ReadRequest:
+    run: RunOptions
+    expected: Sequence[str] = ()  # names that help to tell a header from a title
+    label: str | None = None  # the column that a file without a header may lack
+    last_dialect: Dialect | None = None  # serves again for a file that starts alike
+    is_begun: bool = False  # once the first piece has been drawn
+    passed_over: Counter[str] = field(default_factory=Counter)
+    cache: ChunkCache = field(default_factory=ChunkCache)

@@ -1,0 +1,147 @@
+"""One table over any source: its columns, and its rows in pieces."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fastlogreg.errors import DataError
+from fastlogreg.io import arrays
+from fastlogreg.io.chunk import Chunk, ChunkTask
+from fastlogreg.io.coalesce import coalesce_small
+from fastlogreg.io.failures import reading
+from fastlogreg.io.formats import open_file, open_memory
+from fastlogreg.io.headers import Header
+from fastlogreg.io.paths import File, find_files, is_paths
+from fastlogreg.io.reader import Reader
+from fastlogreg.io.request import ReadRequest
+
+
+class Part(NamedTuple):
+    """One open file of a table, or all of a table in memory."""
+
+    reader: Reader
+    file: File
+    span: tuple[float, float]  # its start and its length, as shares of the input
+
+
+class Table:
+    """Read once. `header` has the first part's columns, then its partition keys."""
+
+    def __init__(self, source: Any, request: ReadRequest) -> None:
+        self.request = request
+        self.files = find_files(source) if is_paths(source) else []
+        self.parts = self._open_files() if self.files else self._open_memory(source)
+        self.first = next(self.parts, None)
+        if self.first is None:
+            raise DataError(f"{self.files[0].name}: the input is empty, with no rows")
+        reader = self.first.reader
+        self.header = _header(reader.name, reader.names, self.first.file.partitions)
+        self.partitions = self.header.names[len(reader.names) :]
+        more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
+        self.name = reader.name + more
+        dialect = request.last_dialect
+        self.has_header = not (dialect and (request.run.header is False or request.run.columns))
+
+    def __enter__(self) -> "Table":
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        # After an error a thread may still be reading; its file closes when it lets go.
+        if error_type is None:
+            self.parts.close()
+
+    @property
+    def can_reopen(self) -> bool:
+        return bool(self.files) and all(file.size is not None for file in self.files)
+
+    def reopened(self) -> "Table":
+        return Table(
+            self.files, ReadRequest(self.request.run, self.request.expected, self.request.label)
+        )
+
+    def chunk_tasks(self, wanted: Sequence[str]) -> Iterator[ChunkTask]:
+        """The wanted columns, in that order. Every part must have them."""
+        chunk_tasks = self._sized_pieces(wanted)
+        return (
+            coalesce_small(chunk_tasks)
+            if len(self.files) > 1
+            else (task for task, _ in chunk_tasks)
+        )
+
+    def _sized_pieces(self, wanted: Sequence[str]) -> Iterator[tuple[ChunkTask, int | None]]:
+        assert self.first is not None
+        skips = self.request.run.on_bad_rows == "skip"
+
+        @functools.lru_cache(maxsize=1)  # most files of a log have the columns of the one before
+        def found(names: tuple[str, ...], keys: tuple[str, ...]) -> tuple[Header, list[int]]:
+            header = _header(reader.name, names, keys)
+            if not self.has_header and len(header.names) != len(self.header.names):
+                raise DataError(f"{reader.name} has another number of columns than {self.name}")
+            return header, [header.position(name) for name in wanted]
+
+        for reader, file, span in itertools.chain([self.first], self.parts):
+            width, partitions = len(reader.names), file.partitions
+            header, positions = found(tuple(reader.names), tuple(partitions))
+            constants = {
+                index: partitions[header.names[position]]
+                for index, position in enumerate(positions)
+                if position >= width
+            }
+            with reading(reader.name):
+                first, stop = file.chunks
+                chunk_tasks = itertools.islice(
+                    reader.chunk_tasks([p for p in positions if p < width]), stop
+                )
+                for task in itertools.islice(chunk_tasks, first):
+                    task()  # which counts its lines
+                for task in chunk_tasks:
+                    yield functools.partial(_complete, task, constants, span, skips), file.size
+                    self.request.is_begun = True
+
+    def stored_types(self, names: Sequence[str]) -> list[set[pa.DataType]]:
+        """The types that each of these columns has in the files, which are opened again."""
+        found: list[set[pa.DataType]] = [set() for _ in names]
+        for reader, file, _ in self.reopened()._open_files():
+            header = _header(reader.name, reader.names, file.partitions)
+            for kinds, position in zip(found, map(header.position, names), strict=True):
+                is_stored = position < len(reader.names)
+                kinds.add(reader.column_type(position) if is_stored else pa.string())
+        return found
+
+    def _open_memory(self, source: Any) -> Generator[Part, None, None]:
+        with contextlib.closing(open_memory(source)) as reader:
+            yield Part(reader, File("", None), (0.0, 1.0))
+
+    def _open_files(self) -> Generator[Part, None, None]:
+        """Those that are not empty."""
+        total, done = sum(file.size or 0 for file in self.files) or 1, 0
+        for file in self.files:
+            with contextlib.closing(open_file(file, self.request)) as reader:
+                if reader.names:
+                    yield Part(reader, file, (done / total, (file.size or 0) / total))
+            done += file.size or 0
+
+
+def _header(source: str, names: Sequence[str], partition_keys: Iterable[str]) -> Header:
+    stored = Header(source, names)
+    keys = [key for key in partition_keys if key not in stored]
+    return Header(source, [*names, *keys]) if keys else stored
+
+
+def _complete(
+    task: ChunkTask, constants: dict[int, str], span: tuple[float, float], skips: bool
+) -> Chunk:
+    chunk = task()
+    chunk.skips = skips
+    for index, value in constants.items():
+        text = value.encode(errors="surrogateescape")
+        offsets = np.arange(chunk.rows + 1, dtype=np.int32) * len(text)
+        chunk.cells.insert(index, arrays.from_text_buffers(text * chunk.rows, offsets))
+    if chunk.progress is not None:
+        chunk.progress = span[0] + span[1] * chunk.progress
+    return chunk

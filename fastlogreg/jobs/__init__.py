@@ -1,1 +1,0 @@
-"""The whole jobs, from a source to a result. The two faces only call these."""

@@ -1,1 +1,0 @@
-"""Training, from a source to a session. Start at `training.py`."""

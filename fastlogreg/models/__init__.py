@@ -1,0 +1,1 @@
+"""Model kinds and losses, and the trained model that holds their weights."""

@@ -1,0 +1,1 @@
+"""Optimizers: the update rules, the training kernel that applies them, and L-BFGS."""

@@ -1,0 +1,34 @@
+"""Averaging the weights over a small table's epochs, to cancel the noise of their last steps."""
+
+import numpy as np
+
+from fastlogreg.optim.learner import Learner
+
+RECENCY = 3  # the first epochs count for little: epoch k weighs about k^(RECENCY - 1)
+
+
+def averaged(average: np.ndarray | float, latest: np.ndarray, epoch: int) -> np.ndarray:
+    """The average after one more epoch, counted from 0. It serves weights, and so margins too."""
+    return average + (latest - average) * (RECENCY / (epoch + RECENCY))
+
+
+class Average:
+    """Of one lane of a learner, which has seen all its slots by the end of the first epoch."""
+
+    def __init__(self, learner: Learner, lane: int) -> None:
+        self.learner = learner
+        self.lane = lane
+        self.slots = learner.touched()
+        self.weights = self.latest = np.zeros(1)
+
+    def add(self, epoch: int) -> None:
+        linear, intercept = self.learner.linear_weights(self.lane)
+        hashed = self.learner.slot_weights(self.slots, self.lane)
+        self.latest = np.concatenate([hashed, linear, [intercept]])
+        self.weights = averaged(self.weights, self.latest, epoch)
+
+    def apply(self) -> None:
+        """A weight that L1 has put at zero stays there."""
+        hashed, linear = np.split(self.weights * (self.latest != 0), [len(self.slots)])
+        self.learner.set_slot_weights(self.slots, hashed, self.lane)
+        self.learner.set_linear_weights(linear[:-1], float(linear[-1]), self.lane)

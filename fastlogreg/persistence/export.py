@@ -1,0 +1,68 @@
+"""A model as plain JSON, for scorers in other languages. See docs/encoding.md."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from fastlogreg.features import columns
+from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.models.model import Model
+from fastlogreg.runtime.outputs import Place, replacing
+
+EXPORT_VERSION = 1
+KINDS = {
+    columns.VALUE: "value",
+    columns.MAGNITUDE: "magnitude",
+    columns.QUANTILE: "quantile",
+    columns.HOUR: "hour",
+    columns.WEEKDAY: "weekday",
+}
+COLUMN_FIELDS = ("role", "center", "spread", "edges", "levels", "format")
+
+
+def export(model: Model, path: Place) -> None:
+    document: dict[str, Any] = {
+        "format": "fastlogreg export",
+        "version": EXPORT_VERSION,
+        "loss": model.spec.loss.name,
+        "intercept": model.intercept,
+    }
+    if feature_spec := model.spec.feature_spec:
+        document |= _table_fields(feature_spec, model.linear.tolist())
+        slots, weights = model.slots, model.hashed
+    else:
+        document["width"] = model.spec.width
+        coefficients = model.coefficients()
+        slots = np.flatnonzero(coefficients)
+        weights = coefficients[slots]
+    used = weights != 0
+    document |= {"slots": slots[used].tolist(), "weights": weights[used].tolist()}
+    with replacing(path) as file:
+        file.write(json.dumps(document).encode() + b"\n")
+
+
+def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, Any]:
+    names = [column.name for column in feature_spec.columns]
+    return {
+        "bits": feature_spec.bits,
+        "first_slot": len(feature_spec.terms),
+        "columns": {
+            names[index]: _column_fields(feature_spec, index) for index in feature_spec.kept
+        },
+        "features": [
+            [[names[column], KINDS[kind]] for column, kind in feature]
+            for feature in filter(feature_spec.is_kept, feature_spec.features)
+        ],
+        "linear": [
+            {"column": names[column], "kind": kind, "weight": weight}
+            for (column, kind), weight in zip(feature_spec.terms, linear, strict=True)
+            if weight
+        ],
+    }
+
+
+def _column_fields(feature_spec: FeatureSpec, index: int) -> dict[str, Any]:
+    seed = f"{feature_spec.seeds[index]:016x}"  # as text, since many JSON readers round 64 bits
+    column = feature_spec.columns[index]
+    return {"seed": seed} | {field: getattr(column, field) for field in COLUMN_FIELDS}

@@ -1,0 +1,136 @@
+"""Reusing memory. What is told to glibc's allocator and to Linux does nothing elsewhere."""
+
+import contextlib
+import ctypes
+import functools
+import mmap
+import sys
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+PR_SET_THP_DISABLE = 41
+LARGEST_REUSED = 15 << 20
+SPARE_BUFFERS = 3
+WARMING_STEP = 8 << 20
+
+_is_ours = False
+_pools: "weakref.WeakValueDictionary[int, BufferPool]" = weakref.WeakValueDictionary()
+
+
+class BufferPool:
+    """Lends buffers, and takes each back once nothing refers to it. Safe on any thread.
+
+    Left to malloc, large buffers are either cleared anew each time or leave the heap full of holes.
+    """
+
+    def __init__(self) -> None:
+        self.spare: deque[mmap.mmap] = deque(maxlen=SPARE_BUFFERS)
+        _pools[id(self)] = self
+
+    def lend(self, size: int) -> Any:
+        try:
+            memory = self.spare.pop()
+        except IndexError:
+            memory = None
+        if memory is None or len(memory) < size:
+            memory = _mapped(size)
+        loan = (ctypes.c_char * size).from_buffer(memory)
+        weakref.finalize(loan, self.spare.append, memory)
+        return loan
+
+
+def _mapped(size: int) -> mmap.mmap:
+    try:
+        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(error) from error
+    with contextlib.suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
+
+
+@functools.cache
+def _glibc() -> Any:
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    return libc if hasattr(libc, "gnu_get_libc_version") else None
+
+
+def reuse_buffers(one_heap: bool = False) -> None:
+    """Keep freed buffers for the next chunk, which spares it their page faults.
+
+    This binds the whole process, so only one that is ours calls it. With `one_heap`, what one
+    thread frees serves any other, so that each does not keep a hoard of its own.
+    """
+    global _is_ours
+    if libc := _glibc():
+        _is_ours = True
+        libc.mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED)
+        libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
+        if one_heap:
+            libc.mallopt(M_ARENA_MAX, 1)
+
+
+def raise_thresholds() -> None:
+    """Much the same in any process: glibc keeps blocks as large as the largest it has unmapped."""
+    if not _is_ours and (libc := _glibc()):
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free(ctypes.c_void_p(libc.malloc(31 << 20)))
+
+
+def release_freed() -> None:
+    """Hand back what a phase has freed and the next will not use."""
+    for reference in _pools.valuerefs():  # a copy, which other threads cannot change
+        if pool := reference():
+            pool.spare.clear()
+    if libc := _glibc():
+        libc.malloc_trim(0)
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+
+
+def avoid_huge_pages() -> None:
+    """For a process of ours with a few rows, which would take longer to clear its tables whole."""
+    if _is_ours:
+        _glibc().prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+@contextlib.contextmanager
+def warming(size: int) -> Iterator[None]:
+    """Touch up to so much memory on another thread while the body runs, then free it.
+
+    A virtual machine's host finds a page only when it is first touched, which takes ten times as
+    long as clearing it. Linux hands out first the pages that were freed last.
+    """
+    if not _is_ours or _is_address_space_limited():  # the body must not run short for this
+        yield
+        return
+    is_over = threading.Event()
+
+    def touch() -> None:
+        held: list[ctypes.Array] = []
+        with contextlib.suppress(MemoryError):
+            while len(held) < size // WARMING_STEP and not is_over.is_set():
+                held.append((ctypes.c_char * WARMING_STEP).from_buffer(_mapped(WARMING_STEP)))
+                ctypes.memset(held[-1], 0, WARMING_STEP)  # which lets go of the GIL
+        is_over.wait()
+
+    thread = threading.Thread(target=touch, daemon=True)
+    with contextlib.suppress(RuntimeError):  # no more threads are allowed
+        thread.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        if thread.ident:
+            thread.join()
+
+
+def _is_address_space_limited() -> bool:
+    import resource  # which Windows lacks
+
+    limits = map(resource.getrlimit, (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return any(soft != resource.RLIM_INFINITY for soft, _ in limits)

@@ -1,0 +1,1 @@
+"""Using a model on rows: predictions, metrics and drift checks."""

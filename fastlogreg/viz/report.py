@@ -1,0 +1,98 @@
+"""A model's story as one HTML page, which needs no script and no other file."""
+
+import os
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from fastlogreg import __version__
+from fastlogreg.features.examples import Data
+from fastlogreg.inspection import ranking
+from fastlogreg.models.metrics import Metrics
+from fastlogreg.models.model import Model
+from fastlogreg.options import TUNABLE, RunOptions, Settings
+from fastlogreg.runtime.outputs import Place, replacing
+from fastlogreg.runtime.reporter import Reporter, printable
+from fastlogreg.scoring.evaluation import evaluate
+from fastlogreg.training import summary
+from fastlogreg.viz import charts
+from fastlogreg.viz.svg import drawing
+
+TOP = 20  # weights, and columns
+ALWAYS_SHOWN = (*TUNABLE, "optimizer", "epochs")
+
+
+def write_report(
+    model: Model, output: Place, validation: Data | None, run: RunOptions, reporter: Reporter
+) -> None:
+    metrics = evaluate([model], validation, run, reporter)[0].metrics if validation else None
+    with replacing(output) as file:
+        file.write(page(model, metrics).encode())
+    reporter.note(f"saved {output}")
+
+
+def page(model: Model, metrics: Metrics | None = None) -> str:
+    facts = summary.information(model)
+    spec = model.spec
+    held_out = metrics and metrics.result()
+    return (
+        _environment()
+        .get_template("report.html")
+        .render(
+            version=__version__,
+            facts=facts,
+            spec=spec,
+            held_out=held_out,
+            figures={name: drawing(chart) for name, chart in _charts(model, metrics).items()},
+            loss_name=charts.loss_name(model),
+            weights=ranking.top_features(model, TOP),
+            columns=ranking.column_importance(model)[:TOP],
+            roles=summary.role_summary(spec) if spec.feature_spec else [],
+            # Folders and addresses are not for everyone who gets the page.
+            files=[os.path.basename(file["name"]) for file in facts["files"]],
+            settings={
+                name: value
+                for name, value in facts["settings"].items()
+                if name in ALWAYS_SHOWN or getattr(spec.settings, name) != getattr(Settings, name)
+            },
+        )
+    )
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fastlogreg.viz"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": _number, "phrase": ranking.phrase}
+    return environment
+
+
+def _charts(model: Model, metrics: Metrics | None) -> dict[str, charts.Chart]:
+    found = {}
+    if model.record.curve:
+        found["rows"] = charts.loss_by_rows(model)
+    if len(model.record.history) > 1:
+        found["epochs"] = charts.loss_by_epoch(model)
+    if metrics and metrics.result().get("log_loss") is not None:
+        found["calibration"] = charts.calibration(metrics)
+        if metrics.auc() is not None:
+            found["roc"] = charts.roc(metrics)
+    return found
+
+
+def _visible(value: Any) -> Any:
+    """Escaping stops markup. This stops the characters that hide text or turn it round."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _number(value: Any, digits: int = 4) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "undefined" if value is None else str(value)
+    is_whole = isinstance(value, int) or 10**digits <= abs(value) < 1e12
+    return f"{value:,.0f}" if is_whole else f"{value:.{digits}g}"

@@ -1,0 +1,15 @@
+import pyarrow as pa
+import pytest
+
+from fastlogreg.io import arrays
+
+CELLS = [None if number % 3 == 1 else b"x" * (number % 5) for number in range(40)]
+
+
+@pytest.mark.parametrize("cells", [CELLS, [b"a"] * 40, [None] * 40, [b""] * 40])
+@pytest.mark.parametrize("start", [0, 3, 8, 21, 40])
+def test_long_offsets_are_shortened(cells, start):
+    short = arrays.with_short_offsets(pa.array(cells, pa.large_binary())[start:])
+    short.validate(full=True)
+    assert short.type in (pa.string(), pa.binary())
+    assert short.cast(pa.binary()).to_pylist() == cells[start:]

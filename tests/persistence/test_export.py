@@ -1,0 +1,168 @@
+import csv
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from fastlogreg import LinearRegression, LogisticRegression
+from fastlogreg.features import hashing
+from fastlogreg.features.columns import ROLES, Column
+from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.table import Table
+from fastlogreg.options import RunOptions
+from tests.persistence import plain_scorer
+from tests.persistence.plain_scorer import Scorer
+
+SPECIFICATION = (Path(__file__).parents[2] / "docs" / "encoding.md").read_text(encoding="utf-8")
+VECTORS = re.findall(r"(?m)^\|(.*)\|(.*)\|(.*)\|(.*)\| `(\w{16})` \| (\d+) \|$", SPECIFICATION)
+SEEDS = re.findall(r"(?m)^\| ([^|]+) \| `(\w{16})` \|$", SPECIFICATION)
+
+USUAL = {
+    "Site": ["news.example", "ニュース", "NA", "5", "007", "exactly8", "a much longer value", ""],
+    "flag": ["true", "false", ""],
+    "age": ["18", "25", "32", "47", "64", "-1", "0", ""],
+    "id": ["9007199254740993", "18446744073709551615", "123456789012345678901", "7"],
+    "price": ["0.1", "19.41", "-3.5", "20", "1e-7", "250.75", ""],
+    "time": ["2026-03-02T00:00:58", "1969-12-31 23:59:59.5", "2026-03-07T23:30:00-02:00", ""],
+    "stamp": ["14102100", "14102517", ""],
+    "tags": ["a|b", "b| c |b", "", "|", "5.0|a"],
+    "bid": ["1.5", "2", "007", "-0.25", "NA", ""],
+    "size": ["S", "M", "L", ""],
+}
+NUMBERS = [" 32 ", "+32", "32.000", "3.2e1", "32.", ".1", "-0", "-0.0", "032", "inf", "-Infinity"]
+NUMBERS += ["null", "\\N", "-nan", "Yes", "t", "1e999", "1e", "-", "abc", "31.9999999", "5.e-300"]
+ODD = {  # spellings that turn up only after the roles are settled
+    "Site": [" news.example\t", "5.0", "5.00", "-.0", "unseen", "NEWS.example"],
+    "flag": ["TRUE", "1", "0.0", "t", "N", "no", "maybe", "NA"],
+    "age": NUMBERS,
+    "price": [*NUMBERS, "19.410000001", "1e30", "16777217.5"],
+    "time": ["2026-03-02", "2026-03-02 10:00:00 UTC", "2026-03-02T10:00:00Z", "NA"],
+    "stamp": ["14102100.0", "null"],
+    "size": [" M "],
+}
+OPTIONS = {
+    "numeric": ["bid"],
+    "ordinal": {"size": ["S", "M", "L"]},
+    "multi_valued": {"tags": "|"},
+    "time_format": {"stamp": "%y%m%d%H"},
+    "crosses": ["all", "tags:Site", "age:tags:price", "time:size:bid"],
+    "l1": 0,
+    "l2": 1,
+    "epochs": 1,
+    "learning_rate": 0.1,
+}
+
+
+def rows_of(cells, count, seed):
+    random = np.random.default_rng(seed)
+    return [
+        {name: str(random.choice(choices)) for name, choices in cells.items()}
+        | {"amount": repr(random.normal(50, 10)), "y": str(random.integers(2))}
+        for _ in range(count)
+    ]
+
+
+def written(rows, path):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def predictions(model, X):
+    is_logistic = isinstance(model, LogisticRegression)
+    return model.predict_proba(X)[:, 1] if is_logistic else model.predict(X)
+
+
+def assert_export_agrees(model, X, rows, tmp_path):
+    model.export(tmp_path / "weights.json")
+    scorer, expected = Scorer(tmp_path / "weights.json"), predictions(model, X)
+    assert expected.std() > 0.005
+    np.testing.assert_allclose([scorer.predict(row) for row in rows], expected, rtol=0, atol=1e-6)
+    return scorer.model
+
+
+@pytest.mark.filterwarnings("ignore:collisions", "ignore:column")  # 7 bits are meant to collide
+@pytest.mark.parametrize(
+    ("kind", "bits"), [(LogisticRegression, 22), (LogisticRegression, 7), (LinearRegression, 18)]
+)
+def test_the_plain_scorer_agrees_on_every_role_and_cross(kind, bits, tmp_path):
+    model = kind(bits=bits, **OPTIONS).fit(written(rows_of(USUAL, 600, 0), tmp_path / "a.csv"), "y")
+    rows = rows_of({name: USUAL[name] + ODD.get(name, []) for name in USUAL}, 300, 1)
+    path = written(rows, tmp_path / "b.csv")
+    model.partial_fit(path, "y")  # so that the odd spellings have weights to find
+    document = assert_export_agrees(model, path, rows, tmp_path)
+    assert {column["role"] for column in document["columns"].values()} == set(ROLES)
+    assert {term["kind"] for term in document["linear"]} == {"trend", "raw", "gap"}
+    assert len(document["weights"]) + len(document["linear"]) == model.info()["nonzero_weights"]
+
+
+def test_a_selected_model_exports_only_what_it_needs(tmp_path):
+    path = written(rows := rows_of(USUAL, 300, 0), tmp_path / "a.csv")
+    kept = ["Site", "tags", "bid"]
+    small = LogisticRegression(**OPTIONS).fit(path, "y").select_features(30, columns=kept)
+    narrow = [{name: row[name] for name in kept} for row in rows]
+    document = assert_export_agrees(small, path, narrow, tmp_path)
+    assert set(document["columns"]) == set(kept)
+    assert len(document["weights"]) + len(document["linear"]) == 30
+
+
+def test_typed_cells_and_sampled_negatives(clicks, tmp_path):
+    frame = clicks(400).assign(tags=[["a", "b"][: n % 3] for n in range(400)])
+    model = LogisticRegression(negative_rate=0.1).fit(frame, "click")
+    rows = frame.map(lambda cell: cell if isinstance(cell, list) else str(cell)).to_dict("records")
+    assert_export_agrees(model, frame, rows, tmp_path)
+    assert "site1.example" not in (tmp_path / "weights.json").read_text()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_model_of_a_matrix(form, tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 4)) * [1, 0, 5, 1]
+    model = LogisticRegression().fit(form(X), X[:, 0] > X[:, 3])
+    assert assert_export_agrees(model, form(X), X, tmp_path)["slots"] == [0, 2, 3]
+
+
+def test_the_command_writes_the_same_strict_json(cli, clicks, tmp_path):
+    model = LogisticRegression().fit(clicks(300), "click")
+    model.save(tmp_path / "m.model")
+    model.export(tmp_path / "python.json")
+    cli("export", "m.model", "-o", "command.json")
+    text = (tmp_path / "command.json").read_text()
+    assert text == (tmp_path / "python.json").read_text()
+    assert json.loads(text, parse_constant=pytest.fail)["version"] == 1
+
+
+def test_the_plain_scorer_needs_only_the_standard_library():
+    subprocess.run([sys.executable, "-I", "-S", plain_scorer.__file__], check=True)
+
+
+def test_the_docs_have_vectors():
+    assert (len(VECTORS), len(SEEDS)) == (20, 4)
+
+
+@pytest.mark.parametrize("vector", VECTORS)
+def test_the_documented_keys_and_slots(vector):
+    names, roles, cells, kinds = (field.strip().split(" + ") for field in vector[:4])
+    key, slot, row = int(vector[4], 16), int(vector[5]), dict(zip(names, cells, strict=True))
+    columns = [Column(*each, edges=[10, 20, 30]) for each in zip(names, roles, strict=True)]
+    exported = {c.name: vars(c) | {"seed": f"{plain_scorer.seed_of(c.name):x}"} for c in columns}
+    assert plain_scorer.feature_keys(row, exported, zip(names, kinds, strict=True)) == [key]
+    assert plain_scorer.slot_of(key, 22, 0) == slot
+
+    [piece] = Table([row], ReadRequest(RunOptions(), names)).chunk_tasks(names)
+    encoded = EncodedChunk(FeatureSpec(columns, [names] if names[1:] else [], 22, []), piece())
+    assert key in encoded.detail(np.arange(1)).cells.keys[:, 0].tolist()
+    assert slot in encoded.batch.slots
+
+
+@pytest.mark.parametrize(("name", "seed"), SEEDS)
+def test_the_documented_seeds(name, seed):
+    assert plain_scorer.seed_of(name) == hashing.column_seeds([name])[0] == int(seed, 16)

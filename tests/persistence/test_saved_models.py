@@ -1,0 +1,85 @@
+"""Models saved by each format version, which every later release must open whole.
+
+Run this file to save the current version's. Never save over those of a released version.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import fastlogreg
+from fastlogreg import DataError, LinearRegression, LogisticRegression
+from fastlogreg.persistence.model_file import FORMAT_VERSION
+
+SAVED = Path(__file__).parents[1] / "model" / "saved"
+ROWS = [
+    {
+        "site": f"site{n % 5}",
+        "count": n % 7 or None,
+        "price": n % 11 / 4,
+        "mobile": n % 3 == 0,
+        "time": f"2026-03-0{n % 3 + 1}T0{n % 4}:00",
+        "tags": ["a", "b", "c"][: n % 4],
+        "size": "SML"[n % 3],
+        "cost": n % 13,
+    }
+    for n in range(120)
+]
+MATRIX = np.arange(480).reshape(120, 4) ** 2 % 7 * [1, 100, 0.5, 1]
+Y = (np.arange(120) % 5 + np.arange(120) % 7 > 5).astype(int)
+INPUTS = {"table": ROWS, "dense": MATRIX, "sparse": sp.csr_array(MATRIX)}
+
+
+def models():
+    roles = {"ordinal": {"size": list("SML")}, "numeric": "cost", "crosses": ["site:mobile"]}
+    for optimizer in "ftrl", "adagrad", "sgd", "adam", "lbfgs":
+        yield (
+            f"table-{optimizer}",
+            LogisticRegression(optimizer=optimizer, bits=12, **roles).fit(ROWS, Y),
+        )
+    yield "table-squared", LinearRegression(bits=12).fit(ROWS, Y)
+    yield (
+        "table-selected",
+        LogisticRegression().fit(ROWS, Y).select_features(9, columns="site,count"),
+    )
+    for name in "dense", "sparse":
+        yield f"{name}-ftrl", LogisticRegression().fit(INPUTS[name], Y)
+
+
+def behaviour(model, name):
+    X = INPUTS[name.split("-")[0]]
+    score = getattr(model, "decision_function", model.predict)
+    found = {
+        "scores": score(X[:8]).tolist(),
+        "names": model.top_features(5).value.fillna("").tolist(),
+    }
+    try:
+        model.partial_fit(X, Y)
+    except DataError:
+        return found | {"resumed": []}
+    return found | {"resumed": score(X[:8]).tolist()}
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.model")), ids=lambda path: path.stem)
+def test_opens_scores_and_resumes(path):
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    found = behaviour(fastlogreg.load(path), path.stem)
+    assert found["names"] == expected["names"]
+    for part in "scores", "resumed":
+        assert found[part] == pytest.approx(expected[part], abs=1e-6)
+
+
+def test_the_current_format_has_its_models():
+    assert len(list(SAVED.glob(f"{FORMAT_VERSION}/*.model"))) == 9
+
+
+if __name__ == "__main__":
+    (folder := SAVED / str(FORMAT_VERSION)).mkdir(parents=True, exist_ok=True)
+    expected = {}
+    for name, model in models():
+        model.save(path := folder / f"{name}.model")
+        expected[name] = behaviour(fastlogreg.load(path), name)
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")

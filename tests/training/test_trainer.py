@@ -1,0 +1,74 @@
+import pandas as pd
+import pytest
+
+import fastlogreg
+from fastlogreg import DataError, LogisticRegression
+from fastlogreg.io.csv import reader as csv_reader
+from fastlogreg.persistence import model_file
+from fastlogreg.training import loader
+from tests.helpers import loss, same
+
+
+@pytest.mark.parametrize(
+    ("options", "stop_after", "validated"),
+    [
+        ({}, 3, False),
+        ({"shuffle": True}, 2, False),
+        ({"epochs": 4, "shuffle": True, "decay": 0.8, "l1": 1}, 2, False),
+        ({"epochs": 4, "optimizer": "sgd", "batch_size": 8, "l2": 1}, 2, False),
+        ({"epochs": 30, "learning_rate": 0.3}, 1, True),
+    ],
+)
+def test_a_killed_run_resumes_to_the_same_model(
+    clicks, tmp_path, monkeypatch, killed, options, stop_after, validated
+):
+    monkeypatch.setattr(loader, "SMALL_ROWS", 3000)
+    monkeypatch.setattr(csv_reader, "BLOCK_BYTES", 20_000)
+    frame = clicks(30_000, intercept=-5.5)
+    frame.to_csv(path := tmp_path / "log.csv", index=False)
+    validation = clicks(3000, 1, -5.5) if validated else None
+    unbroken = LogisticRegression(bits=16, **options).fit(path, "click", validation=validation)
+    places = []
+
+    def is_fatal(epoch, rows):
+        places.extend([epoch or rows] * (bool(epoch) if "epochs" in options else rows > 12_000))
+        return len(places) == stop_after
+
+    with killed(is_fatal):
+        doomed = LogisticRegression(
+            bits=16, checkpoint=tmp_path / "saved", checkpoint_seconds=0, **options
+        )
+        doomed.fit(path, "click", validation=validation)
+    model = fastlogreg.load(tmp_path / "saved")
+    assert model.info()["unfinished"]
+    with pytest.raises(DataError, match="unfinished run on other data"):
+        model.partial_fit(frame, "click")
+    model.partial_fit(path, "click", validation=validation)
+    assert same(model, unbroken) and model.info() == unbroken.info()
+    pd.testing.assert_frame_equal(model.top_features(None), unbroken.top_features(None))
+    pd.testing.assert_frame_equal(model.column_importance(), unbroken.column_importance())
+
+
+def test_validation_stops_early_and_keeps_the_best(clicks):
+    frame, held_out = clicks(1500), clicks(1500, seed=1)
+    model = LogisticRegression(learning_rate=0.3, epochs=100).fit(
+        frame, "click", validation=held_out
+    )
+    losses = model.validation_history_
+    assert len(model.history_) == len(losses) < 20 and min(losses) < losses[-1]
+    assert loss(model, held_out) == pytest.approx(min(losses), rel=1e-6)
+
+
+def test_a_killed_run_on_a_short_table_resumes_to_the_same_model(
+    clicks, tmp_path, crossed_are_short, killed
+):
+    frame, held_out = clicks(3000), clicks(3000, seed=1)
+    model = LogisticRegression(crosses="all", bits=16)
+    unbroken = model.fit(frame, "click", validation=held_out).model_
+    assert model.choices_["shuffle"] and len(model.history_) > 2
+    with killed(lambda epoch, rows: epoch == 1):
+        model.fit(
+            frame, "click", validation=held_out, checkpoint=tmp_path / "m", checkpoint_seconds=0
+        )
+    resumed = fastlogreg.load(tmp_path / "m").partial_fit(frame, "click", validation=held_out)
+    assert model_file.to_bytes(resumed.model_) == model_file.to_bytes(unbroken)
