@@ -146,6 +146,14 @@ class Memory:
         pointer = self._pointer(at, len(lanes), len(lanes))
         self.builder.store(lanes.astype(self.dtype).value, pointer, align=self.dtype.itemsize)
 
+    def store_some(self, at: Value, lanes: Value, count: Value) -> None:
+        """Store up to `count` lanes; the others touch no memory."""
+        width, values = len(lanes), lanes.astype(self.dtype).value
+        pointer = self._pointer(at, width, np.minimum(count, width))
+        name = f"llvm.masked.store.{mangled(values.type)}.p0"
+        mask = self.first(count, width).value
+        call_llvm(self.builder, name, ir.VoidType(), values, pointer, INDEX(1), mask)
+
     def gather(self, places: Sequence[Value], width: int = 1) -> Value:
         """`width` elements from each place. Plain loads beat the gather instructions."""
         return np.concatenate([self._whole(self.load(at, width)) for at in places]).view(self.dtype)

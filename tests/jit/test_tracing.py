@@ -42,6 +42,19 @@ def test_gathers_scatters_masks_and_branches(count):
     assert total == source[:count].sum() + 100 * (8 - count) + (count > 2) * 0b11000011
 
 
+@traced_kernel()
+def copy_some(source, target, count):
+    target.store_some(1, source.load(0, 8), count)
+
+
+@pytest.mark.parametrize("count", [-1, 0, 3, 8, 20])
+def test_a_masked_store_leaves_the_rest_alone(count):
+    stored = min(max(count, 0), 8)
+    target = np.full(12, -1, "f4")
+    copy_some(np.arange(8.0), target[: 1 + stored], count)
+    assert target.tolist() == [-1, *range(stored), *[-1] * (11 - stored)]
+
+
 @kernel
 def by_address(address, size):
     return lowest_bit(array_at(address, size, np.int32(0))[size - 1])
