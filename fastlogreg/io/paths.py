@@ -10,12 +10,15 @@ import stat
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
 from fastlogreg.errors import DataError
 from fastlogreg.io.pipes import open_pipe
 from fastlogreg.runtime import urls
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 STANDARD_INPUT = "-"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -57,6 +60,14 @@ class File:
             return io.BufferedReader(urls.Download(self.path), read_ahead)
         path = os.path.join(self.folder, self.path)
         return open_pipe(path) if self.size is None else open(path, "rb")
+
+    def arrow_source(self) -> "pa.NativeFile":
+        """The file for pyarrow to read at any offset, unbuffered. It must not be a pipe."""
+        import pyarrow as pa
+
+        if urls.is_url(self.path):
+            return pa.PythonFile(urls.Download(self.path), mode="r")
+        return pa.OSFile(os.path.join(self.folder, self.path))
 
     def fingerprint(self, size: int) -> str:
         """A digest of samples spread over the first `size` bytes; of them all, if they are few."""

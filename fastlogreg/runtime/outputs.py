@@ -1,113 +1,280 @@
-"""Files that appear whole or not at all."""
+"""Outputs: files that appear whole or not at all, and never in the place of an input."""
 
 import contextlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+import stat
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from fastlogreg.errors import DataError
-from fastlogreg.runtime import urls
+from fastlogreg.runtime import urls, versions
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
 
 Place = str | os.PathLike[str]
+Identity = tuple[int, int, str] | str
 LARGEST_MOVE = 5 * 10**9  # S3 renames by copying, and copies no more than this at once
 
 
+class Loaded(NamedTuple):
+    """A file as it was when it was loaded, for `replacing` to compare with."""
+
+    identity: Identity | None  # of its name, which outlasts the file
+    version: versions.Version | None
+
+
+def check_outputs(
+    writes: Mapping[str, Place | int | None],
+    reads: Mapping[str, Iterable[Place | None]],
+    allowed: Collection[tuple[str, str]] = (),
+) -> None:
+    """Refuse, before the work, outputs that would fail or destroy an input or one another.
+
+    The keys are roles, as a message names them: "the output", "an input". `writes` has all that
+    is written or removed, by path or open descriptor, and "-" in `reads` is standard input.
+    `allowed` has the pairs of roles that may be one file.
+    """
+    roles: dict[Identity, dict[str, str]] = {}
+
+    def compare(role: str, identity: Identity | None) -> None:
+        for other, name in (roles.get(identity, {}) if identity else {}).items():
+            if (role, other) not in allowed and (other, role) not in allowed:
+                raise DataError(f"{name} is both {role} and {other}; give {other} another path")
+
+    written = {role: place for role, place in writes.items() if place is not None}
+    for role, place in written.items():
+        compare(role, identity := _identity(place))
+        if identity:
+            name = "a file" if isinstance(place, int) else urls.plain(place)
+            roles.setdefault(identity, {})[role] = name
+    for role, places in reads.items() if roles else ():
+        for place in filter(None, places):
+            compare(role, _identity(0 if place == "-" else place))
+    for place in written.values():
+        if not isinstance(place, int):
+            _check_writable(urls.plain(place))
+
+
+def check_output(path: Place, inputs: Iterable[str] = ()) -> None:
+    """`check_outputs` for a job with one output."""
+    check_outputs({"the output": path}, {"an input": inputs})
+
+
+def same_file(first: Place, second: Place) -> bool:
+    """Whether two paths or URLs lead to one file, which need not exist yet."""
+    identity = _identity(first)
+    return identity is not None and identity == _identity(second)
+
+
+def as_loaded(path: Place) -> Loaded:
+    """Note a file's version. Call it just before loading the file."""
+    return Loaded(_name_identity(urls.plain(path)), versions.version_of(path))
+
+
 @contextlib.contextmanager
-def replacing(path: Place) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its name only once everything is safely on disk."""
-    if urls.is_url(path := urls.plain(path)):
-        with _uploading(path) as file:
-            yield file
-        return
+def replacing(path: Place, loaded: Loaded | None = None) -> Iterator[BinaryIO]:
+    """Open a draft beside `path`, which takes that name once everything is safely written.
+
+    If `path` is the file that was `loaded`, and has changed since, it is kept and this fails.
+    """
+    path = urls.plain(path)
+    if loaded and loaded.identity != _name_identity(path):
+        loaded = None
     try:
-        if _is_stream(path):
-            with open(path, "wb") as stream:
-                yield stream
-            return
-        target = os.path.realpath(path)
-        draft = _draft_of(target)
-        try:
-            with open(draft, "xb") as file:
-                if os.path.exists(target):
-                    shutil.copymode(target, draft)
+        if urls.is_url(path):
+            with _uploading(path, loaded) as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, target)
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(draft)
+        elif _is_stream(path):
+            with open(path, "wb") as file:
+                yield file
+        else:
+            with _drafting(path, loaded) as file:
+                yield file
     except BrokenPipeError:
         raise
     except OSError as error:
         raise _unwritable(path, error) from error
 
 
-def check_output(path: Place, inputs: Iterable[str] = ()) -> None:
-    """Refuse now an output that would fail, or destroy an input, after the work."""
-    path = urls.plain(path)
-    if path.endswith(os.sep) or urls.is_folder(path):
-        raise DataError(f"cannot write {path}: it is a folder; name a file in it")
-    if urls.is_url(path):
-        if path in inputs:
-            raise _also_an_input(path)
-        with urls.reaching(path, "write"):
-            system, target = urls.locate(path)
-            system.open_output_stream(draft := _draft_of(target)).close()
-            return system.delete_file(draft)
-    if _is_stream(path):
-        return
-    if os.path.exists(path):
-        for source in map(urls.plain, inputs):
-            if os.path.exists(source) and os.path.samefile(source, path):
-                raise _also_an_input(path)
-    draft = _draft_of(os.path.realpath(path))
-    try:
-        open(draft, "xb").close()
-        os.unlink(draft)
-    except OSError as error:
-        raise _unwritable(path, error) from error
+def _check_unchanged(path: Place, loaded: Loaded | None) -> None:
+    """Refuse to go on if the file at `path` is no longer the one that was loaded from there."""
+    if loaded and versions.version_of(path) not in (loaded.version, None):
+        raise DataError(
+            f"{urls.plain(path)} changed since it was loaded, so nothing was saved; "
+            "another job wrote it, and this one must run again"
+        )
 
 
 def remove(path: Place) -> None:
-    """If it is there."""
-    path = urls.plain(path)
-    with urls.reaching(path, "remove"), contextlib.suppress(FileNotFoundError):
-        if urls.is_url(path):
-            system, target = urls.locate(path)
-            system.delete_file(target)
-        else:
+    """Remove a file, if it is there."""
+    if urls.is_url(path := urls.plain(path)):
+        return urls.request(path, "remove", _delete)
+    try:
+        with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
+    except OSError as error:
+        raise DataError(f"cannot remove {path}: {error.strerror}") from error
+
+
+def _identity(place: Place | int) -> Identity | None:
+    """What all the names of one file share. Pipes and devices have none: they hold nothing."""
+    if not isinstance(place, int):
+        place = urls.plain(place)
+        if urls.is_url(place) and urls.is_url(place := urls.canonical(place)):
+            return place
+    try:
+        status = os.stat(place)
+    except OSError:
+        return None if isinstance(place, int) else _name_identity(place)
+    return (status.st_dev, status.st_ino, "") if stat.S_ISREG(status.st_mode) else None
+
+
+def _name_identity(path: str) -> Identity:
+    """The folder and the name that a path leads to, whether or not a file is there."""
+    if urls.is_url(path) and urls.is_url(path := urls.canonical(path)):
+        return path
+    folder, name = os.path.split(path := os.path.normcase(os.path.realpath(path)))
+    try:
+        status = os.stat(folder)
+    except OSError:
+        return path
+    return status.st_dev, status.st_ino, name
+
+
+def _check_writable(path: str) -> None:
+    def rehearse(system: "FileSystem", target: str) -> None:
+        first, second = _draft_of(target, "/"), _draft_of(target, "/")
+        try:
+            system.open_output_stream(first, compression=None).close()
+            _rename(system, first, second)
+        except BaseException:
+            with contextlib.suppress(Exception):
+                system.delete_file(first)
+            raise
+        system.delete_file(second)
+
+    if path.endswith(("/", os.sep)) or urls.is_folder(path):
+        raise DataError(f"cannot write {path}: it is a folder; name a file in it")
+    if urls.is_url(path):
+        urls.request(path, "write", rehearse, is_early=True)
+    elif not _is_stream(path):
+        try:
+            open(draft := _draft_of(os.path.realpath(path)), "xb").close()
+            os.unlink(draft)
+        except OSError as error:
+            raise _unwritable(path, error) from error
 
 
 @contextlib.contextmanager
-def _uploading(url: str) -> Iterator[BinaryIO]:
+def _drafting(path: str, loaded: Loaded | None) -> Iterator[BinaryIO]:
+    target = os.path.realpath(path)
+    draft = _draft_of(target)
+    try:
+        with open(draft, "xb") as file:
+            if os.path.exists(target):
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        with _locked(target):
+            _check_unchanged(path, loaded)
+            os.replace(draft, target)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+@contextlib.contextmanager
+def _locked(target: str) -> Iterator[None]:
+    """Keep other writers of a file waiting, where the file system has locks.
+
+    The lock is on a file of its own, since the caller may hold one on the target or its folder.
+    """
+    folder, name = os.path.split(target)
+    path = os.path.join(folder, f".{name[:50]}.lock.tmp")
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            while sys.platform != "win32":
+                import fcntl
+
+                file = stack.enter_context(open(path, "ab"))
+                fcntl.flock(file, fcntl.LOCK_EX)
+                if _identity(file.fileno()) == _identity(path):  # or its last holder removed it
+                    break
+                file.close()
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+
+@contextlib.contextmanager
+def _uploading(url: str, loaded: Loaded | None) -> Iterator[BinaryIO]:
     """pyarrow cannot abandon an upload, so a whole local file goes up, under a draft's name."""
     import tempfile
+
+    def send(system: "FileSystem", path: str) -> None:
+        file.seek(0)
+        with system.open_output_stream(path, compression=None) as stream:
+            shutil.copyfileobj(file, stream, urls.READ_BYTES)
+        if (stored := system.get_file_info(path).size) != size:
+            raise OSError(f"the store kept {stored or 0:,} of {size:,} bytes")
 
     try:
         with tempfile.TemporaryFile() as file:
             yield file
-            with urls.reaching(url, "write"):
-                system, target = urls.locate(url)
-                draft = _draft_of(target) if file.tell() < LARGEST_MOVE else target
-                file.seek(0)
-                try:
-                    with system.open_output_stream(draft, compression=None) as stream:
-                        shutil.copyfileobj(file, stream, urls.READ_BYTES)
-                    if draft != target:
-                        system.move(draft, target)
-                except BaseException:
-                    with contextlib.suppress(OSError):
-                        system.delete_file(draft)
-                    raise
+            size = file.seek(0, os.SEEK_END)
+            if size >= LARGEST_MOVE and urls.locate(url)[0].type_name == "s3":
+                _check_unchanged(url, loaded)
+                return urls.request(url, "write", send)
+            draft = _draft_of(urls.request(url, "write", lambda _, path: path), "/")
+            try:
+                urls.request(url, "write", lambda system, _: send(system, draft))
+                _check_unchanged(url, loaded)
+                urls.request(url, "write", lambda system, path: _replace(system, draft, path))
+            except BaseException:
+                with contextlib.suppress(Exception):
+                    urls.locate(url)[0].delete_file(draft)
+                raise
     except OSError as error:
         raise _unwritable(f"{url} by way of {tempfile.gettempdir()}", error) from error
 
 
-def _also_an_input(path: str) -> DataError:
-    return DataError(f"{path} is both an input and the output; choose another output")
+def _replace(system: "FileSystem", draft: str, target: str) -> None:
+    """WebHDFS and some SFTP servers rename only to a free name, so the old file steps aside."""
+    try:
+        _rename(system, draft, target)
+    except OSError:
+        if urls.fsspec_of(system) is None or not all(_exists(system, p) for p in (draft, target)):
+            raise
+        _rename(system, target, old := _draft_of(target, "/"))
+        try:
+            _rename(system, draft, target)
+        except BaseException:
+            _rename(system, old, target)
+            raise
+        _delete(system, old)
+
+
+def _rename(system: "FileSystem", source: str, target: str) -> None:
+    if (inner := urls.fsspec_of(system)) is None:
+        return system.move(source, target)
+    inner.mv(source, target)  # pyarrow would add `recursive`, which SFTP does not take
+    if _exists(system, source):  # fsspec does not look at WebHDFS's answer
+        raise OSError("the store did not rename the uploaded file")
+
+
+def _exists(system: "FileSystem", path: str) -> bool:
+    return system.get_file_info(path).is_file
+
+
+def _delete(system: "FileSystem", path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        system.delete_file(path)
 
 
 def _is_stream(path: Place) -> bool:
@@ -115,10 +282,10 @@ def _is_stream(path: Place) -> bool:
     return os.path.exists(path) and not os.path.isfile(path)
 
 
-def _draft_of(target: str) -> str:
+def _draft_of(target: str, separator: str = os.sep) -> str:
     # Hidden, so that a draft left by `kill -9` is never read as part of a folder of data.
-    folder, name = os.path.split(target)
-    return os.path.join(folder, f".{name[:100]}.{os.urandom(4).hex()}.tmp")
+    folder, mark, name = target.rpartition(separator)
+    return f"{folder}{mark}.{name[:50]}.{os.urandom(4).hex()}.tmp"
 
 
 def _unwritable(path: Place, error: OSError) -> DataError:

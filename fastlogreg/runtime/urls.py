@@ -1,15 +1,23 @@
 """URLs as paths, through pyarrow's file systems, or fsspec's for the schemes that it lacks."""
 
-import contextlib
 import functools
 import io
 import os
+import posixpath
+import random
 import re
-from collections.abc import Iterator
-from typing import Any
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote
 
 from fastlogreg.errors import DataError
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+    from pyarrow.fs import FileInfo, FileSystem
+
+T = TypeVar("T")
 
 URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://([^/]*)")
 ARROW_SCHEMES = ("s3", "gs", "gcs", "hdfs", "viewfs")
@@ -17,13 +25,19 @@ ACCOUNT_SCHEMES = ("abfs", "abfss", "hdfs", "sftp", "ssh")  # `name@` is no secr
 PASSWORD = re.compile(r"://[^/]*:(?![0-9]+/).*@")
 QUERY = re.compile(r"\?[^/]*=")
 READ_BYTES = 1 << 20  # each read is a request
+# How long a failing request is repeated. Before the work, the likely cause is a wrong setting.
+EARLY_RETRY_SECONDS = 5.0
+RETRY_SECONDS = 120.0
+FIRST_WAIT_SECONDS = 0.1
+LONGEST_WAIT_SECONDS = 10.0
+PERMANENT = FileNotFoundError, PermissionError, NotImplementedError, TypeError
 
 
 def plain(path: str | os.PathLike[str]) -> str:
     """The path as text. A URL that may hold a secret stops here, before anything can repeat it."""
     path = os.fspath(path)
     if not (match := URL.match(path)):
-        return path
+        return os.path.expanduser(path)
     scheme, host = match[1].lower(), match[2]
     if scheme == "file" and host in ("", "localhost"):
         return unquote(path[match.end() :])
@@ -37,10 +51,11 @@ def plain(path: str | os.PathLike[str]) -> str:
 
 
 def is_url(path: str) -> bool:
+    """Whether a path that `plain` gave is in a store, as against on disk."""
     return URL.match(path) is not None
 
 
-def locate(url: str) -> tuple[Any, str]:
+def locate(url: str) -> tuple["FileSystem", str]:
     """The pyarrow file system, and the path within it."""
     match = URL.match(url)
     assert match is not None
@@ -64,7 +79,9 @@ def locate(url: str) -> tuple[Any, str]:
 
 
 @functools.lru_cache(maxsize=16)
-def _arrow_system(scheme: str, host: str, settings: frozenset[tuple[str, str]]) -> tuple[Any, str]:
+def _arrow_system(
+    scheme: str, host: str, settings: frozenset[tuple[str, str]]
+) -> tuple["FileSystem", str]:
     from pyarrow import fs
 
     given = dict(settings)
@@ -73,6 +90,26 @@ def _arrow_system(scheme: str, host: str, settings: frozenset[tuple[str, str]]) 
         region = given.get("AWS_REGION") or given.get("AWS_DEFAULT_REGION") or "us-east-1"
         return fs.S3FileSystem(endpoint_override=endpoint, region=region), host
     return fs.FileSystem.from_uri(f"{scheme}://{host}")
+
+
+def fsspec_of(system: "FileSystem") -> "AbstractFileSystem | None":
+    """The fsspec file system that a pyarrow one wraps, if it wraps one."""
+    return system.handler.fs if hasattr(system, "handler") else None
+
+
+def canonical(url: str) -> str:
+    """One spelling for all the URLs of a file: its path, if it is on this machine's disk."""
+
+    def spell(system: "FileSystem", path: str) -> str:
+        if (inner := fsspec_of(system)) is None:
+            scheme, host = system.type_name, ""
+        elif getattr(inner, "local_file", False):
+            return path
+        else:
+            scheme, host = type(inner).__name__, inner.storage_options.get("host", "")
+        return f"{scheme}://{host.lower()}{posixpath.normpath('/' + path.lstrip('/'))}"
+
+    return request(url, "open", spell, is_early=True)
 
 
 def cause(error: BaseException) -> str:
@@ -84,27 +121,35 @@ def cause(error: BaseException) -> str:
     return text or type(error).__name__
 
 
-@contextlib.contextmanager
-def reaching(url: str, verb: str) -> Iterator[None]:
-    """Each store has error classes of its own."""
-    try:
-        yield
-    except (DataError, MemoryError):
-        raise
-    except Exception as error:
-        fix = "check the bucket, the path and the credentials in the environment"
-        raise DataError(f"cannot {verb} {url}: {cause(error)}; {fix}") from None
+def request(
+    url: str, verb: str, action: Callable[["FileSystem", str], T], is_early: bool = False
+) -> T:
+    """Call `action` with a URL's file system and path, and again with backoff while it fails.
+
+    Each store has error classes of its own, and pyarrow's do not tell a refusal from an outage.
+    """
+    deadline = time.monotonic() + (EARLY_RETRY_SECONDS if is_early else RETRY_SECONDS)
+    wait, attempts = FIRST_WAIT_SECONDS, 1
+    while True:
+        try:
+            return action(*locate(url))
+        except (DataError, MemoryError):
+            raise
+        except Exception as error:
+            if isinstance(error, PERMANENT) or time.monotonic() > deadline:
+                tries = f" (tried {attempts} times)" if attempts > 1 else ""
+                raise DataError(f"cannot {verb} {url}: {cause(error)}{tries}") from None
+        time.sleep(wait * random.SystemRandom().uniform(0.5, 1))  # so that workers spread out
+        wait, attempts = min(2 * wait, LONGEST_WAIT_SECONDS), attempts + 1
 
 
-def status(url: str) -> Any:
-    """pyarrow's `FileInfo`."""
-    with reaching(url, "read"):
-        system, path = locate(url)
-        return system.get_file_info(path)
+def status(url: str) -> "FileInfo":
+    """Whether a URL is a file, a folder or nothing."""
+    return request(url, "read", lambda system, path: system.get_file_info(path), is_early=True)
 
 
 def is_folder(path: str) -> bool:
-    """In a store or on disk."""
+    """Whether a path or a URL is a folder."""
     return status(path).type.name == "Directory" if is_url(path) else os.path.isdir(path)
 
 
@@ -112,10 +157,11 @@ def files_under(url: str, recursive: bool = True) -> dict[str, int]:
     """The size of each file in a folder, by its path from there."""
     from pyarrow import fs
 
-    with reaching(url, "read"):
-        system, path = locate(url)
+    def sizes(system: "FileSystem", path: str) -> dict[str, int]:
         found = system.get_file_info(fs.FileSelector(path, recursive=recursive))
-    return {each.path[len(path) :].lstrip("/"): each.size for each in found if each.is_file}
+        return {each.path[len(path) :].lstrip("/"): each.size for each in found if each.is_file}
+
+    return request(url, "read", sizes, is_early=True)
 
 
 class Download(io.RawIOBase):
@@ -124,10 +170,8 @@ class Download(io.RawIOBase):
     def __init__(self, url: str) -> None:
         self.url = url
         self.file: Any = None
-        with reaching(url, "read"):
-            system, path = locate(url)
-            self.file = system.open_input_file(path)
-            self.size, self.position = self.file.size(), 0
+        self.file = request(url, "read", lambda system, path: system.open_input_file(path))
+        self.size, self.position = self.file.size(), 0
 
     def readable(self) -> bool:
         return True
@@ -143,8 +187,7 @@ class Download(io.RawIOBase):
         wanted = min(len(buffer), self.size - self.position)
         if wanted <= 0:
             return 0
-        with reaching(self.url, "read"):
-            data = self.file.read_at(wanted, self.position)
+        data = request(self.url, "read", lambda *_: self.file.read_at(wanted, self.position))
         buffer[: len(data)] = data
         self.position += len(data)
         return len(data)

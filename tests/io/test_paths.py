@@ -57,5 +57,5 @@ def test_globs_match_as_on_disk(bucket, tmp_path, pattern):
 def test_a_missing_bucket(store):
     with pytest.raises(DataError, match=r"s3://absent/\*.csv: there is no such file or bucket"):
         find_files("s3://absent/*.csv")
-    with pytest.raises(DataError, match=r"cannot write s3://absent/m: .*check the bucket"):
+    with pytest.raises(DataError, match=r"cannot write s3://absent/m: .*NO_SUCH_BUCKET"):
         check_output("s3://absent/m")
