@@ -1,6 +1,7 @@
 """Everything low-level: how kernels are compiled and cached, and how they use vector lanes."""
 
 from fastlogreg.jit.compiling import helper, kernel
+from fastlogreg.jit.elementary import exp_nonpositive, log_1_to_2
 from fastlogreg.jit.lanes import Lanes, Value
 from fastlogreg.jit.tracing import (
     Memory,
@@ -19,10 +20,12 @@ __all__ = [
     "Value",
     "Var",
     "array_at",
+    "exp_nonpositive",
     "for_range",
     "helper",
     "if_",
     "kernel",
+    "log_1_to_2",
     "lowest_bit",
     "traced",
     "traced_kernel",

@@ -12,11 +12,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from fastlogreg.jit import elementary
-
 Value = Any  # `Lanes` in a kernel; an array or a number outside
 Untyped: Any = object  # NumPy takes lanes wherever it takes arrays, which its stubs cannot say
 INDEX = ir.IntType(32)
+UFUNCS: dict[np.ufunc, Callable[..., Value]] = {}
 
 
 def element_type(dtype: np.dtype) -> ir.Type:
@@ -93,8 +92,8 @@ class Lanes(Untyped):
             # One instruction on any processor. Unlike NumPy's, it passes on only a NaN in `left`.
             left, right = (self.align(side)[1] for side in inputs)
             return np.where(left < right if name == "maximum" else left > right, right, left)
-        if name in ("exp", "log"):
-            return getattr(elementary, name)(self)
+        if ufunc in UFUNCS:
+            return UFUNCS[ufunc](*inputs)
         return self.call({"bitwise_count": "ctpop"}.get(name, name))
 
     def __array_function__(self, function: Callable, _: Any, inputs: Any, named: Any) -> "Lanes":
