@@ -46,7 +46,8 @@ def contents(folder):
 @contextlib.contextmanager
 def python(folder, code, *arguments, env=None, **streams):
     env = dict(os.environ if env is None else env)
-    env["PYTHONPATH"] = str(folder if (folder / "fastlogreg").exists() else PACKAGE.parent)
+    installs = [folder / "package.zip", folder, PACKAGE.parent]
+    env["PYTHONPATH"] = os.pathsep.join(map(str, installs))
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | streams
     command = [sys.executable, "-c", code, *arguments]
     with subprocess.Popen(command, cwd=folder, env=env, bufsize=0, **pipes) as process:
@@ -212,6 +213,18 @@ def test_kernels_survive_racing_starts_damage_and_upgrades(install):
     callee.write_text(callee.read_text().replace("1", "2"))
     os.utime(callee, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert call(install) == [(2, 0)]
+
+
+def test_kernels_imported_from_a_zip_are_cached_until_an_upgrade(install):
+    def call_zipped():
+        shutil.make_archive(folder / "package", "zip", install, "fastlogreg")
+        return call(folder, HOME=str(folder))
+
+    (folder := install / "elsewhere").mkdir()
+    assert [*call_zipped(), *call_zipped()] == [(1, 0), (1, 1)]
+    callee = install / "fastlogreg/callee.py"
+    callee.write_text(callee.read_text().replace("1", "2"))
+    assert call_zipped() == [(2, 0)]
 
 
 def test_a_read_only_install_runs_with_or_without_a_home(install):

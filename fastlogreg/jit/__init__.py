@@ -3,16 +3,8 @@
 from fastlogreg.jit.compiling import helper, kernel
 from fastlogreg.jit.elementary import exp_nonpositive, log_1_to_2
 from fastlogreg.jit.lanes import Lanes, Value
-from fastlogreg.jit.tracing import (
-    Memory,
-    Var,
-    array_at,
-    for_range,
-    if_,
-    lowest_bit,
-    traced,
-    traced_kernel,
-)
+from fastlogreg.jit.memory import Memory, array_at
+from fastlogreg.jit.tracing import Var, for_range, if_, lowest_bit, traced, traced_kernel
 
 __all__ = [
     "Lanes",

@@ -13,18 +13,24 @@ import pickle
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, compiler, compiler_lock, config, serialize
+from numba.core import caching, compiler, compiler_lock, config, serialize, types
+from numba.core.base import BaseContext
+from numba.core.codegen import Codegen
+
+Function = Callable[..., Any]  # its arguments are arrays outside a kernel, and lanes inside
 
 # Kernels never allocate, so they need no reference counts: callers own every buffer.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
-def kernel(function: Callable[..., Any], variant: str = "", nogil: bool = True) -> Any:
+def kernel(function: Function, variant: str = "", nogil: bool = True) -> Function:
     """Compile a function that Python calls. A closure's `variant` names what it closes over."""
     # Machine code is linked by name, so each variant needs its own.
     function.__qualname__ = f"{function.__name__}_{variant}" if variant else function.__name__
@@ -33,23 +39,25 @@ def kernel(function: Callable[..., Any], variant: str = "", nogil: bool = True) 
     return dispatcher
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def helper(function: Function) -> Any:
     """Compile a function that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)
 
 
 class KernelCache(caching.NullCache):
-    """One file for each kernel, signature, processor and state of the whole package's source."""
+    """A kernel's machine code on disk: a file for each signature, processor and package source."""
 
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def path(self, signature: Any, codegen: Any) -> Path | None:
+    def path(self, signature: tuple[types.Type, ...], codegen: Codegen) -> Path | None:
         folder = cache_folder()
         key = repr((self.name, str(signature), codegen.magic_tuple(), config.BOUNDSCHECK))
         return folder and folder / hashlib.sha256(key.encode()).hexdigest()[:32]
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(
+        self, signature: tuple[types.Type, ...], context: BaseContext
+    ) -> compiler.CompileResult | None:
         path = self.path(signature, context.codegen())
         try:
             stored = path and path.read_bytes()
@@ -59,7 +67,9 @@ class KernelCache(caching.NullCache):
             return None
         return compiler.CompileResult._rebuild(context, *pickle.loads(stored[32:]))
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def save_overload(
+        self, signature: tuple[types.Type, ...], result: compiler.CompileResult
+    ) -> None:
         if path := self.path(signature, result.codegen):
             payload = serialize.dumps(result._reduce())
             draft = path.with_suffix(f".{os.getpid()}")
@@ -72,10 +82,19 @@ class KernelCache(caching.NullCache):
 
 
 def source_digest() -> str:
+    """A hash of Python's and Numba's versions and of the package, be it a folder or in a zip."""
     digest = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
-    for source in sorted(Path(__file__).parent.parent.rglob("*.py")):
-        digest.update(source.read_bytes())
+    for module in _modules(resources.files("fastlogreg")):
+        digest.update(module.read_bytes())
     return digest.hexdigest()[:16]
+
+
+def _modules(folder: Traversable) -> Iterator[Traversable]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith((".py", ".pyc")):  # an install may have only the second kind
+            yield entry
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _modules(entry)
 
 
 # Taken at import, so that a process that outlives an upgrade never files old code as new.

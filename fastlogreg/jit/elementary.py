@@ -18,7 +18,7 @@ def exp_nonpositive(x: Value) -> Value:
     """`np.exp` for x up to 0 only, which is quicker in lanes. There it stops short of zero."""
     if not isinstance(x, Lanes):
         return np.exp(x)
-    factor, exponent = _split_exp(np.maximum(x, np.finfo(x.dtype).minexp * math.log(2)))
+    factor, exponent = _split_exp(np.maximum(x, _info(x).minexp * math.log(2)))
     return factor * _two_to(exponent, x.dtype)
 
 
@@ -27,9 +27,13 @@ def log_1_to_2(x: Value) -> Value:
     return _log_series(x) if isinstance(x, Lanes) else np.log(x)
 
 
+def _info(x: Value) -> np.finfo:
+    return np.finfo(x.of_kind("f", "exp or log").dtype)
+
+
 def _split_exp(x: Value) -> tuple[Lanes, Lanes]:
     """exp(x) as a factor near 1 and a power of two, which is in the low bits of an integer."""
-    mantissa = np.finfo(x.dtype).nmant
+    mantissa = _info(x).nmant
     rounder = 1.5 * 2.0**mantissa  # adding it leaves a whole number in the lowest bits
     shifted = x * (1 / math.log(2)) + rounder
     power = shifted - rounder
@@ -46,7 +50,7 @@ def _two_to(exponent: Lanes, dtype: np.dtype) -> Lanes:
 def _log_series(x: Lanes) -> Lanes:
     """2 * atanh((x - 1) / (x + 1)), with terms enough for x from 1/2 to 2."""
     ratio = (x - 1) / (x + 1)
-    terms = [2 / (2 * n + 1) for n in range(7 if np.finfo(x.dtype).nmant < 24 else 16)]
+    terms = [2 / (2 * n + 1) for n in range(7 if _info(x).nmant < 24 else 16)]
     return ratio * _polynomial(ratio * ratio, terms)
 
 

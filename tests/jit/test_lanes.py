@@ -102,3 +102,63 @@ def test_lanes_are_arranged_as_arrays_are(name):
 def test_a_python_branch_on_lanes_is_refused():
     with pytest.raises(TypeError, match=r"use np\.where"):
         in_lanes(lambda a: a if a[:1] > 0 else -a, "branch", A)
+
+
+MIXES = {
+    "half": lambda a, b: a * 0.5,
+    "integer_by_float": lambda a, b: a * (b.astype("f8") / 7),
+    "mask_by_float": lambda a, b: (a > b) * b.astype("f4"),
+    "mask_by_number": lambda a, b: (a > b) * 3,
+    "below_fraction": lambda a, b: a < 0.5,
+    "small_by_large": lambda a, b: a.astype("i1") * (b << 40),
+    "where_fraction": lambda a, b: np.where(a > b, a, 0.25),
+    "where_numbers": lambda a, b: np.where(a & 2, 1, 0.25),
+    "truth": lambda a, b: (a * 2).astype(bool),
+    "magnitude": lambda a, b: abs(a) + np.abs(b),
+    "numpy_scalar": lambda a, b: np.float64(1.5) - np.int64(3) * a,
+    "rounding": lambda a, b: np.rint(a * 0.5) + np.ceil(b * 0.25) * np.trunc(b * 0.75),
+    "larger_of": lambda a, b: np.maximum(0.5, a) + np.minimum(a, b * 0.5),
+}
+
+
+@pytest.mark.parametrize("name", MIXES)
+def test_mixed_dtypes_give_what_numpy_does(name):
+    a, b = np.random.default_rng(4).integers(-9, 9, (2, 80))
+    formula = MIXES[name]
+    found = in_lanes(lambda *each: formula(*each) * 1, name, a, b)
+    np.testing.assert_array_equal(found, formula(a, b))
+
+
+REFUSED = {
+    "no np.sin": lambda a: np.sin(a * 1.0),
+    "no np.add.reduce": lambda a: np.add.reduce(a),
+    "no np.maximum with dtype=": lambda a: np.maximum(a, 1, dtype="f4"),
+    "no implementation found for 'numpy.clip'": lambda a: np.clip(a, 0, 1),
+    "no implementation found for 'numpy.concatenate'": lambda a: np.concatenate([a, a], dtype="f4"),
+    "joined in twos": lambda a: np.concatenate([a, a, a]),
+    "int64 have no `/`": lambda a: a / 2,
+    "int64 have no `sqrt`": lambda a: np.sqrt(a),
+    "int64 have no `exp or log`": lambda a: np.exp(a),
+    "float64 have no `&`": lambda a: a * 1.0 & 1,
+    "bool have no `-`": lambda a: (a > 1) - (a > 2),
+    "unsupported operand": lambda a: a // 2,
+    "shifted by 64": lambda a: a << 64,
+    "300 out of bounds": lambda a: a.astype("u1") == 300,
+    "-1 out of bounds": lambda a: a.astype("u8") > -1,
+    "cannot hold 0.5": lambda a: a.constant([0.5]),
+    "cannot hold float16": lambda a: a.astype("f2"),
+    "cannot be tiled": lambda a: a + a[:3],
+    "never leaves 1": lambda a: a[:6].fold(),
+    "out of range": lambda a: a[[8]],
+    "would be cut to int64": lambda a: a * 0.5,
+}
+
+
+@pytest.mark.parametrize("problem", REFUSED)
+def test_what_lanes_cannot_do_is_refused(problem):
+    @traced_kernel()
+    def apply(source, out):
+        out.store(0, REFUSED[problem](source.load(0, 8)))
+
+    with pytest.raises((TypeError, ValueError, OverflowError, IndexError), match=problem):
+        apply(A, np.empty(32, np.int64))

@@ -145,3 +145,43 @@ def test_the_lowest_bit_in_every_place():
     masks = np.uint64(2**64 - 3) << np.arange(64, dtype=np.uint64)
     lowest = kernel(lambda mask: lowest_bit(mask))
     assert [lowest(mask) for mask in masks] == list(range(64))
+
+
+REFUSED = {
+    "only counts up": lambda a: list(for_range(9, a.size, -1)),
+    "float64 would be cut to int64": lambda a: list(for_range(0, a.size * 0.5)),
+    "one lane is needed": lambda a: if_(a.load(0, 4) > 0).__enter__(),
+    "float64 would be cut to int32": lambda a: Var(a[0]).add(0.5),
+    "float32 would be cut to int64": lambda a: a[a[0].astype("f4")],
+    "float32 would be cut to int32": lambda a: a[0].astype("f4"),
+    "not indexed from its end": lambda a: a[-1],
+    "not iterable": lambda a: sum(a),
+    "booleans as uint8": lambda a: a.view(bool)[0],
+    "do not divide among 3": lambda a: a.scatter([0, 1, 2], a.load(0, 4)),
+}
+
+
+@pytest.mark.parametrize("problem", REFUSED)
+def test_what_cannot_be_traced_is_refused(problem):
+    with pytest.raises((TypeError, ValueError, IndexError), match=problem):
+        traced_kernel(np.int32)(REFUSED[problem])(np.arange(4, dtype="i4"))
+
+
+def test_a_keyword_is_not_dropped_on_its_way_to_a_traced_function():
+    @traced(np.int64)
+    def plus(number, more=0):
+        return number + more
+
+    with pytest.raises(TypeError, match="by position"):
+        kernel(lambda number: plus(number, more=1))(1)
+
+
+def test_a_view_as_larger_elements_and_a_number_as_a_condition():
+    @traced_kernel(np.int64)
+    def words_if(octets, condition):
+        size = Var(condition * 0)
+        with if_(condition):
+            size.set(octets.view(np.uint32).size)
+        return size.get()
+
+    assert [words_if(np.zeros(14, "u1"), condition) for condition in (0, 2)] == [0, 3]
