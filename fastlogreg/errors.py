@@ -20,6 +20,7 @@ class TrainingError(FastlogregError):
 
 
 def no_rows(name: str) -> DataError:
+    """The error for an input that has no usable rows."""
     return DataError(f"{name}: there are no rows to use")
 
 
@@ -30,7 +31,7 @@ def quoted(value: object, limit: int = 60) -> str:
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:
-    """The nearest of the choices, or else the first few."""
+    """A hint for a column name that was not found: the nearest, or else the first few."""
     import difflib
 
     choices = list(choices)

@@ -57,12 +57,12 @@ def python(folder, code, *arguments, env=None, **streams):
             process.kill()
 
 
-def command(folder, *arguments, limit=None, **keywords):
+def command(folder, *arguments, limit=None, before="", **keywords):
     code = (
         "import resource, signal\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job ignores it
         + (f"resource.setrlimit(resource.{limit[0]}, ({limit[1]},) * 2)\n" if limit else "")
-        + "from fastlogreg.cli.main import run; run()"
+        + f"{before}\nfrom fastlogreg.cli.main import run; run()"
     )
     return python(folder, code, *arguments, **keywords)
 
@@ -87,6 +87,73 @@ def test_a_stopped_run_leaves_earlier_outputs_intact(folder, job, stop):
     after = contents(folder)
     drafts = {name for name in after if stop == signal.SIGKILL and name.startswith(".")}
     assert {name: after[name] for name in after.keys() - drafts} == before
+
+
+ON_IMPORT = """
+import sys, time, weakref
+def stop(*_):
+    signal.raise_signal(signal.SIGINT)
+def swallowed():
+    try: stop()
+    except KeyboardInterrupt: sys.excepthook(*sys.exc_info())
+def wrapped():
+    try: stop()
+    except KeyboardInterrupt: raise ImportError("failed")
+def dropped():
+    weakref.finalize(set(), stop), time.sleep(5)
+def unmapped():
+    raise ImportError("failed to map segment")
+class Finder:
+    def find_spec(self, name, *_):
+        if name == "{}": {}()
+sys.meta_path.insert(0, Finder())
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "event", "status", "line"),
+    [
+        ("argparse", "stop", 130, "interrupted"),
+        ("numpy", "swallowed", 130, "interrupted"),
+        ("pyarrow.parquet", "wrapped", 130, "interrupted"),
+        ("pyarrow.parquet", "dropped", 130, "interrupted"),
+        ("numpy", "unmapped", 1, "error: cannot load a library: failed to map segment"),
+    ],
+)
+def test_trouble_during_an_import_ends_in_one_line(folder, module, event, status, line):
+    before, job = contents(folder), (*PREDICT[:-1], "scores.parquet")
+    with command(folder, *job, before=ON_IMPORT.format(module, event)) as process:
+        assert ending(process) == (status, line)
+    assert contents(folder) == before
+
+
+@LINUX_ONLY
+def test_a_job_that_can_start_no_thread_gives_the_same_model(folder, clicks):
+    clicks(200_000).to_csv(folder / "log.csv", index=False)
+    job = (*TRAIN[:-1], "new", "--threads", "8", "--epochs", "1")
+    no_room = "import threading; threading.stack_size(1 << 40)"
+    models = []
+    for before in "", no_room:
+        with command(folder, *job, limit=("RLIMIT_AS", 1 << 36), before=before) as process:
+            assert ending(process)[0] == 0
+        models.append(fastlogreg.load(folder / "new").coef_)
+    assert models[0].any() and np.array_equal(*models)
+
+
+def test_python_exits_while_a_thread_waits_on_a_silent_pipe(tmp_path):
+    code = """
+import os, threading
+from fastlogreg.runtime.threads import ordered_map
+waiting = threading.Event()
+def items():
+    yield from range(2)
+    waiting.set()
+    os.read(0, 1)
+for item in ordered_map(lambda item: item and waiting.wait(), items(), 3):
+    if item:
+        break"""
+    with python(tmp_path, code) as process:
+        assert ending(process) == (0, "")
 
 
 @pytest.mark.parametrize("job", [TRAIN, PREDICT, (*PREDICT[:-1], "scores.parquet")], ids=str)

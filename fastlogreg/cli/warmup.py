@@ -10,12 +10,12 @@ from fastlogreg.runtime.memory import avoid_huge_pages, warming
 from fastlogreg.runtime.threads import usable_threads
 
 TINY_BYTES = 1 << 19
-BYTES_PER_SLOT = 40  # its weight and census, and about its share of the first batches
+BYTES_PER_SLOT = 40  # its weight and sketch, and about its share of the first batches
 MOST_WARMED = 160 << 20
 
 
 def prepare_memory(arguments: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
-    """For a new model on this machine, which is when its size is known. Import within the result.
+    """A context, for the imports, in which memory gets ready for a new model on this machine.
 
     It replaces the names in `data` with their files, so that they are listed only once.
     """

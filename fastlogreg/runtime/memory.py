@@ -31,7 +31,8 @@ class BufferPool:
         self.spare: deque[mmap.mmap] = deque(maxlen=SPARE_BUFFERS)
         _pools[id(self)] = self
 
-    def lend(self, size: int) -> Any:
+    def lend(self, size: int) -> Any:  # a ctypes array, which NumPy's stubs do not take
+        """A buffer of so many bytes, with anything in it."""
         try:
             memory = self.spare.pop()
         except IndexError:
@@ -54,7 +55,7 @@ def _mapped(size: int) -> mmap.mmap:
 
 
 @functools.cache
-def _glibc() -> Any:
+def _glibc() -> ctypes.CDLL | None:
     libc = ctypes.CDLL(None) if sys.platform == "linux" else None
     return libc if hasattr(libc, "gnu_get_libc_version") else None
 
@@ -75,14 +76,14 @@ def reuse_buffers(one_heap: bool = False) -> None:
 
 
 def raise_thresholds() -> None:
-    """Much the same in any process: glibc keeps blocks as large as the largest it has unmapped."""
+    """Have glibc keep freed buffers in a caller's process, by freeing one large one."""
     if not _is_ours and (libc := _glibc()):
         libc.malloc.restype = ctypes.c_void_p
         libc.free(ctypes.c_void_p(libc.malloc(31 << 20)))
 
 
 def release_freed() -> None:
-    """Hand back what a phase has freed and the next will not use."""
+    """Return freed memory to the system, between phases that would not reuse it."""
     for reference in _pools.valuerefs():  # a copy, which other threads cannot change
         if pool := reference():
             pool.spare.clear()
@@ -93,9 +94,9 @@ def release_freed() -> None:
 
 
 def avoid_huge_pages() -> None:
-    """For a process of ours with a few rows, which would take longer to clear its tables whole."""
-    if _is_ours:
-        _glibc().prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    """Turn off huge pages in our own process; for a few rows, clearing them is most of the work."""
+    if _is_ours and (libc := _glibc()):
+        libc.prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 @contextlib.contextmanager

@@ -6,7 +6,10 @@ import sys
 import time
 import warnings
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 BAD_ROW = "bad row"
 FIRST_LINE_SECONDS = 5.0
@@ -24,19 +27,24 @@ def printable(text: str) -> str:
 
 
 class Reporter:
-    """Speaks only if `verbose`, but always warns: as Python does, or in a line if `command`."""
+    """Writes a run's notes, warnings and progress to standard error.
+
+    Notes and progress need `verbose`. Warnings are Python's own, or plain lines for a `command`.
+    """
 
     def __init__(self, verbose: bool | None = False, command: bool = False) -> None:
         self.verbose = command if verbose is None else verbose
         self.command = command
-        self.bar: Any = None
+        self.bar: tqdm | None = None
         self.restart()
 
     def note(self, text: str) -> None:
+        """Write a line, if verbose."""
         if self.verbose:
             self.say(text)
 
     def warn(self, text: str) -> None:
+        """Warn, verbose or not."""
         if self.command:
             self.say(f"warning: {text}")
         else:
@@ -51,17 +59,20 @@ class Reporter:
             self.note("passed over " + ", ".join(counted(n, what) for what, n in counts.items()))
 
     def say(self, text: str) -> None:
+        """Write a line, verbose or not."""
         self.clear()
         if sys.stderr:
             with contextlib.suppress(OSError):  # a run goes on when nobody is listening any more
                 print(printable(text), file=sys.stderr, flush=True)
 
     def restart(self) -> None:
+        """Time the progress of a new pass from now."""
         self.clear()
         self.started = time.monotonic()
         self.due = FIRST_LINE_SECONDS
 
     def clear(self) -> None:
+        """Take the progress bar off the terminal."""
         if self.bar is not None:
             self.bar.close()
             self.bar = None
@@ -95,7 +106,8 @@ class Reporter:
             width = 79
             with contextlib.suppress(OSError):
                 width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
-            self.bar = tqdm(
+            # Its monitor, which only a `miniters` needs, is a thread that could fail to start.
+            self.bar = type("Bar", (tqdm,), {"monitor_interval": 0})(
                 desc=facts,
                 total=1,
                 initial=min(progress or 0, 1),

@@ -3,24 +3,26 @@
 import contextlib
 import functools
 import itertools
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
+
+from fastlogreg.runtime.cores import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
 MAX_THREADS = 16  # one learner cannot take batches faster than this many threads make them
-SPARE = 1
+SPARE = 1  # results that may wait ready, beyond one for each thread
 END = object()
+Task = Callable[[type[BaseException]], None]  # it is told which errors to keep for their turn
 
 
 def usable_threads(requested: int | None) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(requested or cores or 1, MAX_THREADS)
+    """The number of threads for a job: as requested, or else one for each usable core."""
+    return min(requested or usable_cores(), MAX_THREADS)
 
 
 def ordered_map(
@@ -30,7 +32,7 @@ def ordered_map(
 
     The threads also draw the items, one at a time, so reading overlaps with the caller's own work.
     The caller counts as one of them: rather than wait for a result, it works on a later item.
-    Beyond one result for each thread, `SPARE` more may wait ready.
+    If the system refuses a thread, the others do its work.
     """
     items = iter(items)
     # Not `map`, which would take a StopIteration from the work for the end of the items.
@@ -47,13 +49,17 @@ class BackgroundTask:
         self.pool = futures.ThreadPoolExecutor(1) if has_core else None
         self.result: Callable[[], Any] = lambda: None  # waits for the last call, and may raise
 
-    def call(self, work: Callable[..., Any], *arguments: Any) -> None:
+    def call(self, work: Callable[..., Any], *arguments: object) -> None:
+        """Wait for the last call, then start this one. Without a thread, it runs here and now."""
         self.result()
         if self.pool:
-            self.result = self.pool.submit(work, *arguments).result
-        else:
-            value = work(*arguments)
-            self.result = lambda: value
+            try:
+                self.result = self.pool.submit(work, *arguments).result
+                return
+            except RuntimeError:  # the system refuses its thread
+                self.pool = None
+        value = work(*arguments)
+        self.result = lambda: value
 
     def __enter__(self) -> "BackgroundTask":
         return self
@@ -73,7 +79,14 @@ class Turn:
 
 
 class OrderedPool(Generic[T, R]):
-    """Helpers draw before they work, since only one can draw and that may be the slowest stage."""
+    """The threads of one `ordered_map`.
+
+    Not `ThreadPoolExecutor`, whose threads Python waits for at exit: one that is reading a silent
+    pipe or a stalled download would hang a script after Ctrl-C. These are daemons. And as the
+    caller works too, a job needs no more threads than cores, and finishes even if none can start.
+
+    Helpers draw before they work, since only one can draw and that may be the slowest stage.
+    """
 
     def __init__(self, work: Callable[[T], R], items: Iterator[T], threads: int) -> None:
         self.work, self.items, self.room = work, items, threads + SPARE
@@ -81,18 +94,20 @@ class OrderedPool(Generic[T, R]):
         self.unstarted: deque[Turn] = deque()
         self.changed = threading.Condition()
         self.is_drawing = self.is_drawn = self.is_stopped = False
-        # Daemons, because a thread that waits on a silent pipe cannot be stopped.
         self.helpers = [
             threading.Thread(target=self._help, daemon=True) for _ in range(threads - 1)
         ]
 
     def results(self) -> Iterator[R]:
+        """Start the threads, and yield each item's result in order."""
         try:
-            self._start()
+            with contextlib.suppress(RuntimeError):  # the system refuses any more
+                for helper in self.helpers:
+                    helper.start()
             while True:
                 with self.changed:
                     task = self.changed.wait_for(self._task_of_caller)
-                if task is not True:
+                if callable(task):
                     task(Exception)  # Ctrl-C must not wait its turn
                 elif self.turns[0].value is END:
                     return
@@ -101,40 +116,34 @@ class OrderedPool(Generic[T, R]):
         finally:
             with self._changing():
                 self.is_stopped = True
-            with contextlib.suppress(RuntimeError):  # the collector may close this from a helper
+            # A helper may never have started, or be the thread on which the collector closes this.
+            with contextlib.suppress(RuntimeError):
                 for helper in self.helpers:
                     helper.join(0.4 / len(self.helpers))
-
-    def _start(self) -> None:
-        try:
-            for helper in self.helpers:
-                helper.start()
-        except RuntimeError as error:  # no room for another stack
-            raise MemoryError(error) from error
 
     def _help(self) -> None:
         while True:
             with self.changed:
                 task = self.changed.wait_for(self._task_of_helper)
-            if task is True:
+            if not callable(task):
                 return
             task(BaseException)
 
-    def _task_of_caller(self) -> Any:
+    def _task_of_caller(self) -> Task | Literal[True] | None:
         is_ready = bool(self.turns) and self.turns[0].is_done
         return is_ready or self._claim_work() or self._claim_drawing()
 
-    def _task_of_helper(self) -> Any:
+    def _task_of_helper(self) -> Task | Literal[True] | None:
         return self.is_stopped or self._claim_drawing() or self._claim_work()
 
-    def _claim_drawing(self) -> Any:
+    def _claim_drawing(self) -> Task | None:
         if self.is_drawing or self.is_drawn or len(self.turns) >= self.room:
             return None
         self.is_drawing = True
         return self._draw
 
-    def _claim_work(self) -> Any:
-        return self.unstarted and functools.partial(self._work, self.unstarted.popleft())
+    def _claim_work(self) -> Task | None:
+        return functools.partial(self._work, self.unstarted.popleft()) if self.unstarted else None
 
     def _draw(self, caught: type[BaseException]) -> None:
         try:

@@ -79,3 +79,20 @@ def test_an_error_aside_comes_before_the_next_call(threads):
         aside.call(divmod, 1, 0)
         aside.call(done.append, 1)
     assert done == []
+
+
+@pytest.mark.parametrize("allowed", [0, 1])
+def test_work_goes_on_with_the_threads_that_the_system_allows(threads, allowed, monkeypatch):
+    start, count, done = threading.Thread.start, itertools.count(), []
+
+    def limited(thread):
+        if next(count) >= allowed:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", limited)
+    assert list(ordered_map(abs, range(30), threads)) == list(range(30))
+    with BackgroundTask(has_core=True) as background:
+        for item in range(3):
+            background.call(done.append, item)
+    assert done == [0, 1, 2]
