@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -77,19 +78,37 @@ def class_weights(value: Any) -> dict[str, float]:
     return {str(label): number(0, above=True)(weight) for label, weight in value.items()}
 
 
-def separator(value: Any) -> str:
-    value = {"\\t": "\t", "tab": "\t", "space": " "}.get(value, value)
-    if not (isinstance(value, str) and len(value) == 1 and value.isascii()) or value in '"\r\n':
-        raise ValueError("one ASCII character, 'tab' or 'space'")
-    return value
+def _character(value: object) -> str:
+    r"""One ASCII character as people type it: itself, `tab`, `\t`, `\001`, `\x01` or `^A`."""
+    if not isinstance(value, str):
+        return ""
+    value = {"tab": "\t", "space": " "}.get(value.lower(), value)
+    if re.fullmatch(r"\\([tfv\\'\"]|[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})", value):
+        value = codecs.decode(value, "unicode_escape")
+    elif re.fullmatch(r"\^[A-Z]", value):
+        value = chr(ord(value[1]) - ord("@"))
+    return value if len(value) == 1 and value.isascii() and value not in "\r\n" else ""
 
 
-def quote(value: Any) -> str:
-    return "none" if value == "none" else '"' if value == '"' else separator(value)
+def separator(value: object) -> str:
+    """A character that separates fields, or the members of a list."""
+    if (character := _character(value)) in ("", '"'):
+        raise ValueError(r"one ASCII character, 'tab', 'space', or a code such as '\001'")
+    return character
 
 
-def escape(value: Any) -> str:
-    return separator(value)
+def quote(value: object) -> str:
+    """A character that quotes or escapes, or 'none'."""
+    if isinstance(value, str) and value.lower() in ("none", ""):
+        return "none"
+    if not (character := _character(value)) or character.isspace() or character.isalnum():
+        raise ValueError("one ASCII mark, or 'none'")
+    return character
+
+
+def escape(value: object) -> str:
+    """As `quote`. Spark calls the quote itself the escape of a file that doubles its quotes."""
+    return "none" if (character := quote(value)) == '"' else character
 
 
 def encoding(value: Any) -> str:

@@ -1,12 +1,16 @@
 import contextlib
+import itertools
 from unittest import mock
 
 import pytest
 
 from fastlogreg.io import arrays
 from fastlogreg.io.csv import reader as csv_reader
+from fastlogreg.io.formats import find_segments
+from fastlogreg.io.paths import find_files
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.scan import TableScan
+from fastlogreg.io.splits import splits_of
 from fastlogreg.io.table import Table
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.reporter import Reporter
@@ -14,12 +18,17 @@ from fastlogreg.runtime.reporter import Reporter
 
 @pytest.fixture(scope="session")
 def blocks_of():
-    """Within this context, delimited files are read in blocks of about so many bytes."""
+    """Within this context, delimited files are read in blocks of about so many bytes.
+
+    Their sample is short too, so that small files have rows beyond it.
+    """
 
     def patch(size):
         if size is None:
             return contextlib.nullcontext()
-        return mock.patch.multiple(csv_reader, BLOCK_BYTES=size, SNIFFED_BYTES=max(size, 256))
+        return mock.patch.multiple(
+            csv_reader, BLOCK_BYTES=size, SNIFFED_BYTES=256, SNIFFED_LINES=30
+        )
 
     return patch
 
@@ -43,5 +52,34 @@ def read(tmp_path_factory, blocks_of):
             table = Table(source, ReadRequest(RunOptions.of(options), expected))
             parts = TableScan(table, Reporter()).map(cells, table.chunk_tasks(table.header.names))
             return [table.header.names, *(row for _, part in parts for row in part)]
+
+    return rows
+
+
+@pytest.fixture(scope="session")
+def read_every_way(tmp_path_factory, read, blocks_of):
+    """As `read`, having checked that blocks, threads and a cluster's splits change nothing."""
+    path = tmp_path_factory.mktemp("ways") / "log.csv"
+
+    def in_splits(size, expected, options):
+        [file], request = find_files(path), ReadRequest(RunOptions.of(options), expected)
+        bounds = itertools.pairwise([*range(0, file.size, 8 * size), file.size])
+        with blocks_of(size):
+            segments = [
+                each for ends in bounds for each in find_segments(file, request, *ends, size)
+            ]
+        parts = [
+            read([split.file], size, expected, **options) for split in splits_of(file, segments)
+        ]
+        return [parts[0][0], *(row for part in parts for row in part[1:])]
+
+    def rows(data, expected=(), whole=True, **options):
+        """`whole` also tries a sample of the usual length, which may see more of a small file."""
+        path.write_bytes(data)
+        found = read(path, 1 << 20, expected, **options)
+        assert not whole or read(path, None, expected, **options) == found
+        assert read(path, 23, expected, n_jobs=3, **options) == found
+        assert in_splits(150, expected, options) == found
+        return found
 
     return rows

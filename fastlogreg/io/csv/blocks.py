@@ -1,74 +1,78 @@
 """From a block of whole CSV rows to a chunk, by the fastest of three ways that is right for it.
 
 The scanner takes plain blocks. pyarrow takes any regular block. Python's `csv` takes the rest a
-row at a time, because it alone knows each row's line: wrong widths, repeated headers, alignment.
+row at a time, with each row's line: wrong widths, repeated headers, footers, alignment.
 """
 
 import codecs
+import functools
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fastlogreg.io import arrays
 from fastlogreg.io.chunk import Chunk, RowError, Spans
-from fastlogreg.io.csv import quotes
-from fastlogreg.io.csv.dialect import NOT_UTF8, UNCLOSED, Dialect, Row, is_blank, records
-from fastlogreg.io.csv.scanner import scan
+from fastlogreg.io.csv.dialect import Dialect, why_not_utf8
+from fastlogreg.io.csv.footer import footer_kinds
+from fastlogreg.io.csv.quotes import UNCLOSED, Row, records
+from fastlogreg.io.csv.rows import LOOSE, OPEN, RowFinder, Rows
+from fastlogreg.io.csv.scanner import NEWLINE, RETURN, scan
 from fastlogreg.io.headers import fold
+
+NEARBY_BYTES = 512  # around a byte that is not UTF-8, to tell text from binary data
 
 
 @dataclass
-class Layout:
+class BlockContext:
     """What the blocks of one file share."""
 
     name: str
     dialect: Dialect
+    finder: RowFinder
     positions: list[int]
     skip_bad_rows: bool
     line_counts: list[int]  # of the preamble, then of each block once it is parsed
 
-    def __post_init__(self) -> None:
-        lines = self.dialect.preamble.removeprefix(codecs.BOM_UTF8).splitlines()
-        named = self.dialect.separator.join(self.dialect.header).encode()
-        self.header_line = lines[-1] if len(lines) > self.dialect.titles else named
-        self.header_bytes = np.frombuffer(self.header_line, np.uint8)
-
 
 class Block:
-    def __init__(self, layout: Layout, text: bytes, size: int, progress: float | None) -> None:
-        self.layout, self.dialect, self.progress = layout, layout.dialect, progress
-        self.text, self.size = text, size
-        self.number = len(layout.line_counts)
-        layout.line_counts.append(0)
+    """The first `size` bytes of `text`, which are whole rows. Calling it parses them."""
+
+    def __init__(
+        self, context: BlockContext, text: bytes, size: int, progress: float | None
+    ) -> None:
+        self.context, self.dialect, self.finder = context, context.dialect, context.finder
+        self.text, self.size, self.progress = text, size, progress
+        self.data = np.frombuffer(text, np.uint8, size)
+        self.number = len(context.line_counts)
+        context.line_counts.append(0)
 
     def __call__(self) -> Chunk:
-        data = np.frombuffer(self.text, np.uint8, self.size)
+        dialect = self.dialect
         # In a single column an empty cell and a blank line look alike.
-        regular = self.dialect.separator != " " and self.dialect.width > 1
-        spans, is_ascii = scan(data, self.dialect, self.layout.header_bytes)
+        regular = dialect.separator != " " and dialect.width > 1
+        regular = regular and not (dialect.rule and self._holds(dialect.rule))
+        spans, is_ascii = scan(self.data, dialect)
         if not is_ascii:
             self._check_encoding()
             regular = regular and not self._holds(b"\n" + codecs.BOM_UTF8)
             regular = regular and not self.text.startswith(codecs.BOM_UTF8)
-        if regular and spans and (chunk := self._scanned(spans)):
+        if regular and spans and not self._has_escapes() and (chunk := self._scanned(spans)):
             return chunk
-        unclosed, blanks, self.layout.line_counts[self.number] = quotes.survey(data, self.dialect)
-        if unclosed >= 0:
-            raise self.error(self.text.count(b"\n", 0, unclosed), UNCLOSED)
-        regular = regular and not (self.dialect.padded or self._repeats_header())
-        return (regular and self._with_pyarrow(data, blanks)) or self._row_by_row()
+        regular = regular and not (dialect.padded or self._repeats_header())
+        return (regular and self._with_pyarrow()) or self._row_by_row()
 
     def error(self, line: int, problem: str) -> RowError:
+        """An error on a line of this block, counted from 0."""
         return RowError(lambda: self._place(line), problem)
 
     def _place(self, line: int) -> str:
-        before = sum(self.layout.line_counts[: self.number])
-        return f"{self.layout.name}, line {before + line + 1}"
+        before = sum(self.context.line_counts[: self.number])
+        return f"{self.context.name}, line {before + line + 1}"
 
     def _locate(self, row: int) -> str:
         return self._place(next(itertools.islice(self._rows(Counter()), row, None))[0])
@@ -77,19 +81,33 @@ class Block:
         return self.text.find(text, 0, self.size) >= 0
 
     def _repeats_header(self) -> bool:
-        header = self.layout.header_line.lower()
+        header = self.dialect.header_line.lower()
         return bool(header) and header in self.text[: self.size].lower()
 
-    def _check_encoding(self) -> str:
-        try:
-            return str(memoryview(self.text)[: self.size], "utf-8")
-        except UnicodeDecodeError as error:
-            raise self.error(self.text.count(b"\n", 0, error.start), NOT_UTF8) from None
+    def _has_escapes(self) -> bool:
+        r"""Other than `\N`, which stays as it is."""
+        escape = self.finder.styles[0].escape.encode()
+        pattern = re.compile(re.escape(escape) + b"[^N]")
+        return bool(escape and pattern.search(self.text, 0, self.size))
 
-    def _chunk(self, rows: int, cells: list[Any], **rest: Any) -> Chunk:
-        return Chunk(
-            rows, cells, self._locate, point=self.dialect.point, progress=self.progress, **rest
-        )
+    def _check_encoding(self) -> None:
+        try:
+            str(memoryview(self.text)[: self.size], "utf-8")
+        except UnicodeDecodeError as error:
+            problem = why_not_utf8(self.text[error.start : error.start + NEARBY_BYTES])
+            raise self.error(self.text.count(b"\n", 0, error.start), problem) from None
+
+    @functools.cached_property
+    def _found(self) -> Rows:
+        rows = self.finder.find(self.data)
+        self.context.line_counts[self.number] = int(np.count_nonzero(self.data == NEWLINE))
+        for row in np.flatnonzero(rows.grades == OPEN)[:1]:
+            raise self.error(self.text.count(b"\n", 0, rows.bounds[row]), UNCLOSED)
+        return rows
+
+    def _chunk(self, rows: int, cells: list[int] | list[pa.Array], spans: Spans | None) -> Chunk:
+        point = self.dialect.point
+        return Chunk(rows, [*cells], self._locate, spans, point=point, progress=self.progress)
 
     def _scanned(self, spans: Spans) -> Chunk | None:
         step = spans.stride // self.dialect.width
@@ -99,19 +117,44 @@ class Block:
             ends = spans.bounds[last + 1 :: spans.stride]
             if (ends - starts > spans.gap).any():
                 return None
-        rows = self.layout.line_counts[self.number] = len(spans.bounds) // spans.stride
-        return self._chunk(rows, [step * field for field in self.layout.positions], spans=spans)
+        rows = self.context.line_counts[self.number] = len(spans.bounds) // spans.stride
+        return self._chunk(rows, [step * field for field in self.context.positions], spans)
 
-    def _with_pyarrow(self, data: np.ndarray, blanks: int) -> Chunk | None:
+    def _in_one_style(self) -> bytes | None:
+        """The block with the few rows of other styles respelled in the first one."""
+        rows, separator = self._found, self.dialect.separator
+        styles = self.finder.styles
+        # pyarrow and `csv` differ on an escape that follows a closing quote.
+        odd = np.flatnonzero((rows.styles > 0) | ((rows.grades == LOOSE) & bool(styles[0].escape)))
+        if len(odd) and not styles[0].quote:
+            return None
+        parts, done = [], 0
+        for row in odd.tolist():
+            start, end = rows.bounds[row : row + 2]
+            cells = next(records(self.text[start:end], separator, False, styles[rows.styles[row]]))
+            parts.append(styles[0].normalized(self.text[done:start], separator))
+            parts.append(styles[0].spelled(cells.cells, separator))
+            done = end
+        return b"".join([*parts, styles[0].normalized(self.text[done : self.size], separator)])
+
+    def _with_pyarrow(self) -> Chunk | None:
         from pyarrow import csv
 
+        if (text := self._in_one_style()) is None:
+            return None
+        style = self.finder.styles[0]
         names = [str(field) for field in range(self.dialect.width)]
-        checked = [*self.layout.positions, *[len(names) - 1] * self.dialect.trailing]
+        checked = [*self.context.positions, *[len(names) - 1] * self.dialect.trailing]
         try:
             table = csv.read_csv(
-                pa.py_buffer(data),
-                csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                csv.ParseOptions(delimiter=self.dialect.separator, newlines_in_values=True),
+                pa.py_buffer(text),
+                csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+                csv.ParseOptions(
+                    delimiter=self.dialect.separator,
+                    quote_char=style.quote or False,
+                    escape_char=style.escape or False,
+                    newlines_in_values=True,
+                ),
                 csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(names, pa.string()),
@@ -123,41 +166,97 @@ class Block:
         columns = [column.chunk(0) for column in table.combine_chunks().columns]
         if self.dialect.trailing and arrays.text_buffers(columns[-1])[1][-1]:
             return None
-        cells = columns[: len(self.layout.positions)]
-        return self._chunk(len(table), cells, passed_over=+Counter({"blank line": blanks}))
+        chunk = self._chunk(len(table), columns[: len(self.context.positions)], None)
+        blanks = np.isin(self.data[self._found.bounds[:-1]], (NEWLINE, RETURN))
+        chunk.passed_over += Counter({"blank line": int(np.count_nonzero(blanks))})
+        return chunk
+
+    def _split(self, text: bytes, rows: Rows) -> Iterator[tuple[int, Row]]:
+        """Each row's line and cells. A run of one style goes to one parser."""
+        changes = np.flatnonzero(np.diff(rows.styles, prepend=-1, append=-1)).tolist()
+        lines = 0
+        for first, last in itertools.pairwise(changes):
+            run = text[rows.bounds[first] : rows.bounds[last]]
+            style = self.finder.styles[rows.styles[first]]
+            found = records(run, self.dialect.separator, self.dialect.padded, style)
+            ends = rows.bounds[first : last + 1].tolist()
+            for record, (start, end) in zip(found, itertools.pairwise(ends), strict=True):
+                yield lines, record.cells
+                lines += text.count(b"\n", start, end)
+
+    def _footer(self) -> dict[int, str]:
+        return {}
 
     def _rows(self, passed_over: Counter[str]) -> Iterator[tuple[int, Row]]:
-        header = [fold(name).strip('"') for name in self.dialect.header]
-        text = self._check_encoding()
-        for line, _, row in records(text, self.dialect.separator, self.dialect.padded):
-            if is_blank(row):
+        """The rows of data with their lines. The others are counted."""
+        dialect, footer = self.dialect, self._footer()
+        header = [fold(name).strip('"') for name in dialect.header]
+        rules = [
+            each.cells
+            for each in records(dialect.rule, dialect.separator, dialect.padded, dialect.styles[0])
+        ]
+        for place, (line, row) in enumerate(self._split(self.text, self._found)):
+            if not row or (len(row) == 1 and row[0].isspace()):  # a lone `""` is a row
                 passed_over["blank line"] += 1
             elif header and all(
                 fold(cell).strip('"') == name
                 for cell, name in itertools.zip_longest(row, header, fillvalue="")
             ):
                 passed_over["repeated header"] += 1
+            elif row in rules:
+                passed_over["rule"] += 1
+            elif place in footer:
+                passed_over[footer[place]] += 1
             else:
                 yield line, row
+
+    def _wrong_width(self, found: int) -> str:
+        width = len(self.dialect.names)
+        problem = f"expected {width} fields but found {found}"
+        if self.dialect.fits:
+            return f"{problem}; mend it, or use --on-bad-rows skip"
+        return (
+            f"{problem}, and most rows are like it; check --sep and --quote, "
+            "or name every field with --header --columns"
+        )
 
     def _row_by_row(self) -> Chunk:
         passed_over: Counter[str] = Counter()
         width = len(self.dialect.names)
-        positions = self.layout.positions
+        positions = self.context.positions
         cells, rejected, rows = [], [], 0
         for line, row in self._rows(passed_over):
             if self.dialect.trailing and len(row) == width + 1 and not row[-1].strip():
                 row.pop()
             if len(row) != width:
                 if "".join(row).strip():
-                    if not self.layout.skip_bad_rows:
-                        problem = f"expected {width} fields but found {len(row)}"
-                        raise self.error(line, f"{problem}; mend it, or use --on-bad-rows skip")
+                    if not self.context.skip_bad_rows:
+                        raise self.error(line, self._wrong_width(len(row)))
                     rejected.append(rows)
                 row = [""] * width
             cells += [row[field].encode() for field in positions]
             rows += 1
         spans = Spans.of(arrays.from_bytes(cells), self.dialect.point)
         fields = list(range(len(positions)))
-        spans = spans._replace(stride=len(fields))
-        return self._chunk(rows, fields, spans=spans, rejected=rejected, passed_over=passed_over)
+        chunk = self._chunk(rows, fields, spans._replace(stride=len(fields)))
+        chunk.rejected, chunk.passed_over = rejected, passed_over
+        return chunk
+
+
+class LastBlock(Block):
+    """The last lines of a file, if they could be a footer."""
+
+    def __call__(self) -> Chunk:
+        self._check_encoding()
+        return self._row_by_row()
+
+    def _footer(self) -> dict[int, str]:
+        def sample() -> list[Row]:
+            text = self.finder.sample
+            found = self.finder.find(np.frombuffer(text, np.uint8))
+            whole = np.append(found.grades, OPEN).tolist().index(OPEN)
+            found = Rows(found.bounds, found.styles[:whole], found.grades[:whole])
+            return [row for _, row in self._split(text, found)]
+
+        rows = [row for _, row in self._split(self.text, self._found)]
+        return footer_kinds(rows, self.dialect.width, sample)

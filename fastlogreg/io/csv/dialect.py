@@ -1,208 +1,265 @@
-"""How a delimited file is laid out, worked out from its first block."""
+"""How a delimited file is laid out, worked out from its first lines."""
 
 import codecs
-import csv
-import io
 import itertools
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fastlogreg import limits
-from fastlogreg.errors import DataError, quoted
+from fastlogreg.errors import DataError, OptionError
+from fastlogreg.io.csv import preamble
+from fastlogreg.io.csv.preamble import NUMBER, usual_width
+from fastlogreg.io.csv.quotes import BACKSLASH, UNCLOSED, QuoteStyle, Record, Row, records
 from fastlogreg.io.headers import fold
 from fastlogreg.options import RunOptions
 
-SEPARATORS = "\t;,| "  # in order of trust, where two fit equally
+SEPARATORS = "\x01\t;,| "  # in order of trust, where two fit equally
 SNIFFED_ROWS = 60
-TITLE_ROWS = 20
-FEW_NUMBERS = 5  # so few may count up from 0 by chance
-NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
-NO_VALUE = {"", "na", "nan", "null", "\\n", "n/a", "none", "?"}
+FEW_ROWS = 3
+NUMBER_START = re.compile(r"[-+.\d]")
 NOT_UTF8 = "this is not UTF-8 text; name its encoding with --encoding, such as cp1252 or utf-16"
-UNCLOSED = "a quote opens here and is never closed; close it, or double it if it is text"
-
-csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_ROW_BYTES))
-Row = list[str]
+NOT_TEXT = "this is binary data, not text or a known format; save the table as CSV or Parquet"
+CONTROLS = bytes([0, *range(4, 9), *range(14, 27)])  # Hive separates with 1 to 3
+WIDE_ENCODINGS = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """The separator, quotes, columns and preamble of a delimited file."""
+
     separator: str
-    padded: bool  # spaces follow each separator
-    trailing: bool  # a separator ends each row
-    names: list[str]
-    header: Row  # the row to pass over wherever it comes again, unless it could be data
-    preamble: bytes  # all that stands before the first row of data
-    titles: int  # lines in the preamble other than the header
+    padded: bool = False  # spaces follow each separator
+    trailing: bool = False  # a separator ends each row
+    names: list[str] = field(default_factory=list)
+    header: Row = field(default_factory=list)  # to pass over again, unless it could be data
+    preamble: bytes = b""  # all that stands before the first row of data
+    titles: int = 0  # lines in the preamble other than the header and its rule
+    header_line: bytes = b""
+    rule: bytes = b""  # the line under the header, if it is one of dashes
+    styles: list[QuoteStyle] = field(default_factory=lambda: [QuoteStyle('"')])  # one quote
+    numbers: list[int] = field(default_factory=list)  # the columns that nearly always hold one
+    fits: bool = False  # most of the first rows have the header's width
 
     @property
     def width(self) -> int:
+        """The fields in a row."""
         return len(self.names) + self.trailing
 
     @property
+    def quote(self) -> str:
+        """The quote character; '' for none."""
+        return self.styles[0].quote
+
+    @property
     def point(self) -> int:
-        """Where semicolons separate, it is because commas mark the decimals."""
+        """The decimal mark. Where semicolons separate, it is because commas mark the decimals."""
         return ord("," if self.separator == ";" else ".")
 
 
-class Record(NamedTuple):
-    before: int  # the lines that end before it starts
-    through: int  # and those that have ended with it
-    cells: Row
+class Trial(NamedTuple):
+    """A sample as one separator and quote style split it."""
 
-
-def records(text: str, separator: str, padded: bool) -> Iterator[Record]:
-    lines: Iterable[str] = io.StringIO(text, newline="")
-    if separator == " ":
-        lines = (line.strip(" \t\r\n") + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded)
-    before = 0
-    for row in reader:
-        yield Record(before, reader.line_num, row)
-        before = reader.line_num
-
-
-def is_blank(row: Row) -> bool:
-    """A blank line, as against a row of empty fields or a lone `""`."""
-    return not row or (len(row) == 1 and row[0].isspace())
+    separator: str
+    style: QuoteStyle
+    records: list[Record]  # from the table's first row on
+    above: int  # the lines through the last title
+    named: int  # wanted names in the first row
 
 
 def infer_dialect(
-    block: bytes, run: RunOptions, expected: Sequence[str], label: str | None
+    sample: bytes, run: RunOptions, expected: Sequence[str], label: str | None
 ) -> Dialect:
     """`expected` has names that a header would hold; a file without one may lack `label`."""
-    _refuse_unreadable(block)
-    mark = codecs.BOM_UTF8 if block.startswith(codecs.BOM_UTF8) else b""
-    text = block[len(mark) :].decode(errors="surrogateescape")
+    _refuse_unreadable(sample)
+    text = sample.removeprefix(codecs.BOM_UTF8)
+    lines = text.splitlines(keepends=True)
     has_header = not run.columns if run.header is None else run.header
     wanted = set(map(fold, expected)) if has_header and not run.columns else set()
-
-    found = {sep: _first_records(text, sep, padded=True) for sep in run.sep or SEPARATORS}
-    separator = max(found, key=lambda sep: _fit([each.cells for each in found[sep]], sep, wanted))
-    rows = [record.cells for record in found[separator]]
-    if not rows:
-        return Dialect(separator, False, False, [], [], block, 0)
-    top = _first_table_row(rows, wanted, has_header)
-    first, body = rows[top], rows[top + 1 :]
-    before, through, _ = found[separator][top]
+    sniffed = text if has_header else b"".join(lines[: 2 * SNIFFED_ROWS])
+    trials = [_best_trial(sniffed, sep, run, wanted, has_header) for sep in _separators(text, run)]
+    separator, style, found, above, _ = max(trials, key=_fit)
+    if not found:
+        return Dialect(separator, preamble=sample)
+    styles = _styles(style.quote or ("" if run.quote == "none" else '"'), run)
+    before, through, first = found[0]
+    first_line = b"".join(lines[before:through])
+    if style.quote != styles[0].quote:  # rows have stray quotes, but names may be quoted still
+        first = next(records(first_line, separator, True, styles[0])).cells if has_header else first
     if re.search("[\udc80-\udcff]|\0\0", "".join(first)):
-        raise DataError(NOT_UTF8)
-    if not body and first[-1].endswith("\n") and text.count('"') % 2:
+        raise DataError(why_not_utf8(sample))
+    if has_header and first[-1].endswith("\n") and first_line.count(styles[0].quote.encode()) % 2:
         raise DataError(f"line {before + 1}: {UNCLOSED}")
     named = set(map(fold, run.columns or ()))
     if not has_header and set(map(fold, first)) <= named and not any(map(NUMBER.fullmatch, first)):
         has_header, run = True, replace(run, header=True, columns=None)  # it has one after all
-    if has_header and run.header is None and len(first) <= limits.MAX_COLUMNS:
-        _refuse_data_as_header(first, body)
+
+    first_line = first_line.rstrip(b"\r\n")
+    rule = b"".join(lines[through : through + has_header]).rstrip(b"\r\n")
+    if not preamble.underlines(rule.decode(errors="replace"), first_line.decode(errors="replace")):
+        rule = b""
+    # Without a header, rows of empty fields above the first full one are rows all the same.
+    skipped = through + bool(rule) if has_header else above
+    body = [each.cells for each in found[1 : SNIFFED_ROWS + 1] if each.before >= skipped]
+    width = usual_width(body)
 
     trailing = _has_trailing_separator(first, body, has_header, len(run.columns or ()))
-    if not first[-1].strip() and (trailing or (has_header and _width(body) < len(first))):
+    is_quoted = bool(style.quote) and first_line.startswith(style.quote.encode())
+    row_names = [""] * (has_header and not trailing and _has_row_names(first, body, is_quoted))
+    if has_header and run.header is None and len(first) <= limits.MAX_COLUMNS:
+        preamble.refuse_data_as_header(first, [row[len(row_names) :] for row in body])
+    if not first[-1].strip() and (trailing or (has_header and width < len(first))):
         first = first[:-1]
-    names = _names(first, has_header, run.columns, label)
+    if has_header and run.columns and len(run.columns) == width - trailing:
+        names = run.columns  # which may make up for a header that lacks some
+    else:
+        names = row_names + _names(first, has_header, run.columns, label)
     header = first if has_header else (run.columns or [])
-    # Without a header, rows of empty fields above the first full one are rows all the same.
-    skipped = through if has_header else found[separator][top - 1].through if top else 0
-    preamble = "".join(itertools.islice(io.StringIO(text, newline=""), skipped))
+    header = [] if all(map(NUMBER.fullmatch, header)) else header
+    table = b"".join(lines[before : before + SNIFFED_ROWS])
     return Dialect(
         separator,
-        padded=separator == " " or _is_padded(text, separator, top),
+        padded=separator == " " or _is_padded(table, separator, style),
         trailing=trailing,
         names=names,
-        header=[] if all(map(NUMBER.fullmatch, header)) else header,
-        preamble=mark + preamble.encode(errors="surrogateescape"),
-        titles=skipped - has_header,
+        header=header,
+        preamble=sample[: len(sample) - len(text)] + b"".join(lines[:skipped]),
+        titles=skipped - has_header - bool(rule),
+        header_line=first_line.splitlines()[-1] if has_header else separator.join(header).encode(),
+        rule=rule,
+        styles=styles,
+        numbers=_number_columns([row for row in body if len(row) == width]),
+        fits=width - trailing <= len(names) <= width,
     )
 
 
-def _refuse_unreadable(block: bytes) -> None:
-    if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in block[:4]:
-        raise DataError(NOT_UTF8)
-    if len(block) >= limits.MAX_ROW_BYTES and b"\n" not in block:
+def why_not_utf8(data: bytes) -> str:
+    """What to say of bytes that are not UTF-8 text: another encoding would not mend binary data."""
+    if not _is_binary(data) or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return NOT_UTF8
+    for encoding in WIDE_ENCODINGS:
+        text = data.decode(encoding, "replace")
+        if sum(map(str.isascii, text)) > len(text) / 8 and not _is_binary(text.encode()):
+            return NOT_UTF8
+    return NOT_TEXT
+
+
+def _is_binary(data: bytes) -> bool:
+    """Random bytes are 7% control characters, and text has next to none."""
+    return len(data) - len(data.translate(None, CONTROLS)) > 1 + len(data) / 50
+
+
+def _refuse_unreadable(sample: bytes) -> None:
+    if (
+        sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        or b"\0" in sample[:4]
+        or (_is_binary(sample) and "\ufffd" in sample.decode(errors="replace"))
+    ):
+        raise DataError(why_not_utf8(sample[: 1 << 15]))
+    if len(sample) >= limits.MAX_ROW_BYTES and b"\n" not in sample:
         raise DataError(f"line 1 is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB")
 
 
-def _first_records(text: str, separator: str, padded: bool) -> list[Record]:
-    filled = (each for each in records(text, separator, padded) if "".join(each.cells).strip())
-    return list(itertools.islice(filled, SNIFFED_ROWS))
+def _separators(text: bytes, run: RunOptions) -> list[str]:
+    given = [each for each in (run.sep, run.quote, run.escape) if each not in (None, "none")]
+    if len(set(given)) < len(given):
+        raise OptionError("--sep, --quote and --escape must be different characters")
+    if run.sep:
+        return [run.sep]
+    return [sep for sep in SEPARATORS if sep not in given and (sep == "," or sep.encode() in text)]
 
 
-def _is_padded(text: str, separator: str, top: int) -> bool:
-    """Whether a space follows most separators, from the table's top row on."""
-    rows = _first_records(text, separator, padded=False)[top:]
-    starts = [cell.startswith(" ") for row in rows for cell in row.cells[1:] if cell]
+def _styles(quote: str, run: RunOptions) -> list[QuoteStyle]:
+    if run.escape is None and BACKSLASH not in (run.sep, quote):
+        return [QuoteStyle(quote), QuoteStyle(quote, BACKSLASH)]
+    escape = "" if run.escape in (None, "none") else run.escape
+    return [QuoteStyle(quote, escape or "", has_letters=True)]
+
+
+def _best_trial(
+    text: bytes, separator: str, run: RunOptions, wanted: set[str], has_header: bool
+) -> Trial:
+    """That of the style which finds the most rows of one width; of two alike, the more usual."""
+    if run.quote:
+        styles = _styles("" if run.quote == "none" else run.quote, run)
+    else:
+        has_single = any(f"{start}'".encode() in text for start in (separator, "\n"))
+        quotes = ['"', *["'"] * has_single, *[""] * (b'"' in text)]
+        styles = [style for quote in quotes for style in _styles(quote, run)]
+    if run.escape is None and BACKSLASH.encode() not in text:
+        styles = [style for style in styles if not style.escape]
+
+    def trial(style: QuoteStyle) -> Trial:
+        found = [
+            record
+            for record in records(text, separator, True, style)
+            if (line := "".join(record.cells).strip())
+            and not (has_header and preamble.is_rule(line))
+        ]
+        top = preamble.first_table_row([each.cells for each in found], wanted, has_header)
+        named = len(wanted & set(map(fold, found[top].cells))) if found else 0
+        return Trial(separator, style, found[top:], found[top - 1].through if top else 0, named)
+
+    def rank(trial: Trial) -> tuple[float, ...]:
+        rows, style = [each.cells for each in trial.records], trial.style
+        width = usual_width(rows)
+        count = sum(len(row) == width for row in rows)
+        if not style.quote:  # lines of prose may pass for rows, so this is the last resort
+            count = min(count, FEW_ROWS) if count > 0.9 * len(rows) else 0
+        escapes_quotes = bool(style.escape) and (style.escape + style.quote).encode() in text
+        return trial.named, count, bool(rows) and len(rows[0]) == width, escapes_quotes
+
+    return max(map(trial, styles), key=rank)
+
+
+def _fit(trial: Trial) -> tuple[float, ...]:
+    """How well a separator explains the rows. Names in the header count before regularity."""
+    separator, named = trial.separator, trial.named
+    rows = [each.cells for each in trial.records[:SNIFFED_ROWS]]
+    width = usual_width(rows)
+    regular = sum(len(row) == width for row in rows) / len(rows) if width > 1 else 0
+    if separator == " ":  # any text has spaces, so they separate only where nothing else does
+        return named - 0.5, 0.0 if named and len(rows[0]) == 1 else regular * 0.4, width
+    # Between two that split every row alike, the one that finds more columns is right, unless
+    # the other is one between which commas are common.
+    return named, regular, separator in "\x01\t;" and width > 1, width, separator == ","
+
+
+def _number_columns(rows: list[Row]) -> list[int]:
+    counts = (sum(map(bool, map(NUMBER_START.match, cells))) for cells in zip(*rows, strict=True))
+    return [index for index, count in enumerate(counts) if count >= 0.9 * len(rows)]
+
+
+def _is_padded(table: bytes, separator: str, style: QuoteStyle) -> bool:
+    """Whether a space follows most separators."""
+    rows = (each.cells for each in records(table, separator, False, style))
+    starts = [cell[0] == " " for cell in itertools.chain(*(row[1:] for row in rows)) if cell]
     return sum(starts) > len(starts) / 2
 
 
-def _width(rows: list[Row]) -> int:
-    """The commonest width; of two as common, the larger."""
-    counts = Counter(map(len, rows))
-    return max(counts, key=lambda width: (counts[width], width), default=0)
-
-
-def _fit(rows: list[Row], separator: str, wanted: set[str]) -> tuple[float, ...]:
-    """How well a separator explains the rows. Names in the header count before regularity."""
-    width = _width(rows)
-    named = max((len(wanted & set(map(fold, row))) for row in rows[:TITLE_ROWS]), default=0)
-    regular = sum(len(row) == width for row in rows) / max(len(rows), 1) if width > 1 else 0
-    one_column = any(len(row) == 1 and fold(row[0]) in wanted for row in rows[:1])
-    if separator == " ":  # any text has spaces, so they separate only where nothing else does
-        return named - 0.5, 0.0 if one_column else regular * 0.4, width
-    # Between two that split every row alike, the one that finds more columns is right, unless
-    # the other is a tab or semicolon, between which commas are common.
-    return named, regular, separator in "\t;" and width > 1, width, separator == ","
-
-
-def _first_table_row(rows: list[Row], wanted: set[str], has_header: bool) -> int:
-    """Where the table starts, below any title."""
-    width = _width(rows)
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows[:TITLE_ROWS]]
-    for index, count in enumerate(filled):
-        if wanted & set(map(fold, rows[index])) and count > width / 2:
-            return index
-    for index, count in enumerate(filled):
-        row = rows[index]
-        if has_header:
-            is_title = count <= width / 2 and (len(row) != width or bool(row[0]) or width > 2)
-        else:
-            is_title = count == 1 and len(row) < width and not NUMBER.fullmatch(row[0])
-        if not is_title:
-            return index
-    return 0
-
-
-def _refuse_data_as_header(first: Row, body: list[Row]) -> None:
-    names = list(map(fold, first))
-    body = [row for row in body if list(map(fold, row)) != names]
-    numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
-    if len(numbers) > FEW_NUMBERS and numbers == [str(index) for index in range(len(numbers))]:
-        return  # the names that pandas gives to unnamed columns
-    suspects = []
-    for index, cell in enumerate(first):
-        below = [row[index] for row in body if index < len(row)]
-        below = [value for value in below if fold(value) not in NO_VALUE]
-        is_numeric = bool(below) and all(map(NUMBER.fullmatch, below))
-        if is_numeric and not NUMBER.fullmatch(cell) and fold(cell) not in NO_VALUE:
-            return
-        if cell in below or (is_numeric and NUMBER.fullmatch(cell)):
-            suspects.append(cell)
-    if suspects:
-        raise DataError(
-            f"the first row may be data, not names ({quoted(suspects[0])} looks like a value); "
-            "say which with --no-header (header=False) or --header"
-        )
-
-
 def _has_trailing_separator(first: Row, body: list[Row], has_header: bool, named: int) -> bool:
-    width = _width(body) or len(first)
+    width = usual_width(body) or len(first)
     ends = [row[-1].strip() for row in body or [first] if len(row) == width]
     if width < 2 or any(ends):
         return False
     if has_header:
         return len(first) == width - 1 or not first[-1].strip()
     return width == named + 1  # without names, an empty last column is a column
+
+
+def _has_row_names(header: Row, body: list[Row], is_quoted: bool) -> bool:
+    """Whether each row starts with a name of its own that the header lacks, as R writes them.
+
+    A header that lacks its last name must not pass, since that would shift every column.
+    """
+    names = [row[0] for row in body if len(row) == len(header) + 1]
+    if 2 * len(names) <= len(body) or len(set(names)) < len(names):
+        return False
+    if is_quoted:
+        return True
+    is_key = re.search(r"(?i:(\b|_)(id|key|time\w*|ts|date))$|[a-z]I[dD]$", header[0].strip())
+    return len(names) > 1 and not is_key and not any(re.search(r"\d[.:]\d", n) for n in names)
 
 
 def _names(first: Row, has_header: bool, given: list[str] | None, label: str | None) -> list[str]:

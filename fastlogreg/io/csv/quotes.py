@@ -1,67 +1,74 @@
-"""Where rows end in text that has quotes, since a quoted field may hold line breaks."""
+"""Quote styles, and splitting text of one style into cells with Python's `csv`."""
 
-import numpy as np
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from fastlogreg.io.csv.dialect import Dialect
-from fastlogreg.io.csv.scanner import NEWLINE, QUOTE, RETURN, SPACE
-from fastlogreg.jit import kernel
+from fastlogreg import limits
 
+BACKSLASH = "\\"
+LETTERS = {b"t": b"\t", b"n": b"\n", b"r": b"\r", b"0": b"\0"}
+PLACEHOLDER = b"\xff"  # never in UTF-8
+UNCLOSED = (
+    "a quote opens here and is never closed, or only after other rows; close it, "
+    "or say how fields are quoted with --quote ('none' if they are not)"
+)
 
-def end_of_rows(block: bytes, dialect: Dialect) -> int:
-    """The length of the whole rows at the start of a block; 0 if not even one ends in it."""
-    end = block.rfind(b"\n") + 1
-    if block.find(b'"', 0, end) < 0:
-        return end
-    data = np.frombuffer(block, np.uint8, end)
-    separator = ord(dialect.separator)
-    near_end = walk(data, last_closing(data, separator), separator, dialect.padded)[0]
-    return near_end or walk(data, 0, separator, dialect.padded)[0]
-
-
-def survey(data: np.ndarray, dialect: Dialect) -> tuple[int, int, int]:
-    """The position of the first unclosed quote, or -1; the blank lines; and all the lines."""
-    return walk(data, 0, ord(dialect.separator), dialect.padded)[1:]
+csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_ROW_BYTES))
+Row = list[str]
 
 
-@kernel
-def last_closing(data: np.ndarray, separator: int) -> int:
-    """A late position that is surely outside quotes, to spare a walk from the start.
+class QuoteStyle(NamedTuple):
+    """How a row's fields hold separators, quotes and line breaks. Either character may be ''."""
 
-    A lone quote after an ordinary byte either closes a field or is part of an unquoted one.
-    """
-    for at in range(len(data) - 2, 0, -1):
-        if data[at] == QUOTE and data[at + 1] != QUOTE:
-            before = data[at - 1]
-            if before > SPACE and before != separator and before != QUOTE:
-                return at + 1
-    return 0
+    quote: str
+    escape: str = ""
+    has_letters: bool = False  # an escaped `t` is a tab, and so on
+
+    def normalized(self, text: bytes, separator: str) -> bytes:
+        r"""The text for a parser that drops every escape, so that `\N` and `C:\dir` survive it."""
+        escape = self.escape.encode()
+        if not escape or escape not in text:
+            return text
+        text = text.replace(2 * escape, PLACEHOLDER)
+        for letter, meant in LETTERS.items() if self.has_letters else ():
+            text = text.replace(escape + letter, escape + meant)
+        special = re.escape(f"{separator}{self.quote}\"'\t\r\n\0".encode())
+        text = re.sub(b"%s(?![%s])" % (re.escape(escape), special), PLACEHOLDER, text)
+        return text.replace(PLACEHOLDER, 2 * escape)
+
+    def spelled(self, row: Row, separator: str) -> bytes:
+        """A row in this style, which must have a quote."""
+        quote, escape = self.quote, self.escape
+        cells = (cell.replace(escape, 2 * escape).replace(quote, 2 * quote) for cell in row)
+        return (separator.join(quote + cell + quote for cell in cells) + "\n").encode()
 
 
-@kernel
-def walk(data: np.ndarray, at: int, separator: int, padded: bool) -> tuple[int, int, int, int]:
-    """From outside quotes to the end: the last row's end, then the findings of `survey`."""
-    row_end, unclosed, blanks, lines = 0, -1, 0, 0
-    fresh = empty = at == 0
-    while at < len(data):
-        byte = data[at]
-        if byte == QUOTE and fresh:
-            opened, opened_on = at, lines
-            at += 1
-            while at < len(data) - 1 and (data[at] != QUOTE or data[at + 1] == QUOTE):
-                lines += data[at] == NEWLINE
-                at += 2 if data[at] == QUOTE else 1
-            # Text right after the closing quote, lines later, shows that it opens another field.
-            closed = at < len(data) - 1
-            if closed and lines > opened_on:
-                closed = data[at + 1] == separator or data[at + 1] <= SPACE
-            if not closed and unclosed < 0:
-                unclosed = opened
-        elif byte == NEWLINE:
-            row_end = at + 1
-            blanks = blanks + empty
-            lines = lines + 1
-        line_end = (byte == NEWLINE) | (byte == RETURN)
-        fresh = line_end or byte == separator or (fresh and padded and byte == SPACE)
-        empty = byte == NEWLINE or (empty and byte == RETURN)
-        at += 1
-    return row_end, unclosed, blanks, lines
+class Record(NamedTuple):
+    """A row's cells, and the lines that it takes up."""
+
+    before: int  # the lines that end before it starts
+    through: int  # and those that have ended with it
+    cells: Row
+
+
+def records(text: bytes, separator: str, padded: bool, style: QuoteStyle) -> Iterator[Record]:
+    """Every row of some text, taking its quotes at face value."""
+    decoded = style.normalized(text, separator).decode(errors="surrogateescape")
+    lines: Iterable[str] = io.StringIO(decoded, newline="")
+    if separator == " ":
+        lines = (line.strip(" \t\r\n") + "\n" for line in lines)
+    reader = csv.reader(
+        lines,
+        delimiter=separator,
+        skipinitialspace=padded,
+        quotechar=style.quote or None,
+        quoting=csv.QUOTE_MINIMAL if style.quote else csv.QUOTE_NONE,
+        escapechar=style.escape or None,
+    )
+    before = 0
+    for row in reader:
+        yield Record(before, reader.line_num, row)
+        before = reader.line_num

@@ -11,7 +11,8 @@ from fastlogreg.io.chunk import Spans
 from fastlogreg.io.csv.dialect import Dialect
 from fastlogreg.jit import Lanes, Memory, Var, for_range, kernel, traced
 
-NEWLINE, RETURN, QUOTE, SPACE = b'\n\r" '
+NEWLINE, RETURN, SPACE = b"\n\r "
+NO_QUOTE = 0xFF  # never in UTF-8
 CASE = 0x20  # set in a byte, it makes a capital letter small
 STEP = 64
 AHEAD = 2048
@@ -20,25 +21,27 @@ BURST = 14  # ends written without a branch; the next step overwrites the spare 
 CELLS, LINES, WRAPPERS, NON_ASCII = range(4)
 
 
-def scan(data: np.ndarray, dialect: Dialect, header: np.ndarray) -> tuple[Spans | None, bool]:
+def scan(data: np.ndarray, dialect: Dialect) -> tuple[Spans | None, bool]:
     """The cells of a block that ends in a newline, if it is plain; and whether it is all ASCII.
 
-    A block is not plain if a line starts with `header`, in any letter case.
+    A block is not plain if a line starts with the header, in any letter case.
     """
     tally, width = np.zeros(4, np.int64), dialect.width
+    header = np.frombuffer(dialect.header_line, np.uint8)
+    separator, quote = ord(dialect.separator), ord(dialect.quote or chr(NO_QUOTE))
     # Room for a quarter more cells than the first bytes suggest; failing that, for any number.
     start = data[:SAMPLED_BYTES]
-    ends = np.count_nonzero((start == ord(dialect.separator)) | (start == NEWLINE))
+    ends = np.count_nonzero((start == separator) | (start == NEWLINE))
     for room in int(ends + 16) * len(data) * 5 // (4 * len(start)), len(data):
         bounds = np.empty(room + STEP + BURST, np.int32)
-        regular = find_cells(data, ord(dialect.separator), width, header | CASE, bounds, tally)
+        regular = find_cells(data, separator, quote, width, header | CASE, bounds, tally)
         if tally[CELLS] <= room:
             break
     cells, _, wrappers, non_ascii = tally.tolist()
     spans = None
     if regular and (wrappers or dialect.padded):
         pairs = np.empty(2 * cells, np.int32)
-        if unwrap(data, bounds, dialect.padded, pairs) == wrappers:
+        if unwrap(data, bounds, quote, dialect.padded, pairs) == wrappers:
             spans = Spans(data, frozen(pairs), 2 * width, 0, dialect.point)
     elif regular:
         spans = Spans(data, frozen(bounds[: cells + 1]), width, 1, dialect.point)
@@ -46,7 +49,7 @@ def scan(data: np.ndarray, dialect: Dialect, header: np.ndarray) -> tuple[Spans 
 
 
 @traced()
-def _find_ends(data: Memory, separator: Lanes, bounds: Memory, tally: Memory) -> None:
+def _find_ends(data: Memory, separator: Lanes, quote: Lanes, bounds: Memory, tally: Memory) -> None:
     """Write the position after each separator and newline, and tally the bytes of note."""
     totals = cells, lines, wrappers, non_ascii = [Var(tally.zeros(1)) for _ in range(4)]
 
@@ -63,7 +66,7 @@ def _find_ends(data: Memory, separator: Lanes, bounds: Memory, tally: Memory) ->
             ends.set(mask)
         cells.add(count)
         lines.add(np.bitwise_count(newlines.bits()))
-        wrappers.add(np.bitwise_count(((text == QUOTE) | (text == RETURN)).bits()))
+        wrappers.add(np.bitwise_count(((text == quote) | (text == RETURN)).bits()))
         non_ascii.add((text > 127).bits() != 0)
 
     whole = data.size & -STEP
@@ -80,6 +83,7 @@ def _find_ends(data: Memory, separator: Lanes, bounds: Memory, tally: Memory) ->
 def find_cells(
     data: np.ndarray,
     separator: int,
+    quote: int,
     width: int,
     header: np.ndarray,
     bounds: np.ndarray,
@@ -87,7 +91,7 @@ def find_cells(
 ) -> bool:
     """Fill `bounds`, and say whether every line has `width` cells and none repeats the header."""
     bounds[0] = 0
-    _find_ends(data, separator, bounds, tally)
+    _find_ends(data, separator, quote, bounds, tally)
     if tally[CELLS] != tally[LINES] * width or tally[CELLS] > len(bounds) - STEP - BURST:
         return False
     for row in range(tally[LINES]):
@@ -101,7 +105,9 @@ def find_cells(
 
 
 @kernel
-def unwrap(data: np.ndarray, bounds: np.ndarray, padded: bool, pairs: np.ndarray) -> int:
+def unwrap(
+    data: np.ndarray, bounds: np.ndarray, quote: int, padded: bool, pairs: np.ndarray
+) -> int:
     """Narrow each cell to within its padding, line end and quotes. Returns how many it shed."""
     shed = 0
     for cell in range(len(pairs) // 2):
@@ -112,7 +118,7 @@ def unwrap(data: np.ndarray, bounds: np.ndarray, padded: bool, pairs: np.ndarray
             end -= 1
             shed += 1
         last = np.uint64(max(end - 1, 0))
-        wrapped = (end - start > 1) & (data[np.uint64(start)] == QUOTE) & (data[last] == QUOTE)
+        wrapped = (end - start > 1) & (data[np.uint64(start)] == quote) & (data[last] == quote)
         pairs[2 * cell] = start + wrapped
         pairs[2 * cell + 1] = end - wrapped
         shed += 2 * wrapped

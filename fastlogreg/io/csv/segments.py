@@ -7,24 +7,31 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.io.csv import quotes
-from fastlogreg.io.csv.dialect import Dialect
+from fastlogreg.io.csv.footer import FOOTER_BYTES, footer_start
+from fastlogreg.io.csv.rows import RowFinder
 from fastlogreg.io.csv.scanner import NEWLINE
 from fastlogreg.io.splits import MAX_SEGMENT_BYTES, Segment
 
 BLOCK_BYTES = 1 << 20
+AHEAD_BYTES = 1 << 14  # past a segment, to see whether its last quote is a stray one
 
 
 def text_segments(
-    raw: io.BufferedReader, dialect: Dialect, start: int, stop: int, size: int
+    raw: io.BufferedReader, finder: RowFinder, file_size: int, start: int, stop: int, size: int
 ) -> Iterator[Segment]:
     """The lines that start in a range of bytes, in segments of about `size` bytes."""
-    preamble = dialect.preamble
+    preamble = finder.dialect.preamble
     if not start:
         yield Segment((0, len(preamble)), preamble.count(b"\n"), is_header=True)
     marks = {_next_line(raw, len(preamble), at) for at in [*range(start, stop, size), stop]}
+    if max(marks) >= file_size - FOOTER_BYTES:
+        # A footer stays with the row above it, so that one reader sees all of it.
+        at = raw.seek(max(file_size - 2 * FOOTER_BYTES, len(preamble)))
+        tail = raw.read(file_size - at)
+        footer = at + footer_start(tail, len(tail), finder.dialect)
+        marks = {file_size if mark >= footer and mark > len(preamble) else mark for mark in marks}
     for ends in itertools.pairwise(sorted(marks)):
-        yield _segment(raw, dialect, *ends)
+        yield _segment(raw, finder, *ends)
 
 
 def _next_line(raw: io.BufferedReader, first_row: int, at: int) -> int:
@@ -37,7 +44,7 @@ def _next_line(raw: io.BufferedReader, first_row: int, at: int) -> int:
     return raw.tell()
 
 
-def _segment(raw: io.BufferedReader, dialect: Dialect, start: int, stop: int) -> Segment:
+def _segment(raw: io.BufferedReader, finder: RowFinder, start: int, stop: int) -> Segment:
     if stop - start > MAX_SEGMENT_BYTES + limits.MAX_ROW_BYTES:  # reading it will name the long row
         return Segment((start, stop), 1, ends_row=False, is_certain=False)
     raw.seek(start)
@@ -47,9 +54,10 @@ def _segment(raw: io.BufferedReader, dialect: Dialect, start: int, stop: int) ->
     lines = sum(int(np.count_nonzero(block == NEWLINE)) for block in blocks)
     if not text.endswith(b"\n"):
         lines += 1
-    if b'"' not in text:
+    if finder.is_plain(text, len(text)):
         return Segment((start, stop), lines, ends_row=True, is_certain=False)
-    separator = ord(dialect.separator)
-    outside = quotes.last_closing(data, separator)
-    end = quotes.walk(data, outside, separator, dialect.padded)[0]
-    return Segment((start, stop), lines, ends_row=end == len(data), is_certain=outside > 0)
+    text += raw.read(AHEAD_BYTES)
+    ends, is_certain = finder.row_ends(
+        np.frombuffer(text, np.uint8, text.rfind(b"\n") + 1), len(data)
+    )
+    return Segment((start, stop), lines, len(data) in ends, is_certain)

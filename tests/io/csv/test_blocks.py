@@ -47,7 +47,7 @@ def test_a_bad_row_is_named_by_its_line(tmp_path, blocks_of, fault, block, threa
         (b"site,n,click\n", "no rows"),
         (b"\n\n", "no rows"),
         (b"", "no rows"),
-        (b"log.csv" + bytes(505) + b"site,n,click\n" + ROWS, "not UTF-8 text"),
+        (b"log.csv" + bytes(505) + b"site,n,click\n" + ROWS, "binary data"),
     ],
     ids=lambda value: value[:16],
 )

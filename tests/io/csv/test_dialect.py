@@ -1,5 +1,6 @@
 """Ordinary files read as their clean form does; ambiguous ones are refused, with the option."""
 
+import random
 import re
 
 import numpy as np
@@ -26,10 +27,19 @@ def labels(no, yes):
     return CLEAN.replace(",0\n", f",{no}\n").replace(",1\n", f",{yes}\n")
 
 
+def with_row_names(text, form):
+    header, *rows = text.splitlines(keepends=True)
+    return header + "".join(f"{form.format(n + 1)},{row}" for n, row in enumerate(rows))
+
+
 FORMS = {
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons": CLEAN.replace(",", ";"),
     "pipes": CLEAN.replace(",", "|"),
+    "hive": CLEAN.replace(",", "\x01"),
+    "r": with_row_names(each_cell('"{}"'), '"{}"').replace(",", " "),
+    "r with commas": with_row_names(each_cell('"{}"'), '"row {}"'),
+    "r without quotes": with_row_names(CLEAN, "r{}").replace(",", "\t"),
     "comma and space": CLEAN.replace(",", ", "),
     "comma, space and quotes": each_cell('"{}"').replace(",", ", "),
     "aligned": each_cell("{:>9}").replace(",", ""),
@@ -148,6 +158,34 @@ def test_another_encoding_is_refused_until_it_is_named(read, encoding, text):
     with pytest.raises(DataError, match=r"log\.csv.*--encoding"):
         read(text.encode(encoding))
     assert read(text.encode(encoding), 100, encoding=encoding) == read(text.encode())
+
+
+@pytest.mark.parametrize(
+    "start", [b"", b"\0\0", b"%PDF-1.7\n", b"SQLite format 3\0", CLEAN.encode()], ids=len
+)
+def test_binary_data_is_not_blamed_on_the_encoding(read, start):
+    with pytest.raises(DataError, match="binary data") as error:
+        read(start + random.Random(0).randbytes(5000), 500)
+    assert "--encoding" not in str(error.value)
+
+
+@pytest.mark.parametrize("row", ["{},a,1,x", "{},a"])
+def test_skipping_is_not_advised_when_every_row_would_go(read, row):
+    data = ("id,site,click\n" + "".join(row.format(n) + "\n" for n in range(9))).encode()
+    with pytest.raises(DataError, match=r"line 2: expected 3 .*--header --columns") as error:
+        read(data, expected=["click"])
+    assert "skip" not in str(error.value)
+    names = list("abcd")[: row.count(",") + 1]
+    assert read(data, header=True, columns=names)[:2] == [names, row.format(0).split(",")]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("\\t", "\t"), ("TAB", "\t"), ("\\001", "\x01"), ("\\x01", "\x01"), ("\\u0001", "\x01"),
+     ("^A", "\x01"), ("\\037", "\x1f"), ("^", "^")],
+)  # fmt: skip
+def test_a_separator_is_taken_as_typed(read, typed, meant):
+    assert read(f"a,b{meant}c\n1,2{meant}3\n".encode(), sep=typed) == [["a,b", "c"], ["1,2", "3"]]
 
 
 def test_columns_that_differ_only_in_case_are_refused(saved):

@@ -53,8 +53,8 @@ def test_cells_match_pyarrow_for_any_block_size_and_thread_count(read, file, blo
 
 
 def scanned(data):
-    dialect = Dialect(",", False, False, ["a", "b"], [], b"", 0)
-    return scan(np.frombuffer(data, np.uint8), dialect, np.frombuffer(b"a,b", np.uint8))[0]
+    dialect = Dialect(",", False, False, ["a", "b"], header_line=b"a,b")
+    return scan(np.frombuffer(data, np.uint8), dialect)[0]
 
 
 @pytest.mark.parametrize("data", [b"1,2\n", b'"1",""\r\n', b",\n" * 100, "é,x\n".encode()])
@@ -73,6 +73,7 @@ def test_the_scanner_declines_all_others(data):
 def test_mutated_files_are_read_alike_in_any_block_size_or_refused(read, rounds=300, seed=0):
     chance = random.Random(seed)
     splices = [b'"', b'""', b",", b"\n", b"\r\n", b"\r", b" ", b"\0", b"\xff", b"\xef\xbb\xbf", b""]
+    splices += [b"\\", b'\\"', b"\\\n", b"\\,", b',"', b'"\n']
 
     def outcome(data, block):
         try:
@@ -85,4 +86,4 @@ def test_mutated_files_are_read_alike_in_any_block_size_or_refused(read, rounds=
         for _ in range(chance.randint(1, 4)):
             at = chance.randrange(440, len(data))
             data[at : at + chance.randrange(3)] = chance.choice(splices)
-        assert outcome(bytes(data), None) == outcome(bytes(data), chance.randint(1, 60)), data[430:]
+        assert outcome(bytes(data), 9999) == outcome(bytes(data), chance.randint(1, 60)), data[430:]
