@@ -36,7 +36,11 @@ def open_memory(source: object) -> Reader:
 
 def open_file(file: File, request: ReadRequest) -> FileReader:
     """The reader of a file, chosen by its first bytes."""
-    with reading(file.name, placed=False), contextlib.ExitStack() as on_failure:
+    with (
+        file.verified(on_success=False),
+        reading(file.name, placed=False),
+        contextlib.ExitStack() as on_failure,
+    ):
         raw = on_failure.enter_context(file.open())
         start = raw.peek(4)
         reader = next(each for each in FILE_FORMATS if each.recognizes(start))(file, raw, request)
@@ -48,5 +52,9 @@ def find_segments(
     file: File, request: ReadRequest, start: int, stop: int, size: int
 ) -> list[Segment]:
     """Open a file and ask its reader where a range of its bytes may be cut."""
-    with contextlib.closing(open_file(file, request)) as reader, reading(file.name):
+    with (
+        contextlib.closing(open_file(file, request)) as reader,
+        file.verified(),
+        reading(file.name),
+    ):
         return reader.segments(start, stop, size) if reader.names else []

@@ -3,24 +3,32 @@
 import io
 import os
 import select
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 WAIT_SECONDS = 0.1
+START_BYTES = 512  # enough to tell any format by
 
 
 class Pipe(io.RawIOBase):
-    """A signal that comes just before a blocking read is not acted on until that read returns."""
+    """A pipe that is polled, since a signal just before a blocking read waits for that read."""
 
     def __init__(self, file: io.FileIO) -> None:
-        self.file = file
+        self.file, self.least, self.has_ended = file, START_BYTES, False
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        while os.name == "posix" and not select.select([self.file], [], [], WAIT_SECONDS)[0]:
-            pass
-        return self.file.readinto(buffer) or 0
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view, size = memoryview(buffer).cast("B"), 0
+        while size < min(self.least, len(view)) and not self.has_ended:
+            if os.name != "posix" or select.select([self.file], [], [], WAIT_SECONDS)[0]:
+                count = self.file.readinto(view[size:])
+                size, self.has_ended = size + (count or 0), count == 0
+        self.least = 1
+        return size
 
     def close(self) -> None:
         self.file.close()
@@ -28,5 +36,5 @@ class Pipe(io.RawIOBase):
 
 
 def open_pipe(path: str | int) -> io.BufferedReader:
-    """A descriptor is borrowed, and stays open."""
+    """Open a pipe by its path, or by a descriptor, which is borrowed and stays open."""
     return io.BufferedReader(Pipe(io.FileIO(path, closefd=isinstance(path, str))))

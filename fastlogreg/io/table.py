@@ -1,4 +1,4 @@
-"""One table over any source: its columns, and its rows in pieces."""
+"""One table over any source: its columns, and its rows in chunks."""
 
 import contextlib
 import functools
@@ -19,6 +19,7 @@ from fastlogreg.io.headers import Header
 from fastlogreg.io.paths import File, find_files, is_paths
 from fastlogreg.io.reader import Reader
 from fastlogreg.io.request import ReadRequest
+from fastlogreg.runtime import urls
 
 
 class Part(NamedTuple):
@@ -30,7 +31,11 @@ class Part(NamedTuple):
 
 
 class Table:
-    """Read once. `header` has the first part's columns, then its partition keys."""
+    """The rows of some files or of a data frame, which can be read once.
+
+    `header` has the first part's columns, then its partition keys. No chunk comes from a file that
+    has changed since it was listed.
+    """
 
     def __init__(self, source: Any, request: ReadRequest) -> None:
         self.request = request
@@ -57,23 +62,25 @@ class Table:
 
     @property
     def can_reopen(self) -> bool:
+        """Whether the input is files, none of them a pipe."""
         return bool(self.files) and all(file.size is not None for file in self.files)
 
     def reopened(self) -> "Table":
+        """A table for another pass over the same versions of the same files."""
         return Table(
             self.files, ReadRequest(self.request.run, self.request.expected, self.request.label)
         )
 
     def chunk_tasks(self, wanted: Sequence[str]) -> Iterator[ChunkTask]:
         """The wanted columns, in that order. Every part must have them."""
-        chunk_tasks = self._sized_pieces(wanted)
+        chunk_tasks = self._sized_tasks(wanted)
         return (
             coalesce_small(chunk_tasks)
             if len(self.files) > 1
             else (task for task, _ in chunk_tasks)
         )
 
-    def _sized_pieces(self, wanted: Sequence[str]) -> Iterator[tuple[ChunkTask, int | None]]:
+    def _sized_tasks(self, wanted: Sequence[str]) -> Iterator[tuple[ChunkTask, int | None]]:
         assert self.first is not None
         skips = self.request.run.on_bad_rows == "skip"
 
@@ -92,7 +99,9 @@ class Table:
                 for index, position in enumerate(positions)
                 if position >= width
             }
-            with reading(reader.name):
+            complete = functools.partial(_complete, file, constants, span, skips)
+            needs_check = True
+            with file.verified(on_success=False), reading(reader.name):
                 first, stop = file.chunks
                 chunk_tasks = itertools.islice(
                     reader.chunk_tasks([p for p in positions if p < width]), stop
@@ -100,8 +109,12 @@ class Table:
                 for task in itertools.islice(chunk_tasks, first):
                     task()  # which counts its lines
                 for task in chunk_tasks:
-                    yield functools.partial(_complete, task, constants, span, skips), file.size
+                    yield functools.partial(complete, task), file.size
                     self.request.is_begun = True
+                    # On disk a file cut short just ends; in a store the read itself fails.
+                    needs_check = not urls.is_url(file.path)
+            if needs_check:
+                file.verify()
 
     def stored_types(self, names: Sequence[str]) -> list[set[pa.DataType]]:
         """The types that each of these columns has in the files, which are opened again."""
@@ -124,6 +137,8 @@ class Table:
             with contextlib.closing(open_file(file, self.request)) as reader:
                 if reader.names:
                     yield Part(reader, file, (done / total, (file.size or 0) / total))
+                else:
+                    file.verify()
             done += file.size or 0
 
 
@@ -134,9 +149,10 @@ def _header(source: str, names: Sequence[str], partition_keys: Iterable[str]) ->
 
 
 def _complete(
-    task: ChunkTask, constants: dict[int, str], span: tuple[float, float], skips: bool
+    file: File, constants: dict[int, str], span: tuple[float, float], skips: bool, task: ChunkTask
 ) -> Chunk:
-    chunk = task()
+    with file.verified():
+        chunk = task()
     chunk.skips = skips
     for index, value in constants.items():
         text = value.encode(errors="surrogateescape")

@@ -1,20 +1,24 @@
 """URLs as paths, through pyarrow's file systems, or fsspec's for the schemes that it lacks."""
 
+import contextlib
 import functools
 import io
 import os
 import posixpath
 import random
 import re
+import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
 
 from fastlogreg.errors import DataError
 
 if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
     from fsspec import AbstractFileSystem
+    from pyarrow import NativeFile
     from pyarrow.fs import FileInfo, FileSystem
 
 T = TypeVar("T")
@@ -27,9 +31,11 @@ QUERY = re.compile(r"\?[^/]*=")
 READ_BYTES = 1 << 20  # each read is a request
 # How long a failing request is repeated. Before the work, the likely cause is a wrong setting.
 EARLY_RETRY_SECONDS = 5.0
-RETRY_SECONDS = 120.0
+RETRY_SECONDS = 60.0
 FIRST_WAIT_SECONDS = 0.1
 LONGEST_WAIT_SECONDS = 10.0
+SENTINEL_BYTES = 16
+FSSPEC_LOCK = threading.RLock()  # an SFTP connection serves one thread at a time
 PERMANENT = FileNotFoundError, PermissionError, NotImplementedError, TypeError
 
 
@@ -132,7 +138,10 @@ def request(
     wait, attempts = FIRST_WAIT_SECONDS, 1
     while True:
         try:
-            return action(*locate(url))
+            system, path = locate(url)
+            is_shared = getattr(fsspec_of(system), "async_impl", True)
+            with contextlib.nullcontext() if is_shared else FSSPEC_LOCK:
+                return action(system, path)
         except (DataError, MemoryError):
             raise
         except Exception as error:
@@ -165,13 +174,15 @@ def files_under(url: str, recursive: bool = True) -> dict[str, int]:
 
 
 class Download(io.RawIOBase):
-    """A file in a store, read by ranges."""
+    """A file in a store, read by ranges.
 
-    def __init__(self, url: str) -> None:
-        self.url = url
-        self.file: Any = None
-        self.file = request(url, "read", lambda system, path: system.open_input_file(path))
-        self.size, self.position = self.file.size(), 0
+    After a failure and before each retry it calls `diagnose`, which may raise a better error.
+    """
+
+    def __init__(self, url: str, diagnose: Callable[[], None] = lambda: None) -> None:
+        self.url, self.diagnose, self.position = url, diagnose, 0
+        self.file: NativeFile | None = None
+        self.size: int = request(url, "read", lambda *place: self._opened(*place).size())
 
     def readable(self) -> bool:
         return True
@@ -183,16 +194,38 @@ class Download(io.RawIOBase):
         self.position = offset + (0, self.position, self.size)[whence]
         return self.position
 
-    def readinto(self, buffer: Any) -> int:
-        wanted = min(len(buffer), self.size - self.position)
-        if wanted <= 0:
-            return 0
-        data = request(self.url, "read", lambda *_: self.file.read_at(wanted, self.position))
-        buffer[: len(data)] = data
-        self.position += len(data)
-        return len(data)
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer).cast("B")[: max(self.size - self.position, 0)]
+        if view:
+            request(self.url, "read", functools.partial(self._fill, view))
+        self.position += len(view)
+        return len(view)
 
     def close(self) -> None:
-        if self.file is not None:
-            self.file.close()
+        self._drop()
         super().close()
+
+    def _opened(self, system: "FileSystem", path: str) -> "NativeFile":
+        if self.file is None:
+            self.file = system.open_input_file(path)
+        return self.file
+
+    def _fill(self, view: memoryview, system: "FileSystem", path: str) -> None:
+        # pyarrow takes a short reply from S3 for a whole one, and leaves the buffer as it was.
+        end = view[-SENTINEL_BYTES:]
+        end[:] = sentinel = os.urandom(len(end))
+        try:
+            file = self._opened(system, path)
+            file.seek(self.position)
+            if file.readinto(view) < len(view) or end == sentinel:
+                raise OSError("the store's reply was cut short")
+        except Exception:
+            self._drop()
+            self.diagnose()
+            raise
+
+    def _drop(self) -> None:
+        file, self.file = self.file, None
+        if file is not None:
+            with FSSPEC_LOCK, contextlib.suppress(Exception):
+                file.close()

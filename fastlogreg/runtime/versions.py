@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 from typing import TYPE_CHECKING, NamedTuple
 
 from fastlogreg.runtime import urls
@@ -16,11 +17,18 @@ class Version(NamedTuple):
     size: int
     tag: str  # the ETag, or else the time of the last write
     inode: int = 0
+    host: str = ""  # that saw the inode, since two mounts of one disk may number it differently
+
+    def matches(self, other: "Version | None") -> bool:
+        """Whether the two are one version, as seen from this machine or another."""
+        if other is None or (self.size, self.tag) != (other.size, other.tag):
+            return False
+        return self.inode == other.inode or self.host != other.host
 
 
 def on_disk(status: os.stat_result) -> Version:
     """The version of a local file."""
-    return Version(status.st_size, str(status.st_mtime_ns), status.st_ino)
+    return Version(status.st_size, str(status.st_mtime_ns), status.st_ino, platform.node())
 
 
 def in_store(system: "FileSystem", path: str) -> Version | None:
@@ -40,10 +48,10 @@ def in_store(system: "FileSystem", path: str) -> Version | None:
         return None
 
 
-def version_of(path: str | os.PathLike[str]) -> Version | None:
+def version_of(path: str | os.PathLike[str], is_early: bool = False) -> Version | None:
     """The version that a path or a URL has now, or None if nothing is there."""
     if urls.is_url(path := urls.plain(path)):
-        return urls.request(path, "read", in_store)
+        return urls.request(path, "read", in_store, is_early)
     try:
         return on_disk(os.stat(path))
     except OSError:

@@ -1,13 +1,14 @@
 import pytest
 
 from fastlogreg.errors import DataError
-from fastlogreg.io.paths import find_file, find_files
+from fastlogreg.io.paths import File, find_file, find_files
 from fastlogreg.runtime.outputs import check_output
 
 
 @pytest.fixture
 def log(tmp_path):
-    for name in "day=10/a.csv", "day=9/a b.csv", "day=9/_SUCCESS", "day=9/.a.crc", "_tmp/a.csv":
+    passed_over = "day=9/_SUCCESS", "day=9/.a.crc", "_tmp/a.csv", "day=11/a.csv._COPYING_"
+    for name in "day=10/a.csv", "day=9/a b.csv", *passed_over:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(name)
     return tmp_path
@@ -41,7 +42,9 @@ def test_a_fingerprint_follows_the_bytes_and_not_the_name(tmp_path):
     assert first == second != third
 
 
-@pytest.mark.parametrize("pattern", ["", "*.csv", "**/*.csv", "d*/", "d?/b.csv", "_*", "x[1].csv"])
+@pytest.mark.parametrize(
+    "pattern", ["", "*.csv", "**/*.csv", "d*/", "d?/b.csv", "_*", "x[1].csv", "d[!1]*", "*/**/c*"]
+)
 def test_globs_match_as_on_disk(bucket, tmp_path, pattern):
     for key in "a.csv", "x[1].csv", "d9/b.csv", "d10/b.csv", "d9/e/c.txt", "d9/.crc", "_part":
         bucket.put(key, "x")
@@ -54,8 +57,22 @@ def test_globs_match_as_on_disk(bucket, tmp_path, pattern):
     assert remote == local
 
 
-def test_a_missing_bucket(store):
+def test_a_missing_bucket(store, monkeypatch):
+    monkeypatch.setattr("fastlogreg.runtime.urls.EARLY_RETRY_SECONDS", 0)
     with pytest.raises(DataError, match=r"s3://absent/\*.csv: there is no such file or bucket"):
         find_files("s3://absent/*.csv")
     with pytest.raises(DataError, match=r"cannot write s3://absent/m: .*NO_SUCH_BUCKET"):
         check_output("s3://absent/m")
+
+
+def test_an_unfinished_copy_that_a_shell_names_is_passed_over(log):
+    assert len(find_files([log / "day=10/a.csv", log / "day=11/a.csv._COPYING_"])) == 1
+    with pytest.raises(DataError, match="no data files match"):
+        find_files(log / "day=11")
+
+
+def test_a_url_is_split_on_slashes_on_windows(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("os.sep", "\\")
+        found = [File(path, 1).partitions for path in ("s3://b/day=7/a", "c:\\day=7\\a", "day=7/a")]
+    assert found == [{"day": "7"}] * 3

@@ -1,5 +1,7 @@
 import gzip
+import http.server
 import io
+import threading
 
 import numpy as np
 import pandas as pd
@@ -55,3 +57,52 @@ def test_other_schemes_go_through_fsspec(clicks):
     assert fastlogreg.load("memory://models/m").info()["rows"] == 2000
     with pytest.raises(DataError, match="nosuch:// needs fsspec"):
         find_files("nosuch://a/b")
+
+
+BODY = bytes(range(256)) * 100
+
+
+@pytest.fixture
+def faults(store, monkeypatch):
+    """A store of one object, whose next replies to GET are spoiled as this list says."""
+    planned = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.reply(200, len(BODY), b"")
+
+        def do_GET(self):
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            status, kept = planned.pop() if planned else (206, None)
+            body = BODY[first : last + 1][:kept]
+            self.reply(status, len(body), body)
+
+        def reply(self, status, size, body):
+            self.send_response(status)
+            self.send_header("Content-Length", str(size))
+            self.send_header("ETag", '"one"')
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        yield planned
+        server.shutdown()
+
+
+@pytest.mark.parametrize("fault", [(503, 0), (206, 0), (206, 100)])
+def test_failed_and_short_replies_are_asked_for_again(faults, fault):
+    faults += [fault] * 4
+    with find_files("s3://b/a")[0].open() as file:
+        assert file.read() == BODY and not faults
+
+
+def test_an_outage_ends_in_an_error_that_does_not_blame_credentials(faults, monkeypatch):
+    monkeypatch.setattr(urls, "RETRY_SECONDS", 0.2)
+    faults += [(206, 0)] * 1000
+    with pytest.raises(DataError, match=r"read s3://b/a: the store's reply was cut short \(tried"):
+        find_files("s3://b/a")[0].open().read()
