@@ -1,8 +1,12 @@
 """Each page's `python` and `sh` blocks run in order, in an empty folder with a copy of data/.
 
 A block is skipped if it has another language, or follows the line `<!-- not run -->`.
+
+What a page says that a block prints is compared with its standard output: a `text` block right
+after it is all of that, and a comment after `print(...)` is a part. In both, `...` is any text.
 """
 
+import doctest
 import os
 import re
 import shlex
@@ -18,15 +22,35 @@ from matplotlib import pyplot
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^( *<!-- not run -->\n+)? *```(\w*)[^\n]*\n(.*?)^ *```$", re.M | re.S)
+OUTPUT = re.compile(r"\s*```text\n(.*?)^ *```$", re.M | re.S)
+PRINTED = re.compile(r"^ *print\(.*\) +# (.*)", re.M)
 
 
 def runnable(text):
-    """Blank lines come before each block's code, so that errors give the page's line numbers."""
-    return [
-        (block[2], "\n" * text.count("\n", 0, block.start(3)) + textwrap.dedent(block[3]))
-        for block in BLOCK.finditer(text)
-        if block[2] in ("python", "sh") and not block[1]
-    ]
+    """Each block's language, its code, and what the page says that it prints.
+
+    Blank lines come before the code, so that errors give the page's line numbers.
+    """
+    for block in BLOCK.finditer(text):
+        if block[2] in ("python", "sh") and not block[1]:
+            code = "\n" * text.count("\n", 0, block.start(3)) + textwrap.dedent(block[3])
+            stated = [f"...{part}..." for part in PRINTED.findall(code)]
+            whole = OUTPUT.match(text, block.end())
+            yield block[2], code, [*stated, whole[1]] if whole else stated
+
+
+def run_examples(page, capfd):
+    namespace = {"__name__": "__main__"}
+    for language, code, outputs in runnable(page.read_text(encoding="utf-8")):
+        if language == "python":
+            exec(compile(code, page, "exec"), namespace)
+        else:
+            shell = ["bash", "-e", "-o", "pipefail", "-c", code]
+            subprocess.run(shell, stdin=subprocess.DEVNULL, check=True, timeout=600)
+        printed, flags = capfd.readouterr().out, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        for stated in outputs:
+            if not doctest.OutputChecker().check_output(stated, printed, flags):
+                pytest.fail(f"{code.strip()}\n\n{page.name} says:\n{stated}\nIt prints:\n{printed}")
 
 
 @pytest.fixture
@@ -46,14 +70,23 @@ def readers_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, readers_folder):
-    namespace = {"__name__": "__main__"}
-    for language, code in runnable(page.read_text(encoding="utf-8")):
-        if language == "python":
-            exec(compile(code, page, "exec"), namespace)
-        else:
-            shell = ["bash", "-e", "-o", "pipefail", "-c", code]
-            subprocess.run(shell, stdin=subprocess.DEVNULL, check=True, timeout=600)
+def test_the_examples_print_what_the_page_says(page, readers_folder, capfd):
+    run_examples(page, capfd)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```sh\necho a; echo b 12\n```\n\n```text\n...\nb   {}\n```",
+        "```python\nprint('a', 3 * 4, 'b')  # {} b\n```",
+    ],
+)
+def test_an_output_that_is_wrongly_stated_fails(text, tmp_path, capfd):
+    (page := tmp_path / "page.md").write_text(text.format(12))
+    run_examples(page, capfd)
+    page.write_text(text.format(13))
+    with pytest.raises(pytest.fail.Exception, match="It prints"):
+        run_examples(page, capfd)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -67,4 +100,4 @@ def test_which_blocks_run():
     text = (
         "```sh\na\n```\n<!-- not run -->\n```sh\nb\n```\n```text\nc\n```\n  ```python\n  d\n  ```"
     )
-    assert runnable(text) == [("sh", "\na\n"), ("python", "\n" * 11 + "d\n")]
+    assert list(runnable(text)) == [("sh", "\na\n", []), ("python", "\n" * 11 + "d\n", [])]

@@ -1,12 +1,15 @@
 """Public files with their own quirks. They are not part of the project, so these tests may skip."""
 
+import gzip
 import json
 import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sklearn import compose, linear_model, metrics, pipeline, preprocessing
 
 from fastlogreg import LinearRegression, LogisticRegression
 from fastlogreg.errors import DataError
@@ -27,15 +30,60 @@ TABLES = {
 }
 
 
+def split_lines(path, folder, has_header):
+    """Two files that keep the original's quirks; the second has every fourth row."""
+    data = path.read_bytes()
+    lines = (gzip.decompress(data) if path.suffix == ".gz" else data).rstrip().split(b"\n")
+    header, rows = lines[:has_header], lines[has_header:]
+    parts = {"train": [row for at, row in enumerate(rows) if at % 4], "test": rows[::4]}
+    for name, part in parts.items():
+        (folder / name).write_bytes(b"\n".join(header + part) + b"\n")
+    return folder / "train", folder / "test"
+
+
+def read_with_pandas(path, name, label, options):
+    separator = r"\s+" if name.endswith(".txt") else ";" if name.startswith("bank") else ","
+    header = 0 if options.get("header", True) else None
+    X = pd.read_csv(path, sep=separator, header=header, skipinitialspace=True).rename(columns=str)
+    y = X.pop(label)
+    if label != "Pizzas":
+        y = y.isin([1, "yes", options.get("positive")])
+    return X.astype(str) if name.startswith("amazon") else X, y
+
+
+def baseline(X, y):
+    """scikit-learn's linear model of one-hot text and standardised numbers."""
+    encoder = compose.make_column_transformer(
+        (preprocessing.StandardScaler(), list(X.select_dtypes("number"))),
+        remainder=preprocessing.OneHotEncoder(handle_unknown="ignore"),
+    )
+    is_binary = y.dtype == bool
+    model = (
+        linear_model.LogisticRegression(solver="newton-cg") if is_binary else linear_model.Ridge()
+    )
+    return pipeline.make_pipeline(encoder, model).fit(X, y)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", TABLES)
-def test_each_table_trains(shared, name):
+def test_held_out_loss_keeps_up_with_scikit_learns(shared, name, tmp_path):
     (rows, label, options), path = TABLES[name], shared / "tables" / name
+    train, test = split_lines(path, tmp_path, options.get("header", True))
     kind = LinearRegression if label == "Pizzas" else LogisticRegression
-    model = kind(bits=18, **options).fit(path, label)
-    result = model.evaluate(path)
-    assert model.info()["rows"] == result["rows"] == len(model.predict(path)) == rows
-    assert result["auc"] > 0.5 if kind is LogisticRegression else result["r2"] > 0.7
+    model = kind(bits=18, **options).fit(train, label)
+    assert model.info()["rows"] + len(model.predict(test)) == len(model.predict(path)) == rows
+
+    reference = baseline(*read_with_pandas(train, name, label, options))
+    X, y = read_with_pandas(test, name, label, options)
+    if kind is LinearRegression:
+        loss, predictions = metrics.mean_squared_error, (model.predict(test), reference.predict(X))
+    else:
+        loss, predictions = (
+            metrics.log_loss,
+            (model.predict_proba(test), reference.predict_proba(X)),
+        )
+    ours, theirs = (loss(y, each) for each in predictions)
+    assert ours < theirs * (1.02 if rows > 1000 else 1.5)  # a handful of rows is mostly chance
     if options:
         with pytest.raises(DataError, match="--no-header"):
             kind().fit(path, label)
