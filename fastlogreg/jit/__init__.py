@@ -1,10 +1,10 @@
 """Everything low-level: how kernels are compiled and cached, and how they use vector lanes."""
 
-from fastlogreg.jit.compiling import helper, kernel
 from fastlogreg.jit.elementary import exp_nonpositive, log_1_to_2
+from fastlogreg.jit.kernels import helper, kernel
 from fastlogreg.jit.lanes import Lanes, Value
 from fastlogreg.jit.memory import Memory, array_at
-from fastlogreg.jit.tracing import Var, for_range, if_, lowest_bit, traced, traced_kernel
+from fastlogreg.jit.tracer import Var, for_range, if_, lowest_bit, traced, traced_kernel
 
 __all__ = [
     "Lanes",

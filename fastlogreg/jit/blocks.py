@@ -9,6 +9,7 @@ import contextlib
 import functools
 import inspect
 import linecache
+import re
 from collections.abc import Iterable, Iterator
 from types import FrameType
 
@@ -102,23 +103,27 @@ def _repeated(node: ast.For | ast.While | ast.With) -> list[ast.AST]:
 
 
 def _is_first_read(name: str, nodes: Iterable[ast.AST]) -> bool | None:
-    return next((is_read for used, is_read in _uses(nodes) if used == name), None)
+    """Whether the name's first use is a read, if it has one. To set `a` is to set `a.b` too."""
+    for used, is_read in _uses(nodes):
+        if used == name or (not is_read and name.startswith((f"{used}.", f"{used}["))):
+            return is_read
+    return None
 
 
 def _uses(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, bool]]:
-    """Each use of a variable or attribute, in the order of evaluation, and whether it is a read."""
+    """Each use of a variable, attribute or item, in the order they run, and if it is a read."""
     for node in nodes:
         first = getattr(node, "value", None), getattr(node, "iter", None)
         inner = _uses(sorted(ast.iter_child_nodes(node), key=lambda child: child not in first))
         if isinstance(node, SCOPES):
             uses = list(inner)
             own = {name for name, is_read in uses if not is_read}
-            yield from (use for use in uses if use[0].split(".")[0] not in own)
+            yield from (use for use in uses if re.split(r"\W", use[0])[0] not in own)
             continue
         if isinstance(node, ast.AugAssign):
             yield ast.unparse(node.target), True
         yield from inner
-        if isinstance(node, ast.Name | ast.Attribute):
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             yield ast.unparse(node), isinstance(node.ctx, ast.Load)
         elif isinstance(node, ast.arg):
             yield node.arg, False

@@ -103,6 +103,13 @@ def attribute_on_the_next_step(values, total):
         total.at = total.at + 1
 
 
+def item_on_the_next_step(values, total):
+    places = [0]
+    for _ in for_range(0, values.size):
+        total.add(values[places[0]])
+        places[0] += 1
+
+
 def run(body):
     @traced_kernel(np.float64, body.__name__)
     def summed(values):
@@ -128,6 +135,7 @@ def run(body):
         (index_after_its_loop, "index"),
         (sign_on_the_next_unrolled_step, "sign"),
         (attribute_on_the_next_step, "total.at"),
+        (item_on_the_next_step, r"places\[0\]"),
     ],
 )
 def test_a_misused_block_is_refused(body, word):
@@ -149,7 +157,8 @@ def test_reused_names_and_jumps_at_compile_time_are_allowed():
                 continue
             total.add(value)
         for at in for_range(1, values.size, 2):
-            value = values[at]
-            total.add(value * step)
+            value = [values[at]]
+            value[0] *= step
+            total.add(value[0])
 
     assert run(body) == (3 + 4) * 2 * 3 - 1 - 2

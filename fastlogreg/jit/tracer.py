@@ -18,7 +18,7 @@ from numba.np.numpy_support import as_dtype
 from numpy.typing import DTypeLike
 
 from fastlogreg.jit.blocks import check_block
-from fastlogreg.jit.compiling import Function, kernel
+from fastlogreg.jit.kernels import Function, kernel
 from fastlogreg.jit.lanes import Lanes, Value
 from fastlogreg.jit.memory import Memory
 
@@ -114,12 +114,15 @@ class Var:
         self.cell = cgutils.alloca_once_value(start.builder, start.value)
 
     def add(self, lanes: Value) -> None:
+        """Add to the value."""
         self.set(self.get() + lanes)
 
     def set(self, lanes: Value) -> None:
+        """Replace the value. It keeps its first dtype, as an array would."""
         self.start.builder.store(lanes.cast(self.start.dtype).value, self.cell)
 
     def get(self) -> Lanes:
+        """The value at this point of the kernel."""
         return self.start.like(self.start.builder.load(self.cell))
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from fastlogreg.jit import compiling, helper, kernel
+from fastlogreg.jit import helper, kernel, kernels
 
 
 @helper
@@ -22,10 +22,10 @@ def test_kernels_and_helpers_divide_as_numpy_does():
 
 def test_the_cache_serves_each_variant_and_passes_over_damage(tmp_path, monkeypatch):
     def results():
-        kernels = adding(1, "one"), adding(2, "two")
-        return [(add(3.0, 2.0), len(add.stats.cache_hits)) for add in kernels]
+        both = adding(1, "one"), adding(2, "two")
+        return [(add(3.0, 2.0), len(add.stats.cache_hits)) for add in both]
 
-    monkeypatch.setattr(compiling, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(kernels, "cache_folder", lambda: tmp_path)
     assert results() == [(2.5, 0), (3.5, 0)]
     assert results() == [(2.5, 1), (3.5, 1)]
     for path in tmp_path.iterdir():
