@@ -5,7 +5,6 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,10 @@ JOINED_BYTES = 3 << 20
 
 
 def coalesce_small(chunk_tasks: Iterable[tuple[ChunkTask, int | None]]) -> Iterator[ChunkTask]:
-    """Each piece comes with the size of its file. Rows and errors keep their order."""
+    """Join neighbouring chunks of small files. Rows and errors keep their order.
+
+    Each task comes with the size of its file.
+    """
     waiting: list[Chunk] = []
     size = 0
     try:
@@ -45,7 +47,7 @@ def _size(chunk: Chunk) -> int:
 
 
 def _alike(first: Chunk, second: Chunk) -> bool:
-    def form(chunk: Chunk) -> tuple[Any, ...]:
+    def form(chunk: Chunk) -> tuple[object, ...]:
         columns = [cells if isinstance(cells, int) else cells.type for cells in chunk.cells]
         return chunk.point, chunk.spans and chunk.spans[2:], columns
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from fastlogreg.io.chunk import Chunk, ChunkTask
 from fastlogreg.io.table import Table
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class TableScan:
-    """One pass over a table's pieces, counting the lines that are passed over."""
+    """One pass over a table's chunks, which counts the lines that are passed over."""
 
     def __init__(self, table: Table, reporter: Reporter) -> None:
         self.table, self.reporter = table, reporter
@@ -26,7 +26,9 @@ class TableScan:
     def map(
         self, work: Callable[[Chunk], T], chunk_tasks: Iterable[ChunkTask]
     ) -> Iterator[tuple[Chunk, T]]:
-        def parse_and_work(task: ChunkTask) -> tuple[Chunk, Any]:
+        """Each chunk that has rows, in order, with what `work` made of it on some thread."""
+
+        def parse_and_work(task: ChunkTask) -> tuple[Chunk, T | None]:
             chunk = task()
             return chunk, work(chunk) if chunk.rows else None
 
@@ -39,7 +41,7 @@ class TableScan:
             for chunk, result in results:
                 self.progress = chunk.progress
                 if chunk.rows:
-                    yield chunk, result
+                    yield chunk, cast(T, result)
                 self.passed_over += chunk.passed_over
                 if chunk.rejected:
                     if not self.passed_over[BAD_ROW]:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,7 @@ class Part(NamedTuple):
 
     reader: Reader
     file: File
-    span: tuple[float, float]  # its start and its length, as shares of the input
+    progress: tuple[float, float]  # its start and its length, as fractions of the input
 
 
 class Table:
@@ -37,7 +37,7 @@ class Table:
     has changed since it was listed.
     """
 
-    def __init__(self, source: Any, request: ReadRequest) -> None:
+    def __init__(self, source: object, request: ReadRequest) -> None:
         self.request = request
         self.files = find_files(source) if is_paths(source) else []
         self.parts = self._open_files() if self.files else self._open_memory(source)
@@ -91,7 +91,7 @@ class Table:
                 raise DataError(f"{reader.name} has another number of columns than {self.name}")
             return header, [header.position(name) for name in wanted]
 
-        for reader, file, span in itertools.chain([self.first], self.parts):
+        for reader, file, progress in itertools.chain([self.first], self.parts):
             width, partitions = len(reader.names), file.partitions
             header, positions = found(tuple(reader.names), tuple(partitions))
             constants = {
@@ -99,7 +99,7 @@ class Table:
                 for index, position in enumerate(positions)
                 if position >= width
             }
-            complete = functools.partial(_complete, file, constants, span, skips)
+            complete = functools.partial(_complete, file, constants, progress, skips)
             needs_check = True
             with file.verified(on_success=False), reading(reader.name):
                 first, stop = file.chunks
@@ -126,7 +126,7 @@ class Table:
                 kinds.add(reader.column_type(position) if is_stored else pa.string())
         return found
 
-    def _open_memory(self, source: Any) -> Generator[Part, None, None]:
+    def _open_memory(self, source: object) -> Generator[Part, None, None]:
         with contextlib.closing(open_memory(source)) as reader:
             yield Part(reader, File("", None), (0.0, 1.0))
 
@@ -149,7 +149,11 @@ def _header(source: str, names: Sequence[str], partition_keys: Iterable[str]) ->
 
 
 def _complete(
-    file: File, constants: dict[int, str], span: tuple[float, float], skips: bool, task: ChunkTask
+    file: File,
+    constants: dict[int, str],
+    progress: tuple[float, float],
+    skips: bool,
+    task: ChunkTask,
 ) -> Chunk:
     with file.verified():
         chunk = task()
@@ -159,5 +163,5 @@ def _complete(
         offsets = np.arange(chunk.rows + 1, dtype=np.int32) * len(text)
         chunk.cells.insert(index, arrays.from_text_buffers(text * chunk.rows, offsets))
     if chunk.progress is not None:
-        chunk.progress = span[0] + span[1] * chunk.progress
+        chunk.progress = progress[0] + progress[1] * chunk.progress
     return chunk

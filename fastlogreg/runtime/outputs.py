@@ -6,17 +6,13 @@ import shutil
 import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from fastlogreg.errors import DataError
-from fastlogreg.runtime import urls, versions
-
-if TYPE_CHECKING:
-    from pyarrow.fs import FileSystem
+from fastlogreg.runtime import uploads, urls, versions
 
 Place = str | os.PathLike[str]
 Identity = tuple[int, int, str] | str
-LARGEST_MOVE = 5 * 10**9  # S3 renames by copying, and copies no more than this at once
 
 
 class Loaded(NamedTuple):
@@ -111,7 +107,7 @@ def _check_unchanged(path: Place, loaded: Loaded | None) -> None:
 def remove(path: Place) -> None:
     """Remove a file, if it is there."""
     if urls.is_url(path := urls.plain(path)):
-        return urls.request(path, "remove", _delete)
+        return uploads.remove(path)
     try:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
@@ -145,24 +141,13 @@ def _name_identity(path: str) -> Identity:
 
 
 def _check_writable(path: str) -> None:
-    def rehearse(system: "FileSystem", target: str) -> None:
-        first, second = _draft_of(target, "/"), _draft_of(target, "/")
-        try:
-            system.open_output_stream(first, compression=None).close()
-            _rename(system, first, second)
-        except BaseException:
-            with contextlib.suppress(Exception):
-                system.delete_file(first)
-            raise
-        system.delete_file(second)
-
     if path.endswith(("/", os.sep)) or urls.is_folder(path):
         raise DataError(f"cannot write {path}: it is a folder; name a file in it")
     if urls.is_url(path):
-        urls.request(path, "write", rehearse, is_early=True)
+        uploads.rehearse(path)
     elif not _is_stream(path):
         try:
-            open(draft := _draft_of(os.path.realpath(path)), "xb").close()
+            open(draft := uploads.draft_of(os.path.realpath(path)), "xb").close()
             os.unlink(draft)
         except OSError as error:
             raise _unwritable(path, error) from error
@@ -171,7 +156,7 @@ def _check_writable(path: str) -> None:
 @contextlib.contextmanager
 def _drafting(path: str, loaded: Loaded | None) -> Iterator[BinaryIO]:
     target = os.path.realpath(path)
-    draft = _draft_of(target)
+    draft = uploads.draft_of(target)
     try:
         with open(draft, "xb") as file:
             if os.path.exists(target):
@@ -214,78 +199,19 @@ def _locked(target: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _uploading(url: str, loaded: Loaded | None) -> Iterator[BinaryIO]:
-    """pyarrow cannot abandon an upload, so a whole local file goes up, under a draft's name."""
     import tempfile
-
-    def send(system: "FileSystem", path: str) -> None:
-        file.seek(0)
-        with system.open_output_stream(path, compression=None) as stream:
-            shutil.copyfileobj(file, stream, urls.READ_BYTES)
-        if (stored := system.get_file_info(path).size) != size:
-            raise OSError(f"the store kept {stored or 0:,} of {size:,} bytes")
 
     try:
         with tempfile.TemporaryFile() as file:
             yield file
-            size = file.seek(0, os.SEEK_END)
-            if size >= LARGEST_MOVE and urls.locate(url)[0].type_name == "s3":
-                _check_unchanged(url, loaded)
-                return urls.request(url, "write", send)
-            draft = _draft_of(urls.request(url, "write", lambda _, path: path), "/")
-            try:
-                urls.request(url, "write", lambda system, _: send(system, draft))
-                _check_unchanged(url, loaded)
-                urls.request(url, "write", lambda system, path: _replace(system, draft, path))
-            except BaseException:
-                with contextlib.suppress(Exception):
-                    urls.locate(url)[0].delete_file(draft)
-                raise
+            uploads.upload(file, url, lambda: _check_unchanged(url, loaded))
     except OSError as error:
         raise _unwritable(f"{url} by way of {tempfile.gettempdir()}", error) from error
-
-
-def _replace(system: "FileSystem", draft: str, target: str) -> None:
-    """WebHDFS and some SFTP servers rename only to a free name, so the old file steps aside."""
-    try:
-        _rename(system, draft, target)
-    except OSError:
-        if urls.fsspec_of(system) is None or not all(_exists(system, p) for p in (draft, target)):
-            raise
-        _rename(system, target, old := _draft_of(target, "/"))
-        try:
-            _rename(system, draft, target)
-        except BaseException:
-            _rename(system, old, target)
-            raise
-        _delete(system, old)
-
-
-def _rename(system: "FileSystem", source: str, target: str) -> None:
-    if (inner := urls.fsspec_of(system)) is None:
-        return system.move(source, target)
-    inner.mv(source, target)  # pyarrow would add `recursive`, which SFTP does not take
-    if _exists(system, source):  # fsspec does not look at WebHDFS's answer
-        raise OSError("the store did not rename the uploaded file")
-
-
-def _exists(system: "FileSystem", path: str) -> bool:
-    return system.get_file_info(path).is_file
-
-
-def _delete(system: "FileSystem", path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        system.delete_file(path)
 
 
 def _is_stream(path: Place) -> bool:
     """A device or a pipe, such as /dev/null, which must be written and never replaced."""
     return os.path.exists(path) and not os.path.isfile(path)
-
-
-def _draft_of(target: str, separator: str = os.sep) -> str:
-    # Hidden, so that a draft left by `kill -9` is never read as part of a folder of data.
-    folder, mark, name = target.rpartition(separator)
-    return f"{folder}{mark}.{name[:50]}.{os.urandom(4).hex()}.tmp"
 
 
 def _unwritable(path: Place, error: OSError) -> DataError:

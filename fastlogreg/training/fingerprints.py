@@ -1,4 +1,4 @@
-"""Knowing the files that a model has learned, so that a retried job learns none twice."""
+"""Fingerprints of the files that a model has learned, so that a retried job learns none twice."""
 
 from collections import defaultdict
 from typing import Any
@@ -15,6 +15,7 @@ GROUP_FILES = 16
 
 
 def identity(file: File) -> dict[str, Any]:
+    """A file's entry in a model: its name, size, and digests of its start and of the whole."""
     assert file.size is not None
     head = file.fingerprint(min(file.size, HEAD_BYTES))
     whole = head if file.size <= HEAD_BYTES else file.fingerprint(file.size)
@@ -22,6 +23,8 @@ def identity(file: File) -> dict[str, Any]:
 
 
 def identities(files: list[File], threads: int = 1) -> list[dict[str, Any]]:
+    """The entries of these files, leaving out pipes and empty files."""
+
     def of_group(group: list[File]) -> list[dict[str, Any]]:
         return [identity(file) for file in group if file.size]
 
@@ -30,7 +33,7 @@ def identities(files: list[File], threads: int = 1) -> list[dict[str, Any]]:
 
 
 def new_files(files: list[File], record: Record, reporter: Reporter) -> list[File]:
-    """Those that the model has not learned. One that has grown since is an error."""
+    """The files that the model has not learned. One that has grown since is an error."""
     learned = {entry["fingerprint"] for entry in record.files}
     by_head: dict[str, list[dict[str, Any]]] = defaultdict(list)
     by_name: dict[str, list[dict[str, Any]]] = defaultdict(list)

@@ -1,4 +1,3 @@
-import contextlib
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -137,36 +136,3 @@ def test_of_writers_that_finish_together_one_wins(tmp_path, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         errors = [each.exception() for each in [pool.submit(finish) for _ in range(4)]]
     assert errors.count(None) == 1 and os.listdir(tmp_path) == ["m"]
-
-
-@pytest.fixture(params=["as sftp", "as webhdfs", "never"])
-def renames(request):
-    """How the fsspec scheme `odd://` renames."""
-    memory = pytest.importorskip("fsspec.implementations.memory")
-
-    class Odd(memory.MemoryFileSystem):
-        protocol, store, pseudo_dirs = "odd", {}, [""]
-
-        @classmethod
-        def _strip_protocol(cls, path):
-            return super()._strip_protocol(path.removeprefix("odd://"))
-
-        def mv(self, old, new):
-            if request.param == "as sftp" or (request.param != "never" and not self.exists(new)):
-                super().mv(old, new)
-
-    pytest.importorskip("fsspec").register_implementation("odd", Odd, clobber=True)
-    Odd().pipe("/models/m", b"old")
-    return request.param, Odd()
-
-
-def test_an_output_lands_or_is_an_error(renames, monkeypatch):
-    how, system = renames
-    monkeypatch.setattr(urls, "EARLY_RETRY_SECONDS", 0)
-    monkeypatch.setattr(urls, "RETRY_SECONDS", 0)
-    for step in check_output, lambda path: save(path, b"new"):
-        refused = pytest.raises(DataError, match="did not rename")
-        with refused if how == "never" else contextlib.nullcontext():
-            step("odd://models/m")
-    assert system.cat("/models/*") == {"/models/m": b"old" if how == "never" else b"new"}
-    assert system.find("/") == ["/models/m"]
