@@ -11,11 +11,11 @@ SIGNATURES = {
     rb".{257}ustar[\0 ][0 ][0\0]": ("a tar archive", UNPACK),
     rb"7z\xbc\xaf\x27\x1c": ("a 7z archive", UNPACK),
     rb"Rar!\x1a\x07": ("a RAR archive", UNPACK),
-    rb"\x1f\x9d": ("compressed with Unix compress", UNPACK),
-    rb"\x02\x21\x4c\x18": ("compressed with legacy lz4", UNPACK),
-    rb"\x5d\0\0..(\xff{8}|.{5}\0\0\0)": ("compressed with legacy lzma", UNPACK),
-    rb"\x89LZO\0": ("compressed with lzop", UNPACK),
-    rb"\xff\x06\0\0sNaPpY|\x82SNAPPY\0": ("compressed with Snappy", UNPACK),
+    rb"\x1f\x9d": ("a file compressed with Unix compress", UNPACK),
+    rb"\x02\x21\x4c\x18": ("a file compressed with legacy lz4", UNPACK),
+    rb"\x5d\0\0..(\xff{8}|.{5}\0\0\0)": ("a file compressed with legacy lzma", UNPACK),
+    rb"\x89LZO\0": ("a file compressed with lzop", UNPACK),
+    rb"\xff\x06\0\0sNaPpY|\x82SNAPPY\0": ("a file compressed with Snappy", UNPACK),
     rb"PAR1\x15": ("a Parquet file inside a compressed one", UNPACK),
     rb"PARE.{0,3}\0": ("encrypted Parquet", "decrypt it first"),
     rb"ARROW1\0\0|FEA1\0|\xff{4}..\0\0": ("an Arrow or Feather file", CONVERT),
@@ -31,8 +31,7 @@ SIGNATURES = {
     rb"(RDX[23]\n)?X\n\0\0\0": ("an R data file", CONVERT),
     rb"<stata_dta>|\$FL[23]@|\0{12}\xc2\xea\x81\x60": ("a Stata, SPSS or SAS file", CONVERT),
     rb"%PDF-[12]": ("a PDF document", CONVERT),
-    rb"fastlogreg model.\0\0\0": ("a model, where data was expected", "check the paths"),
-    rb"(?=.*\0{7}).*[\xf8-\xff]": ("a binary file of an unknown kind", CONVERT),
+    rb"fastlogreg model.\0\0\0": ("a fastlogreg model", "check the paths"),
 }
 ZIP_MEMBERS = {
     r"xl/workbook\.(xml|bin)": "an Excel workbook",
@@ -47,7 +46,7 @@ def refuse_other_formats(start: bytes) -> None:
         return
     for signature, (kind, fix) in SIGNATURES.items():
         if re.match(signature, start, re.DOTALL):
-            raise DataError(f"this is {kind}; {fix}")
+            raise DataError(f"this is binary data: {kind}; {fix}")
 
 
 def refuse_zipped_formats(members: list[str]) -> None:

@@ -59,7 +59,6 @@ def written(write):
         ("SQLite", database),
         ("NumPy", lambda file: np.save(file, np.ones(3))),
         ("pickle", lambda file: pickle.dump([1], file)),
-        ("binary", lambda file: file.write(np.arange(-3, 3).tobytes())),
     ],
 )
 def test_a_file_that_is_not_text_is_named_for_what_it_is(read, kind, write, pack):
