@@ -11,10 +11,12 @@ PANDAS_INDEX = re.compile(r"unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 
 def fold(name: str) -> str:
+    """A name without its letter case and surrounding spaces, for comparing."""
     return name.strip(" \t\r\n\ufeff\xa0").casefold()
 
 
 def is_index(name: str) -> bool:
+    """Whether a column is pandas' index or R's row names, which are no feature."""
     return PANDAS_INDEX.fullmatch(fold(name)) is not None
 
 
@@ -40,6 +42,7 @@ class Header:
         return fold(name) in self.folded
 
     def position(self, name: str) -> int:
+        """The index of a column; an error suggests the nearest name."""
         if name in self.exact:
             return self.exact[name]
         matches = self.folded.get(fold(name), [])
@@ -50,9 +53,11 @@ class Header:
         return matches[0]
 
     def spelling(self, name: str) -> str:
+        """A column's name as this input writes it."""
         return self.names[self.position(name)]
 
     def check_distinct(self, names: Sequence[str]) -> None:
+        """Raise if two of these names differ only in case."""
         seen: dict[str, str] = {}
         for name in names:
             if seen.setdefault(fold(name), name) != name:

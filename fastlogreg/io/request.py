@@ -11,10 +11,12 @@ from fastlogreg.options import RunOptions
 
 @dataclass
 class ReadRequest:
+    """The options and hints for reading one table, and the state that its readers share."""
+
     run: RunOptions
     expected: Sequence[str] = ()  # names that help to tell a header from a title
     label: str | None = None  # the column that a file without a header may lack
     last_dialect: Dialect | None = None  # serves again for a file that starts alike
-    is_begun: bool = False  # once the first piece has been drawn
+    is_begun: bool = False  # once the first chunk has been drawn
     passed_over: Counter[str] = field(default_factory=Counter)
     cache: ChunkCache = field(default_factory=ChunkCache)

@@ -10,6 +10,8 @@ Check = Callable[[Any], Any]  # takes a Python value or a flag's text; returns t
 
 
 def number(low: float, high: float = math.inf, above: bool = False, whole: bool = False) -> Check:
+    """A check for a finite number from `low` (or `above` it) to `high`."""
+
     def check(value: Any) -> float:
         kind = "a whole number" if whole else "a number"
         lower = f"above {low}" if above else f"of at least {low}"
@@ -27,7 +29,9 @@ def number(low: float, high: float = math.inf, above: bool = False, whole: bool 
 
 
 def either(word: str, other: Check) -> Check:
-    def check(value: Any) -> Any:
+    """A check that takes one word, or else what `other` takes."""
+
+    def check(value: object) -> object:
         try:
             return word if isinstance(value, str) and value == word else other(value)
         except ValueError as error:
@@ -37,7 +41,9 @@ def either(word: str, other: Check) -> Check:
 
 
 def one_of(*choices: Any) -> Check:
-    def check(value: Any) -> Any:
+    """A check that takes only these values."""
+
+    def check(value: object) -> object:
         if value not in choices:
             raise ValueError("one of " + ", ".join(map(repr, choices)))
         return choices[choices.index(value)]
@@ -45,14 +51,17 @@ def one_of(*choices: Any) -> Check:
     return check
 
 
-def names(value: Any, separator: str = ",") -> list[str]:
+def names(value: object, separator: str = ",") -> list[str]:
+    """A list of column names, from a list or from text."""
     if isinstance(value, str):
         return [name.strip() for name in value.split(separator)]
     return [str(name) for name in value] if isinstance(value, Iterable) else [str(value)]
 
 
 def by_column(inner: Check) -> Check:
-    def check(value: Any) -> dict[str, Any]:
+    """A check for a dict from column names to values that `inner` takes."""
+
+    def check(value: object) -> dict[str, object]:
         if isinstance(value, str) and "=" in value:
             value = dict([value.split("=", 1)])
         if not isinstance(value, Mapping):
@@ -62,15 +71,17 @@ def by_column(inner: Check) -> Check:
     return check
 
 
-def crosses(value: Any) -> Any:
+def crosses(value: str | Iterable[object]) -> list[str | list[str]]:
+    """A list of crosses, each 'all' or a list of column names."""
     items = [value] if isinstance(value, str) else list(value)
-    parsed = [item if item == "all" else names(item, ":") for item in items]
+    parsed: list[str | list[str]] = ["all" if item == "all" else names(item, ":") for item in items]
     if any(cross != "all" and not 2 <= len(cross) == len(set(cross)) for cross in parsed):
         raise ValueError("'all', or groups of two or more different columns such as A:B")
     return parsed
 
 
-def class_weights(value: Any) -> dict[str, float]:
+def class_weights(value: object) -> dict[str, float]:
+    """A positive weight for each label."""
     if isinstance(value, str):
         value = dict(item.rpartition("=")[::2] for item in value.split(","))
     if not isinstance(value, Mapping):
@@ -111,21 +122,25 @@ def escape(value: object) -> str:
     return "none" if (character := quote(value)) == '"' else character
 
 
-def encoding(value: Any) -> str:
+def encoding(value: str) -> str:
+    """Python's name for a text encoding."""
     try:
         return codecs.lookup(value).name
     except LookupError:
         raise ValueError("the name of a text encoding, such as 'cp1252' or 'utf-16'") from None
 
 
-def seed(value: Any) -> int:
+def seed(value: object) -> int:
+    """A whole number to seed a generator with."""
     # As in scikit-learn, a NumPy RandomState stands for a seed drawn from it.
     return number(0, whole=True)(value.randint(2**31) if hasattr(value, "randint") else value)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> object:
+    """A NumPy scalar as Python's own; any other value as it is."""
     return value.item() if hasattr(value, "item") else value
 
 
-def threads(value: Any) -> int | None:
+def threads(value: object) -> int | None:
+    """A number of threads; None for -1, which means all cores."""
     return None if value in (-1, "-1") else int(number(1, whole=True)(value))

@@ -19,8 +19,9 @@ from fastlogreg.io import arrays
 from fastlogreg.io.chunk import Chunk, RowError, Spans
 from fastlogreg.io.csv.dialect import Dialect, why_not_utf8
 from fastlogreg.io.csv.footer import footer_kinds
+from fastlogreg.io.csv.grammar import LOOSE, OPEN
 from fastlogreg.io.csv.quotes import UNCLOSED, Row, records
-from fastlogreg.io.csv.rows import LOOSE, OPEN, RowFinder, Rows
+from fastlogreg.io.csv.rows import RowFinder, Rows
 from fastlogreg.io.csv.scanner import NEWLINE, RETURN, scan
 from fastlogreg.io.headers import fold
 
@@ -120,12 +121,14 @@ class Block:
         rows = self.context.line_counts[self.number] = len(spans.bounds) // spans.stride
         return self._chunk(rows, [step * field for field in self.context.positions], spans)
 
-    def _in_one_style(self) -> bytes | None:
+    def _in_one_style(self) -> bytes | memoryview | None:
         """The block with the few rows of other styles respelled in the first one."""
         rows, separator = self._found, self.dialect.separator
         styles = self.finder.styles
         # pyarrow and `csv` differ on an escape that follows a closing quote.
         odd = np.flatnonzero((rows.styles > 0) | ((rows.grades == LOOSE) & bool(styles[0].escape)))
+        if not (len(odd) or styles[0].escape):
+            return self.data.data
         if len(odd) and not styles[0].quote:
             return None
         parts, done = [], 0
@@ -215,10 +218,9 @@ class Block:
         problem = f"expected {width} fields but found {found}"
         if self.dialect.fits:
             return f"{problem}; mend it, or use --on-bad-rows skip"
-        return (
-            f"{problem}, and most rows are like it; check --sep and --quote, "
-            "or name every field with --header --columns"
-        )
+        option = "--header --columns" if self.dialect.header_line else "--columns"
+        fix = f"check --sep and --quote, or name every field with {option}"
+        return f"{problem}, and most rows do not fit; {fix}"
 
     def _row_by_row(self) -> Chunk:
         passed_over: Counter[str] = Counter()

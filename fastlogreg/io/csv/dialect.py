@@ -40,7 +40,7 @@ class Dialect:
     rule: bytes = b""  # the line under the header, if it is one of dashes
     styles: list[QuoteStyle] = field(default_factory=lambda: [QuoteStyle('"')])  # one quote
     numbers: list[int] = field(default_factory=list)  # the columns that nearly always hold one
-    fits: bool = False  # most of the first rows have the header's width
+    fits: bool = False  # half of the first rows or more have the header's width
 
     @property
     def width(self) -> int:
@@ -130,7 +130,7 @@ def infer_dialect(
         rule=rule,
         styles=styles,
         numbers=_number_columns([row for row in body if len(row) == width]),
-        fits=width - trailing <= len(names) <= width,
+        fits=0 < len(body) <= 2 * sum(0 <= len(row) - len(names) <= trailing for row in body),
     )
 
 

@@ -66,7 +66,7 @@ def footer_kinds(rows: list[Row], width: int, sample: Callable[[], list[Row]]) -
     # Nothing above a row of data is a footer; and a lone field right under one is a cut-off row.
     data = [at for at, row in enumerate(rows) if at not in kinds and "".join(row).strip()]
     first = max(data, default=-1) + 1
-    while kinds.get(first) == "note":
+    while kinds.get(first) == "note" and any(map(str.isalnum, rows[first][0])):
         first += 1
     return {place: kind for place, kind in kinds.items() if place >= first}
 

@@ -4,7 +4,7 @@ import contextlib
 import csv
 import io
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +18,12 @@ QUOTE, NEWLINE, RETURN, ZERO, POINT, MINUS, EXPONENT = b'"\n\r0.-e'
 NUMBER_BYTES = 32
 SMALLEST = 1e-290
 POWERS = 10.0 ** np.arange(-308, 309)
+Bytes: TypeAlias = bytes | memoryview | pa.Buffer
 
 
 class CsvWriter:
+    """Writes kept columns and predictions as delimited text, compressed if `codec` is given."""
+
     def __init__(
         self, names: list[str], separator: str, codec: str | None, digits: int, is_terminal: bool
     ) -> None:
@@ -28,21 +31,25 @@ class CsvWriter:
         self.digits, self.is_terminal = digits, is_terminal
 
     @contextlib.contextmanager
-    def writing(self, file: BinaryIO) -> Iterator[Callable[[Any], Any]]:
-        """The header waits for the first rows, so that a run that fails at once prints nothing."""
+    def writing(self, file: BinaryIO) -> Iterator[Callable[[Bytes], None]]:
+        """A function that writes rendered rows to the file.
+
+        The header waits for the first rows, so that a run that fails at once prints nothing.
+        """
         csv.writer(text := io.StringIO(), delimiter=self.separator, lineterminator="\n").writerow(
             self.names
         )
         waiting = [self._packed(text.getvalue().encode())]
 
-        def write(rows: Any) -> None:
+        def write(rows: Bytes) -> None:
             file.writelines([*waiting, rows])
             waiting.clear()
 
         yield write
         write(b"")
 
-    def render(self, kept: list[pa.Array], predictions: np.ndarray) -> Any:
+    def render(self, kept: list[pa.Array], predictions: np.ndarray) -> Bytes:
+        """The bytes of one chunk's rows. Any thread may call it."""
         texts = [arrays.NO_BYTES]
         bounds = np.empty((len(kept), len(predictions) + 1), np.int64)
         total = 0
@@ -72,7 +79,7 @@ class CsvWriter:
         )
         return self._packed(out[:size].data)
 
-    def _packed(self, text: Any) -> Any:
+    def _packed(self, text: bytes | memoryview) -> Bytes:
         if self.is_terminal:
             lines = bytes(text).decode(errors="replace").split("\n")
             return "\n".join(map(printable, lines)).encode()
@@ -121,7 +128,10 @@ def write_rows(
     digits: int,
     out: np.ndarray,
 ) -> int:
-    """pyarrow's writer would quote every text cell, and take longer than the scoring did."""
+    """Spell rows into `out`, and return their length.
+
+    pyarrow's writer would quote every text cell, and take longer than the scoring did.
+    """
     at = 0
     for row in range(len(numbers)):
         for column in range(len(bounds)):

@@ -33,6 +33,8 @@ TEXT = "".join(",".join(row) + "\n" for row in REPORT)
         "60 rows in set (0.01 sec)\n",
         "Total rows: 60,,,\n",
         "Row count,60\n",
+        "```\n",
+        "\x1a",
     ],
 )
 def test_a_footer_is_passed_over(read_every_way, footer):

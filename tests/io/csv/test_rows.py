@@ -87,6 +87,12 @@ def test_stray_quotes_at_either_end_of_a_row(read_every_way, column):
     assert read_every_way(joined(rows, "\t").replace(b"\n", b"\r\n"), ["site"]) == rows
 
 
+def test_stray_quotes_where_rows_have_lost_their_numbers(read):
+    rows = table({})
+    rows += [["", text, "s", ""] for text in ['"red', *["x"] * 40, '24"']]
+    assert read(joined(rows, ","), 500) == rows
+
+
 @pytest.mark.parametrize("skip", ["error", "skip"])
 def test_in_a_file_that_quotes_a_stray_quote_is_damage(read, skip):
     data = joined(table({0: '"a,b"', 80: '"red shoes', 110: '24"'}), ",")
@@ -102,6 +108,18 @@ def test_prose_with_commas_and_line_breaks_is_one_field(read_every_way, first, p
     rows = [["click", "text"], *([str(n % 2), prose if n >= first else "x"] for n in range(99))]
     rows = [row[::order] for row in rows]
     assert read_every_way(python(rows), ["click"]) == rows
+
+
+@pytest.mark.parametrize("width", [2, 3, 6])
+@pytest.mark.parametrize("labels", [("0", "1"), ("no", "yes")])
+def test_random_prose_is_never_taken_for_rows(read, width, labels):
+    chance = random.Random(width)
+    words = ["the", "of", "it's", "well,", "1,000", "5", '24"', "\n", "\n\n", "\\", "and", "to"]
+    rows = [["click", "text", "a", "b", "c", "d"][:width]]
+    for _ in range(2000):
+        text = "x " + " ".join(chance.choices(words, k=chance.randrange(1, 25)))
+        rows.append([chance.choice(labels), text, *"wxyz"][:width])
+    assert read(python(rows), expected=["click"]) == rows
 
 
 @pytest.mark.parametrize("writer", WRITERS)
