@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import types
 
 from fastlogreg.errors import DataError, quoted
 from fastlogreg.io import arrays
@@ -16,6 +18,9 @@ from fastlogreg.jit import kernel
 from fastlogreg.runtime.memory import BufferPool
 
 CHUNK_CELLS = 1_800_000  # for readers that count in rows
+CHUNK_BYTES = 1 << 24  # of text and list items, as `decoded_bytes` counts them
+ITEM_BYTES = 16  # so that a chunk has about as many list items as it may have cells
+TEXT_OFFSETS = {kind.id: dtype for kind, dtype in arrays.OFFSETS.items()}  # types hash slowly
 POINT = ord(".")
 
 
@@ -30,6 +35,7 @@ class Spans(NamedTuple):
 
     @classmethod
     def of(cls, array: pa.Array, point: int = POINT) -> "Spans":
+        """The cells of a text array, without a copy."""
         return cls(*arrays.text_buffers(array), point=point)
 
     def copy(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,6 +50,7 @@ class Spans(NamedTuple):
 
 @kernel
 def copy_runs(source: np.ndarray, starts: np.ndarray, out: np.ndarray, offsets: np.ndarray) -> None:
+    """Fill each `out[offsets[i] : offsets[i + 1]]` from `source`, beginning at `starts[i]`."""
     for run in range(len(starts)):
         start, at = np.uint64(starts[run]), np.uint64(offsets[run])  # unsigned, so as not to wrap
         for step in range(np.uint64(offsets[run + 1]) - at):
@@ -59,7 +66,7 @@ class RowError(DataError):
     def __str__(self) -> str:
         return f"{self.place()}: {self.problem}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[DataError], tuple[str]]:
         return DataError, (str(self),)
 
 
@@ -73,7 +80,10 @@ class ChunkCache:
 
 @dataclass
 class Chunk:
-    """Each of `cells` is a wanted column: an Arrow array, or the number of a field of `spans`."""
+    """Consecutive rows of a table, as one thread works on them.
+
+    Each of `cells` is a wanted column: an Arrow array, or the number of a field of `spans`.
+    """
 
     rows: int
     cells: list[Any]
@@ -87,6 +97,7 @@ class Chunk:
     progress: float | None = None  # of the input, read so far
 
     def error(self, row: int, problem: str) -> RowError:
+        """An error that names this row's file and line."""
         return RowError(lambda: self.locate(row), problem)
 
     def reject(self, rows: np.ndarray, index: int, problem: str) -> None:
@@ -129,6 +140,7 @@ class Chunk:
         return arrays.from_text_buffers(*self.spans.copy(rows * self.spans.stride + cells))
 
     def is_empty(self, index: int, rows: np.ndarray) -> np.ndarray:
+        """For each of these rows, whether its cell in a column is null or blank."""
         array = self.column(index, rows)
         if pa.types.is_nested(array.type):
             return arrays.nulls(array)
@@ -148,12 +160,12 @@ ChunkTask = Callable[[], Chunk]  # read in turn, then parsed on any thread
 
 
 def ready_task(chunk: Chunk) -> ChunkTask:
-    """A chunk that is parsed already. Once called, the piece no longer holds it."""
+    """The task for a chunk that is parsed already. Once called, it no longer holds the chunk."""
     return [chunk].pop
 
 
 def peek(chunk_tasks: Iterator[ChunkTask], rows: int) -> tuple[list[Chunk], Iterator[ChunkTask]]:
-    """Exactly the first rows; and all the pieces, still to be read."""
+    """Chunks of exactly the first rows; and all the tasks, those rows' included."""
     first, again = [], []
     while rows > 0 and (task := next(chunk_tasks, None)):
         again.append(ready_task(chunk := task()))
@@ -163,8 +175,96 @@ def peek(chunk_tasks: Iterator[ChunkTask], rows: int) -> tuple[list[Chunk], Iter
 
 
 def rows_per_chunk(columns: int) -> int:
+    """The most rows that a chunk of so many columns may have. `row_ranges` limits its bytes."""
     return min(max(CHUNK_CELLS // max(columns, 1), 1), 1 << 16)
 
 
+def row_ranges(starts: range, size: Callable[[int, int], int]) -> Iterator[tuple[int, int]]:
+    """Each chunk's start and stop: those of `starts`, with more where it would pass `CHUNK_BYTES`.
+
+    `size(start, stop)` gives the decoded bytes of some rows. One row is never too large.
+    """
+    for start in starts:
+        stop = min(start + starts.step, starts.stop)
+        parts = math.ceil(size(start, stop) / CHUNK_BYTES) if stop - start > 1 else 1
+        if parts > 1:  # few at a time, so that light rows beside heavy ones stay together
+            step = math.ceil((stop - start) / min(parts, 4))
+            yield from row_ranges(range(start, stop, step), size)
+        else:
+            yield start, stop
+
+
+def sliced(columns: Sequence[pa.Array], step: int) -> Iterator[tuple[int, list[pa.Array]]]:
+    """Columns of equal length cut by `row_ranges`: each chunk's number of rows, and its cells."""
+    rows = len(columns[0])
+
+    @functools.lru_cache(maxsize=1)
+    def cells(start: int, stop: int) -> list[pa.Array]:
+        return [column.slice(start, stop - start) for column in columns]
+
+    def size(start: int, stop: int) -> int:
+        return sum(map(decoded_bytes, cells(start, stop)))
+
+    for start, stop in row_ranges(range(0, rows, step), size):
+        yield stop - start, cells(start, stop)
+
+
+def decoded_bytes(array: pa.Array) -> int:
+    """About the size of an array's text and list items, with every repeat spelled out.
+
+    Numbers count for nothing, since `rows_per_chunk` limits them.
+    """
+    kind = array.type
+    if not len(array) or types.is_primitive(kind):
+        return 0
+    if isinstance(array, pa.ExtensionArray):
+        return decoded_bytes(array.storage)
+    if types.is_dictionary(kind):
+        return _dictionary_bytes(array)
+    if kind.id in TEXT_OFFSETS:
+        offsets = _text_offsets(array)
+        return int(offsets[-1] - offsets[0])
+    if arrays.is_text(kind):
+        return int(_text_lengths(array).sum())
+    if types.is_struct(kind):
+        return sum(decoded_bytes(array.field(index)) for index in range(kind.num_fields))
+    if types.is_list_view(kind) or types.is_large_list_view(kind):  # whose rows may share items
+        count, items = int(arrays.values(array.sizes).sum()), array.values
+        return count * (ITEM_BYTES + decoded_bytes(items) // max(len(items), 1))
+    if types.is_fixed_size_list(kind):
+        items = array.values.slice(array.offset * kind.list_size, len(array) * kind.list_size)
+    elif arrays.is_list(kind) or types.is_map(kind):
+        items = array.values[array.offsets[0].as_py() : array.offsets[-1].as_py()]
+    else:
+        return 0
+    return ITEM_BYTES * len(items) + decoded_bytes(items)
+
+
+def _dictionary_bytes(array: pa.DictionaryArray) -> int:
+    entries = array.dictionary
+    if not len(entries) or not (entries.type.id in TEXT_OFFSETS or arrays.is_text(entries.type)):
+        return len(array) * decoded_bytes(entries) // max(len(entries), 1)
+    lengths = _text_lengths(entries)
+    if (longest := int(lengths.max())) * len(array) <= CHUNK_BYTES // 16:
+        return longest * len(array)  # near enough, and far quicker than looking up each code
+    codes = arrays.values(array.indices)
+    return int(lengths[codes[~arrays.nulls(array)] if array.null_count else codes].sum())
+
+
+def _text_offsets(text: pa.Array) -> np.ndarray:
+    return arrays.view(text.buffers()[1], TEXT_OFFSETS[text.type.id], text.offset, len(text) + 1)
+
+
+def _text_lengths(text: pa.Array) -> np.ndarray:
+    if text.type.id in TEXT_OFFSETS:
+        offsets = _text_offsets(text)
+        return offsets[1:] - offsets[:-1]
+    if types.is_fixed_size_binary(text.type):
+        return np.full(len(text), text.type.byte_width)
+    views = arrays.view(text.buffers()[1], np.int32, 4 * text.offset, 4 * len(text))
+    return views[::4]  # each starts with its length
+
+
 def numbered(name: str, start: int) -> Callable[[int], str]:
+    """A `Chunk.locate` for an input that has no lines, with `start` rows before the chunk."""
     return lambda row: f"{name}, row {start + row + 1}"

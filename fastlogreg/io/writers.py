@@ -1,24 +1,46 @@
 """Choosing a writer by the output's name. Any thread renders a chunk; one writes them in order."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, BinaryIO, Protocol, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
-from fastlogreg.io import arrays
+from fastlogreg.errors import DataError, quoted
 from fastlogreg.io.csv.writer import CsvWriter
+from fastlogreg.io.failures import reading
+from fastlogreg.io.parquet.kept_types import common_type
 from fastlogreg.io.parquet.writer import ParquetWriter
 from fastlogreg.io.table import Table
 from fastlogreg.runtime.outputs import Place
 
 CODECS = {".gz": "gzip", ".zst": "zstd"}
 
+Rendered = TypeVar("Rendered")
+
+
+class Writer(Protocol[Rendered]):
+    """An output format for predictions and the columns kept beside them."""
+
+    def render(self, kept: list[pa.Array], predictions: np.ndarray) -> Rendered:
+        """One chunk's rows, ready to be written. Safe on any thread."""
+
+    def writing(
+        self, file: BinaryIO
+    ) -> contextlib.AbstractContextManager[Callable[[Rendered], None]]:
+        """Gives the function that writes what `render` returns. Leaving ends the file."""
+
 
 def writer_for(
-    output: Place | None, names: list[str], types: Callable[[], list[Any]], is_probability: bool
-) -> Any:
+    output: Place | None,
+    names: list[str],
+    types: Callable[[], list[pa.DataType | None]],
+    is_probability: bool,
+) -> Writer[Any]:
+    """The writer for an output's name. Only Parquet asks for the kept columns' `types`."""
     stem, ending = os.path.splitext(os.fspath(output or "").lower())
     if ending in (".parquet", ".pq"):
         return ParquetWriter(names, types())
@@ -27,17 +49,31 @@ def writer_for(
     return CsvWriter(names, separator, CODECS.get(ending), 9 if is_probability else 15, is_terminal)
 
 
+def check_kept(table: Table, names: Sequence[str]) -> None:
+    """Refuse to keep a column that, by its type in the first input, no writer can write."""
+    assert table.first is not None
+    reader = table.first.reader
+    for name in names:
+        if (position := table.header.position(name)) < len(reader.names):
+            with reading(reader.name):
+                _refuse_interval(reader.column_type(position), name)
+
+
 def column_types(table: Table, names: Sequence[str]) -> list[pa.DataType | None]:
-    """For each column, a type that holds it in every file; None if the first chunk's will."""
-    if len(table.files) < 2 or not names or not table.can_reopen:
+    """For each column, a type that holds it in every file; None if the input is not files."""
+    if not names or not table.can_reopen:
         return [None] * len(names)
-    return [_common_type(kinds) for kinds in table.stored_types(names)]
+    common = []
+    for name, kinds in zip(names, table.stored_types(names), strict=True):
+        for kind in kinds:
+            _refuse_interval(kind, name)
+        common.append(common_type(kinds, name))
+    return common
 
 
-def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
-    schemas = [pa.schema([("column", kind)]) for kind in kinds]
-    try:
-        common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    except pa.ArrowException:
-        return pa.string()
-    return arrays.with_wide_codes(common)
+def _refuse_interval(kind: pa.DataType, name: str) -> None:
+    if pa.types.is_interval(kind):
+        raise DataError(
+            f"the column {quoted(name)} holds intervals, which cannot be kept;"
+            " store it as text or as a number, or leave it out of --keep"
+        )

@@ -1,73 +1,113 @@
-"""Sharing among threads the decoding of columns, each of which can only be decoded in order."""
+"""Decoding Parquet columns in batches of bounded size, and lining those batches up."""
 
-import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
 from fastlogreg.runtime.threads import ordered_map
 
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
+FIRST_STEP_ROWS = 8
+STEP_GROWTH = 16
+MAX_STEP_ROWS = 4096  # smaller steps cost time; larger ones, memory where rows suddenly grow
+
+
+class RowGroups(NamedTuple):
+    """Row groups that are read in one go, and how many rows they have."""
+
+    indices: list[int]
+    rows: int
+
+
+def plain_batches(
+    reader: "pq.ParquetReader", groups: RowGroups, leaves: list[int], rows: int
+) -> Iterator[pa.RecordBatch]:
+    """Batches of `rows` rows. It never reads past the end, where some types make pyarrow abort."""
+    batches, left = reader.iter_batches(rows, groups.indices, leaves, False), groups.rows
+    while left:
+        batch = next(batches, None)
+        if batch is None or not 0 < len(batch) <= left:
+            raise ValueError("its columns differ in length")
+        left -= len(batch)
+        yield batch
+
+
+def bounded_batches(
+    reader: "pq.ParquetReader", groups: RowGroups, leaves: list[int], rows: int, size: int
+) -> Iterator[pa.RecordBatch]:
+    """Batches that end at each multiple of `rows`, or once they have passed `size` bytes.
+
+    A few stored bytes can decode to any size, so a batch is built in steps, each sized by the one
+    before. This changes the batch size of `reader`, which nothing else may use.
+    """
+    step, position = min(FIRST_STEP_ROWS, rows), 0
+    parts: list[pa.RecordBatch] = []
+    held = 0
+    for part in plain_batches(reader, groups, leaves, step):
+        count, weight = len(part), part.get_total_buffer_size()
+        if weight >= size and parts:  # rather than copy it
+            yield _joined(parts)
+        parts.append(part)
+        position, held = position + count, held + weight
+        step = min(step * STEP_GROWTH, MAX_STEP_ROWS, size * count // max(weight, 1) + 1)
+        reader.set_batch_size(min(step, rows - position % rows))
+        if held >= size or not position % rows:
+            yield _joined(parts)
+            held = 0
+    if parts:
+        yield _joined(parts)
+
 
 class ColumnDecoder:
-    """Some columns of a run of rows, cut into chunks. A batch holds a whole number of chunks.
+    """A queue of some columns' batches, which are decoded in order and ahead of their use."""
 
-    Each turn at decoding goes on for `burst` bytes, even past the chunk that is wanted, since the
-    columns' dictionaries are in the cache by then.
+    def __init__(self, batches: Iterator[pa.RecordBatch], max_rows: int, max_bytes: int) -> None:
+        self.batches, self.max_rows, self.max_bytes = batches, max_rows, max_bytes
+        self.ready: deque[pa.RecordBatch] = deque()
+        self.low_mark = 0  # batches; with no more than these, it is worth reading ahead again
+
+    def read_ahead(self) -> None:
+        """Decode until `max_rows` or `max_bytes` are ready, or the columns end."""
+        rows = sum(map(len, self.ready))
+        size = sum(batch.get_total_buffer_size() for batch in self.ready)
+        while rows < self.max_rows and size < self.max_bytes:
+            if (batch := next(self.batches, None)) is None:
+                break
+            self.ready.append(batch)
+            rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        self.low_mark = len(self.ready) // 5
+
+    def take(self, rows: int) -> dict[str, pa.Array]:
+        """The first rows of the first batch that is ready, by column name."""
+        batch = self.ready.popleft()
+        if len(batch) > rows:
+            self.ready.appendleft(batch.slice(rows))
+            batch = batch.slice(0, rows)
+        return dict(zip(batch.schema.names, batch.columns, strict=True))
+
+
+def aligned_columns(
+    decoders: Sequence[ColumnDecoder], rows: int, threads: int
+) -> Iterator[dict[str, pa.Array]]:
+    """Columns of equal length by name, from decoders that each cut the same `rows` their own way.
+
+    When one has nothing ready, all that are low read ahead together, on up to `threads` threads.
     """
-
-    def __init__(
-        self, batches: Iterator[pa.RecordBatch], chunk_rows: int, rows: int, burst: int = 0
-    ) -> None:
-        self.batches, self.chunk_rows, self.left = batches, chunk_rows, rows
-        self.burst = burst
-        self.parts: dict[int, pa.RecordBatch] = {}  # by chunk, until they are taken
-        self.decoded = 0
-        self.failure: Exception | None = None
-        self.lock = threading.Lock()
-
-    def advance(self, index: int, waits: bool) -> bool:
-        """Decode as far as a chunk. False if that would mean waiting for another thread."""
-        if index >= self.decoded:
-            if not self.lock.acquire(waits):
-                return False
-            try:
-                burst = self.burst if index >= self.decoded else 0
-                while (index >= self.decoded or (burst > 0 and self.left)) and not self.failure:
-                    burst -= self._decode()
-            except Exception as error:
-                self.failure = error  # for every thread that needs those rows
-            finally:
-                self.lock.release()
-        if index >= self.decoded and self.failure:
-            raise self.failure
-        return True
-
-    def _decode(self) -> int:
-        """One batch. Returns its bytes."""
-        batch: Any = next(self.batches, ())
-        count, rows = len(batch), self.chunk_rows
-        if not 0 < count <= self.left or (count < self.left and count % rows):
-            raise ValueError("its columns differ in length, or a batch has over 2 GB of text")
-        for start in range(0, count, rows):
-            self.parts[self.decoded] = batch[start : start + rows] if count > rows else batch
-            self.decoded += 1
-        self.left -= count
-        if not self.left:
-            self.batches = iter(())  # frees the decoders before the next run makes its own
-        return batch.get_total_buffer_size()
+    while rows:
+        if not all(decoder.ready for decoder in decoders):
+            low = [decoder for decoder in decoders if len(decoder.ready) <= decoder.low_mark]
+            list(ordered_map(ColumnDecoder.read_ahead, low, threads))
+        count = min(len(decoder.ready[0]) for decoder in decoders)
+        rows -= count
+        yield {name: cells for each in decoders for name, cells in each.take(count).items()}
 
 
-def columns_of(
-    strands: Sequence[ColumnDecoder], index: int, threads: int = 1
-) -> dict[str, pa.Array]:
-    """One chunk's columns by name. Each chunk is asked for once, on any thread and in any order."""
-    are_ready = ordered_map(lambda strand: strand.advance(index, waits=False), strands, threads)
-    for busy in [strand for strand, ready in zip(strands, are_ready, strict=True) if not ready]:
-        busy.advance(index, waits=True)
-    parts = [strand.parts.pop(index) for strand in strands]
-    return {
-        name: column
-        for part in parts
-        for name, column in zip(part.schema.names, part.columns, strict=True)
-    }
+def _joined(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """Empties the list, so that the parts are freed before the batch is used."""
+    batch = pa.concat_batches(parts) if len(parts) > 1 else parts[0]
+    parts.clear()
+    return batch

@@ -1,19 +1,25 @@
-"""Reading Parquet in bounded memory, however its row groups are sized."""
+"""The Parquet reader. Its memory is bounded however the file is encoded or its row groups sized."""
 
 import functools
 import io
-import os
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
-from fastlogreg.io.chunk import Chunk, ChunkTask, numbered
-from fastlogreg.io.failures import reading
-from fastlogreg.io.parquet.decoders import ColumnDecoder, columns_of
-from fastlogreg.io.parquet.layout import DecoderPlan, Layout, joined_rows, layout_of
+from fastlogreg.io import chunk
+from fastlogreg.io.chunk import Chunk, ChunkTask, numbered, ready_task
+from fastlogreg.io.parquet import int96
+from fastlogreg.io.parquet.decoders import (
+    ColumnDecoder,
+    RowGroups,
+    aligned_columns,
+    bounded_batches,
+    plain_batches,
+)
+from fastlogreg.io.parquet.plan import DecoderPlan, ParquetColumn, decoder_plans, row_group_runs
 from fastlogreg.io.paths import File, Span
 from fastlogreg.io.reader import FileReader
 from fastlogreg.io.request import ReadRequest
@@ -21,93 +27,128 @@ from fastlogreg.io.splits import Segment
 from fastlogreg.runtime import urls
 from fastlogreg.runtime.threads import usable_threads
 
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
-WEIGHED_ROWS = 256
+READ_AHEAD_CHUNKS = 3  # enough work to be worth starting threads for
+VARIABLE_READ_AHEAD_CHUNKS = 12  # a large dictionary is slow to use until it is in the cache
+MAX_DECODERS = 8  # of one kind; not the thread count, on which chunks must not depend
 
 
 class ParquetReader(FileReader):
     """Reads a Parquet file, or a span of its row groups."""
 
     def __init__(self, file: File, raw: io.BufferedReader, request: ReadRequest) -> None:
-        import pyarrow.parquet as pq
-
         super().__init__(file, raw, request)
         raw.close()
         if file.size is None:
             raise DataError("Parquet cannot be read from a pipe; name the file instead")
-        self.threads = usable_threads(request.run.n_jobs)
-        if is_remote := urls.is_url(file.path):
-            source = pa.PythonFile(urls.Download(file.path), mode="r")
-        else:
-            source = pa.OSFile(os.path.join(file.folder, file.path))
-        buffer = urls.READ_BYTES if is_remote else BUFFER_BYTES
-        # Without these two settings, pyarrow holds the whole file or a whole row group.
-        self.open = functools.partial(pq.ParquetFile, source, pre_buffer=False, buffer_size=buffer)
-        opened = self.open()
-        self.metadata, self.schema = opened.metadata, opened.schema_arrow
-        self.is_split_by_chunks = file.chunks != (0, None)
+        self.source = file.arrow_source()
+        footer = self._open(None)
+        self.metadata, schema = footer.metadata, footer.schema_arrow
         self.span = file.span or Span(0, self.metadata.num_row_groups, 0)
-        self.names = self.schema.names if self.metadata.num_rows or self.schema.names else []
-
-    def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
-        names = [self.names[position] for position in positions]
-        if sum(name == "" for name in self.names) > 1 and "" in names:
-            raise DataError(f"{self.name}: several columns have no name; give them names")
-        start, request = self.span.before, self.request
-        for strands, index, count in self._chunks(list(dict.fromkeys(names or self.names[:1]))):
-            # Some writers leave the footer's count of rows at 0.
-            progress = (start + count) / max(self.metadata.num_rows, start + count)
-            chunk = Chunk(
-                count, [], numbered(self.name, start), progress=progress, cache=request.cache
-            )
-            threads = 1 if request.is_begun else self.threads  # which are idle until then
-            decode = functools.partial(columns_of, strands, index, threads)
-            yield functools.partial(_filled, chunk, names, decode, self.name)
-            start += count
+        self.names = schema.names
+        self.columns = {field.name: ParquetColumn(field, []) for field in schema}
+        for leaf, path in enumerate(footer.column_paths):
+            self.columns[path[0]].leaves.append(leaf)
 
     @staticmethod
     def recognizes(start: bytes) -> bool:
         return start.startswith(MAGIC)
 
+    def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
+        names = [self.names[position] for position in positions]
+        if self.names.count("") > 1 and "" in names:
+            raise DataError(f"{self.name}: several columns have no name; give them names")
+        decoded = list(dict.fromkeys(names or self.names[:1]))
+        if self.file.chunks != (0, None):
+            # The two parts of a span must agree on its chunks, even if they want other columns.
+            decoded = [name for name in self.names if name or self.names.count("") == 1]
+        start = self.span.before
+        for rows, columns in self._chunks([self.columns[name] for name in decoded]):
+            # Some writers leave the footer's count of rows at 0.
+            progress = (start + rows) / max(self.metadata.num_rows, start + rows)
+            cells, locate = [columns[name] for name in names], numbered(self.name, start)
+            yield ready_task(
+                Chunk(rows, cells, locate, progress=progress, cache=self.request.cache)
+            )
+            start += rows
+
     def column_type(self, position: int) -> pa.DataType:
-        return self.schema[position].type
+        column = self.columns[self.names[position]]
+        leaves = map(self.metadata.schema.column, column.leaves)
+        if any(leaf.logical_type.type == "INTERVAL" for leaf in leaves):
+            return pa.month_day_nano_interval()  # of which pyarrow reads only the 12 raw bytes
+        if unit := self._int96_unit(column, int96.output_unit):
+            return self._open(self.metadata, int96_unit=unit).schema_arrow[position].type
+        return column.field.type
 
     def segments(self, start: int, stop: int, size: int) -> list[Segment]:
         groups = range(0 if start else self.metadata.num_row_groups)
         return [Segment((at, at + 1), self.metadata.row_group(at).num_rows) for at in groups]
 
     def close(self) -> None:
-        """Pieces that are yet to be decoded hold the file, which closes with the last of them."""
-        vars(self).pop("open", None)
+        self.source.close()
 
-    def _chunks(self, names: list[str]) -> Iterator[tuple[list[ColumnDecoder], int, int]]:
-        """For each chunk: the strands that have it, its place in them, and its rows."""
-        if not (sizes := self._group_sizes()):
-            return
-        # The two parts of a span must agree on its chunks, even if they want other columns.
-        judged = set(self.names if self.is_split_by_chunks else names)
-        fields = [field for field in self.schema if field.name in judged]
-        largest = max(sizes, key=sizes.__getitem__)
-        if len(sizes) > 1 and (rows := self._joined_rows(fields, largest)):
-            layout, runs = Layout(rows), [list(sizes)]
-        else:
-            layout = layout_of(self.metadata.row_group(largest), fields)
-            runs = [[group] for group in sizes]
-        plans = layout.strands(names, self.threads if sum(sizes.values()) > layout.rows else 1)
-        opened = self._opened(layout, plans)
-        for run in runs:
-            total = sum(sizes[group] for group in run)
-            strands = [
-                ColumnDecoder(
-                    _batches(opened[plan.rows], plan, run), layout.rows, total, plan.burst
-                )
-                for plan in plans
-            ]
-            for index, start in enumerate(range(0, total, layout.rows)):
-                yield strands, index, min(layout.rows, total - start)
+    def _chunks(self, columns: list[ParquetColumn]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+        """Each chunk's number of rows, and its columns by name."""
+        group_rows, most = self._group_rows(), chunk.rows_per_chunk(len(columns))
+        units = {
+            column.field.name: unit
+            for column in columns
+            if (unit := self._int96_unit(column, int96.reading_unit))
+        }
+        for run in row_group_runs(group_rows, columns, most):
+            total = sum(group_rows[group] for group in run)
+            rows = math.ceil(total / math.ceil(total / most))
+            group = self.metadata.row_group(run[0]) if len(run) == 1 else None
+            plans = decoder_plans(columns, group, units, MAX_DECODERS if total > rows else 1)
+            threads = usable_threads(self.request.run.n_jobs) if total > rows else 1
+            decoders = self._decoders(plans, RowGroups(run, total), rows)
+            for batch in aligned_columns(decoders, total, threads):
+                for count, cells in chunk.sliced(list(batch.values()), rows):
+                    yield count, dict(zip(batch, cells, strict=True))
+            decoders.clear()  # before the next run makes its own
 
-    def _group_sizes(self) -> dict[int, int]:
+    def _decoders(
+        self, plans: list[DecoderPlan], groups: RowGroups, chunk_rows: int
+    ) -> list[ColumnDecoder]:
+        """All are opened before any is read, since opening moves a remote file's position."""
+        variable = sum(plan.is_variable for plan in plans)
+        size = READ_AHEAD_CHUNKS * chunk.CHUNK_BYTES // max(variable, 1)
+        decoders = []
+        for leaves, is_variable, dictionary_leaves, unit in plans:
+            reader = self._open(self.metadata, dictionary_leaves, unit)
+            if is_variable:
+                batches = bounded_batches(reader, groups, leaves, chunk_rows, size)
+            else:
+                batches = plain_batches(reader, groups, leaves, chunk_rows)
+            ahead = VARIABLE_READ_AHEAD_CHUNKS if is_variable else READ_AHEAD_CHUNKS
+            decoders.append(ColumnDecoder(batches, ahead * chunk_rows, size))
+        return decoders
+
+    def _open(
+        self,
+        metadata: "pq.FileMetaData | None",
+        dictionary_leaves: Sequence[int] = (),
+        int96_unit: str = "ns",
+    ) -> "pq.ParquetReader":
+        import pyarrow.parquet as pq
+
+        return pq.ParquetFile(
+            self.source,
+            metadata=metadata,
+            read_dictionary=dictionary_leaves,
+            coerce_int96_timestamp_unit=int96_unit,
+            page_checksum_verification=True,
+            # Without these two settings, pyarrow holds the whole file or a whole row group.
+            pre_buffer=False,
+            buffer_size=urls.READ_BYTES if urls.is_url(self.file.path) else BUFFER_BYTES,
+        ).reader
+
+    def _group_rows(self) -> dict[int, int]:
         """The rows of each group that has any. pyarrow would stop at a count that is too low."""
         leaves, sizes = self.metadata.schema, {}
         flat = next((i for i in range(len(leaves)) if not leaves[i].max_repetition_level), None)
@@ -118,32 +159,18 @@ class ParquetReader(FileReader):
             sizes[index] = group.num_rows
         return {index: size for index, size in sizes.items() if size > 0}
 
-    def _joined_rows(self, fields: list[pa.Field], group: int) -> int:
-        def row_bytes() -> float:
-            """Which the footer does not give, for text in a dictionary."""
-            opened, names = self.open(metadata=self.metadata), [field.name for field in fields]
-            first = next(opened.iter_batches(WEIGHED_ROWS, [group], names, use_threads=False))
-            return first.get_total_buffer_size() / len(first)
+    def _int96_unit(
+        self, column: ParquetColumn, choose: Callable[[int96.Int96Reader], str]
+    ) -> str | None:
+        """The unit in which to read a column's INT96 timestamps; None if it has none."""
+        kind, leaves = column.field.type, map(self.metadata.schema.column, column.leaves)
+        if not any(leaf.physical_type == "INT96" for leaf in leaves):
+            return None
+        if not pa.types.is_timestamp(kind):  # they are nested
+            return "us"
+        return choose(functools.partial(self._int96_values, column))
 
-        return joined_rows(fields, self.metadata.row_group(group).num_rows, row_bytes)
-
-    def _opened(self, layout: Layout, plans: list[DecoderPlan]) -> dict[int, Any]:
-        """A `ParquetFile` for each length of batch, since it has only one.
-
-        All are opened before any is read, since opening moves a remote file's position.
-        """
-        how = {"read_dictionary": layout.coded, "page_checksum_verification": True}
-        lengths = {plan.rows for plan in plans}
-        return {rows: self.open(metadata=self.metadata, **how) for rows in lengths}
-
-
-def _batches(opened: Any, plan: DecoderPlan, groups: list[int]) -> Iterator[pa.RecordBatch]:
-    """pyarrow takes a name like `a.b` for a field of a struct `a` too, and adds that."""
-    for batch in opened.iter_batches(plan.rows, groups, plan.names, use_threads=False):
-        yield batch if batch.num_columns == len(plan.names) else batch.select(plan.names)
-
-
-def _filled(chunk: Chunk, names: list[str], decode: Callable[[], dict], file: str) -> Chunk:
-    with reading(file):
-        columns = decode()
-    return replace(chunk, cells=[columns[name] for name in names])
+    def _int96_values(self, column: ParquetColumn, unit: str) -> Iterator[pa.Array]:
+        reader, groups = self._open(self.metadata, int96_unit=unit), list(self._group_rows())
+        batches = reader.iter_batches(chunk.rows_per_chunk(1), groups, column.leaves, False)
+        return (batch.column(0) for batch in batches)

@@ -7,19 +7,28 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from fastlogreg.io import arrays
+from fastlogreg.errors import DataError, quoted
+from fastlogreg.io import arrays, chunk
+from fastlogreg.io.parquet.kept_types import common_type, converted
 
 ROW_GROUP_ROWS = 1 << 18
+ROW_GROUP_CHUNKS = 2  # a row group also ends at the bytes of so many full chunks
 
 
 class ParquetWriter:
+    """Writes the kept columns and the prediction, which is the last of `names`, as Parquet.
+
+    `types` has the type of each kept column, or None where the first row group is to decide it.
+    """
+
     def __init__(self, names: list[str], types: list[pa.DataType | None]) -> None:
         self.names, self.types = names, types
 
     def render(self, kept: list[pa.Array], predictions: np.ndarray) -> pa.RecordBatch:
+        """One chunk's rows, ready to be written. Safe on any thread."""
         columns = [
-            array.cast(kind) if kind else array
-            for array, kind in zip(kept, self.types, strict=True)
+            array if kind is None else converted(array, kind, name)
+            for array, kind, name in zip(kept, self.types, self.names, strict=False)
         ]
         skipped = np.isnan(predictions)
         return pa.RecordBatch.from_arrays(
@@ -29,34 +38,55 @@ class ParquetWriter:
 
     @contextlib.contextmanager
     def writing(self, file: BinaryIO) -> Iterator[Callable[[pa.RecordBatch], None]]:
+        """Gives the function that writes what `render` returns. Leaving ends the file."""
         import pyarrow.parquet as pq
 
         waiting: list[pa.RecordBatch] = []
-        writers: list[pq.ParquetWriter] = []
-        rows = 0
+        writer: pq.ParquetWriter | None = None
+        rows = size = 0
 
         def flush() -> None:
-            if not writers:
-                kinds = [*(kind or pa.string() for kind in self.types), pa.float64()]
-                schema = (
-                    waiting[0].schema if waiting else pa.schema(zip(self.names, kinds, strict=True))
-                )
-                writers.append(pq.ParquetWriter(file, schema, use_dictionary=False))
-            schema = writers[0].schema
-            batches = [batch if batch.schema == schema else batch.cast(schema) for batch in waiting]
-            writers[0].write_table(pa.Table.from_batches(batches, schema))
+            nonlocal writer, rows, size
+            if writer is None:
+                writer = pq.ParquetWriter(file, self._schema(waiting), use_dictionary=False)
+            batches = [_conformed(batch, writer.schema) for batch in waiting]
+            writer.write_table(pa.Table.from_batches(batches, writer.schema))
             waiting.clear()
+            rows = size = 0
 
         def write(batch: pa.RecordBatch) -> None:
-            nonlocal rows
+            nonlocal rows, size
             waiting.append(batch)
-            if (rows + len(batch)) // ROW_GROUP_ROWS > rows // ROW_GROUP_ROWS:
+            rows, size = rows + len(batch), size + sum(map(chunk.decoded_bytes, batch.columns))
+            if rows >= ROW_GROUP_ROWS or size >= ROW_GROUP_CHUNKS * chunk.CHUNK_BYTES:
                 flush()
-            rows += len(batch)
 
         try:
             yield write
-            flush()
+            if waiting or writer is None:
+                flush()
         finally:
-            for writer in writers:
+            if writer is not None:
                 writer.close()
+
+    def _schema(self, batches: list[pa.RecordBatch]) -> pa.Schema:
+        kinds = []
+        for name, declared in zip(self.names, [*self.types, pa.float64()], strict=True):
+            found = [batch.schema.field(name).type for batch in batches] or [pa.string()]
+            kinds.append(common_type(found, name) if declared is None else declared)
+        return pa.schema(zip(self.names, kinds, strict=True))
+
+
+def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """A data frame's column of Python objects may have another type in each chunk."""
+    if batch.schema == schema:
+        return batch
+    columns = []
+    for array, field in zip(batch.columns, schema, strict=True):
+        if common_type([field.type, array.type], field.name) != field.type:
+            raise DataError(
+                f"the kept column {quoted(field.name)} changes from {field.type} to {array.type};"
+                " give it one type, or write to a .csv file"
+            )
+        columns.append(converted(array, field.type, field.name))
+    return pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -1,55 +1,53 @@
-from concurrent.futures import ThreadPoolExecutor
+import io
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from fastlogreg.io.parquet.decoders import ColumnDecoder, columns_of
+from fastlogreg.io.parquet.decoders import (
+    ColumnDecoder,
+    RowGroups,
+    aligned_columns,
+    bounded_batches,
+    plain_batches,
+)
 
 
-def batches(name, sizes):
-    for start, size in zip(np.cumsum([0, *sizes]), sizes, strict=False):
-        yield pa.record_batch({name: np.arange(start, start + size)})
+def decoder(name, sizes, max_rows=1, max_bytes=1 << 20):
+    bounds = zip(np.cumsum([0, *sizes]), sizes, strict=False)
+    batches = (pa.record_batch({name: np.arange(start, start + size)}) for start, size in bounds)
+    return ColumnDecoder(batches, max_rows, max_bytes)
 
 
 @pytest.mark.parametrize("threads", [1, 5])
-def test_chunks_come_whole_on_any_thread_and_in_any_order(threads):
-    strands = [
-        ColumnDecoder(batches("short", [4] * 250 + [2]), 4, 1002),
-        ColumnDecoder(batches("long", [12] * 83 + [6]), 4, 1002),
-        ColumnDecoder(batches("bursts", [4] * 250 + [2]), 4, 1002, burst=200),
+def test_columns_line_up_however_their_batches_are_cut(threads):
+    decoders = [
+        decoder("short", [4] * 25 + [2]),
+        decoder("long", [17] * 6),
+        decoder("ahead", [3] * 34, max_rows=40),
     ]
-    order = np.random.default_rng(0).permutation(251).tolist()
-    with ThreadPoolExecutor(threads) as pool:
-        chunks = pool.map(lambda index: columns_of(strands, index, threads), order)
-    for index, columns in zip(order, chunks, strict=True):
-        expected = list(range(1002)[4 * index : 4 * index + 4])
-        assert [column.to_pylist() for column in columns.values()] == [expected] * 3
-    assert not any(strand.parts for strand in strands)
+    parts = [pa.table(columns) for columns in aligned_columns(decoders, 102, threads)]
+    expected = {name: list(range(102)) for name in ("short", "long", "ahead")}
+    assert pa.concat_tables(parts).to_pydict() == expected
 
 
-@pytest.mark.parametrize("sizes", [[4], [4, 3, 4, 1], [4, 12]])
-def test_a_column_of_the_wrong_length_fails_each_chunk_from_there_on(sizes):
-    strands = [ColumnDecoder(batches("a", sizes), 4, 12)]
-    for index in 2, 1:
-        with pytest.raises(ValueError, match="differ in length"):
-            columns_of(strands, index)
-    assert columns_of(strands, 0)["a"].to_pylist() == [0, 1, 2, 3]
-
-
-def test_a_burst_decodes_ahead_by_its_bytes_and_stops_at_the_end():
-    chunk_bytes = 4 * 8
-    strand = ColumnDecoder(batches("a", [4] * 6), 4, 24, burst=4 * chunk_bytes)
-    decoded = []
-    for index in range(6):
-        columns_of([strand], index)
-        decoded.append(strand.decoded)
-    assert decoded == [4, 4, 4, 4, 6, 6]
-    assert strand.failure is None
-
-
-def test_damage_that_a_burst_finds_waits_for_its_own_chunk():
-    strands = [ColumnDecoder(batches("a", [4, 4, 3]), 4, 16, burst=1000)]
-    assert [columns_of(strands, index)["a"][0].as_py() for index in (0, 1)] == [0, 4]
+@pytest.mark.parametrize("rows", [7, 11])
+def test_a_column_of_the_wrong_length_is_an_error(rows):
+    pq.write_table(pa.table({"a": range(10)}), file := io.BytesIO())
     with pytest.raises(ValueError, match="differ in length"):
-        columns_of(strands, 2)
+        list(plain_batches(pq.ParquetFile(file).reader, RowGroups([0], rows), [0], 4))
+
+
+@pytest.mark.parametrize(("rows", "size", "ready"), [(9, 999, 3), (99, 64, 2), (99, 999, 6)])
+def test_reading_ahead_stops_at_its_rows_or_its_bytes_or_the_end(rows, size, ready):
+    (queue := decoder("a", [4] * 6, rows, size)).read_ahead()
+    assert len(queue.ready) == ready
+
+
+@pytest.mark.parametrize(("length", "expected"), [(1, [3000, 3000, 1000]), (10**5, [8, 3, 3])])
+def test_batches_are_whole_chunks_unless_their_rows_are_heavy(length, expected):
+    column = pa.DictionaryArray.from_arrays([0] * 7000, ["x" * length])
+    pq.write_table(pa.table({"a": column}), file := io.BytesIO(), store_schema=False)
+    batches = bounded_batches(pq.ParquetFile(file).reader, RowGroups([0], 7000), [0], 3000, 250_000)
+    assert [len(next(batches)) for _ in expected] == expected

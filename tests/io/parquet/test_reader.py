@@ -1,6 +1,7 @@
 import gc
 import os
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from fastlogreg import DataError, LogisticRegression
-from fastlogreg.io.parquet.decoders import columns_of
+from fastlogreg.io import arrays
+from fastlogreg.io.chunk import decoded_bytes
 from fastlogreg.io.paths import find_files
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.table import Table
@@ -91,11 +93,11 @@ def test_rows_are_the_same_however_they_are_grouped(
 
 
 def test_long_values_make_short_chunks(mixed, tmp_path, monkeypatch):
-    monkeypatch.setattr("fastlogreg.io.parquet.layout.CHUNK_BYTES", 10_000)
+    monkeypatch.setattr("fastlogreg.io.chunk.CHUNK_BYTES", 10_000)
     pq.write_table(mixed, path := tmp_path / "log.parquet")
     chunks = [task() for task in Table(path, ReadRequest(RunOptions())).chunk_tasks(["many"])]
     assert sum(chunk.rows for chunk in chunks) == len(mixed)
-    assert max(chunk.cells[0].nbytes for chunk in chunks) <= 10_000
+    assert max(decoded_bytes(chunk.cells[0]) for chunk in chunks) <= 10_000
 
 
 def test_the_parts_of_a_cut_agree_whatever_columns_they_read(mixed, tmp_path, monkeypatch):
@@ -137,14 +139,14 @@ def test_files_are_closed_without_the_collector(mixed, tmp_path, read, monkeypat
 
 @pytest.mark.parametrize("group_rows", [100, 1000, 6000])
 def test_long_text_that_repeats_is_not_spelled_out_at_length(tmp_path, monkeypatch, group_rows):
-    monkeypatch.setattr("fastlogreg.io.parquet.layout.CHUNK_BYTES", 1 << 20)
+    monkeypatch.setattr("fastlogreg.io.chunk.CHUNK_BYTES", 1 << 20)
     table = pa.table({"agent": [str(row % 10) * 4000 for row in range(6000)]})
     path = tmp_path / "log.parquet"
     pq.write_table(table, path, row_group_size=group_rows, write_statistics=False)
     cells = [
         task().cells[0] for task in Table(path, ReadRequest(RunOptions())).chunk_tasks(["agent"])
     ]
-    assert max(part.nbytes for part in cells) < 1 << 20
+    assert max(arrays.decoded(part).nbytes for part in cells) < 1.01 * 2**20
     assert [cell for part in cells for cell in part.to_pylist()] == table["agent"].to_pylist()
 
 
@@ -176,21 +178,87 @@ def test_a_row_group_that_undercounts_its_rows_is_refused(tmp_path, read):
         read(path)
 
 
-@pytest.mark.parametrize(("first", "expected"), [("1.parquet", [4, 1, 1, 1]), ("1.csv", [1, 1])])
-def test_only_a_table_s_first_chunk_takes_all_threads(tmp_path, monkeypatch, first, expected):
-    monkeypatch.setattr("fastlogreg.io.chunk.CHUNK_CELLS", 2)
-    monkeypatch.setattr("fastlogreg.io.coalesce.SMALL_BYTES", 0)
-    (tmp_path / "1.csv").write_text("a\n1\n")
-    for name in "1.parquet", "2.parquet":
-        pq.write_table(pa.table({"a": range(4)}), tmp_path / name)
-    asked = []
+def chunks_of(path, names, **options):
+    return (task() for task in Table(path, ReadRequest(RunOptions(**options))).chunk_tasks(names))
 
-    def decoding(strands, index, threads):
-        asked.append(threads)
-        return columns_of(strands, index, threads)
 
-    monkeypatch.setattr("fastlogreg.io.parquet.reader.columns_of", decoding)
-    table = Table([tmp_path / first, tmp_path / "2.parquet"], ReadRequest(RunOptions(n_jobs=4)))
-    for task in table.chunk_tasks(["a"]):
-        task()
-    assert asked == expected
+LONG = "x" * 10_000
+HEAVY = {
+    "dictionary": ("", LONG, {}),
+    "plain": ("", LONG, {"use_dictionary": False}),
+    "delta": ("", LONG, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}),
+    "fixed size": (None, LONG.encode(), {}),
+    "list": ([], [7] * 1000, {}),
+    "list of lists of text": ([], [[LONG[:1000]] * 5] * 2, {}),
+    "struct": (None, {"text": LONG}, {}),
+}
+
+
+@pytest.mark.parametrize("group_rows", [50, 1000, 4000])
+@pytest.mark.parametrize("kind", HEAVY)
+def test_memory_follows_the_chunks_when_light_rows_turn_heavy(
+    tmp_path, monkeypatch, kind, group_rows
+):
+    monkeypatch.setattr("fastlogreg.io.chunk.CHUNK_BYTES", size := 1 << 18)
+    monkeypatch.setattr("fastlogreg.io.parquet.decoders.MAX_STEP_ROWS", 64)
+    light, heavy, how = HEAVY[kind]
+    column = pa.array([light, heavy], pa.binary(len(LONG)) if kind == "fixed size" else None)
+    column = column.take([0] * 1000 + [1] * 3000)
+    path = tmp_path / "log.parquet"
+    pq.write_table(pa.table({"a": column}), path, row_group_size=group_rows, **how)
+    before, start = pa.total_allocated_bytes(), 0
+    for chunk in chunks_of(path, ["a"]):
+        # Of the 30 MB, a plain page alone is 10 MB here.
+        assert pa.total_allocated_bytes() - before < 16 * size + (kind == "plain") * 12e6
+        assert decoded_bytes(chunk.cells[0]) <= size
+        assert arrays.decoded(chunk.cells[0]) == column[start : start + chunk.rows]
+        start += chunk.rows
+    assert start == 4000
+
+
+def test_chunks_are_freed_without_the_collector(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlogreg.io.chunk.CHUNK_CELLS", 4000)
+    ids = np.arange(200_000)
+    table = pa.table({"a": ids, "b": pa.array(ids).cast(pa.string())})
+    pq.write_table(table, path := tmp_path / "log.parquet", row_group_size=10_000)
+    gc.disable()
+    try:
+        held = [pa.total_allocated_bytes() for _ in chunks_of(path, ["a", "b"], n_jobs=2)]
+    finally:
+        gc.enable()
+    assert max(held[-10:]) < max(held[:10]) + table.nbytes / 10
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_a_column_may_leave_its_dictionary_in_a_later_row_group(tmp_path, monkeypatch, encoding):
+    """pyarrow encodes all row groups alike, so the file is made of two."""
+    monkeypatch.setattr("fastlogreg.io.chunk.CHUNK_CELLS", 1000)
+    sites = [f"a{row % 9}" for row in range(600)], [f"u{row}" for row in range(500)]
+    first, second, footer = (pa.BufferOutputStream() for _ in range(3))
+    pq.write_table(pa.table({"site": sites[0]}), first, metadata_collector=(groups := []))
+    how = {"use_dictionary": False, "column_encoding": encoding, "metadata_collector": groups}
+    with pq.ParquetWriter(second, pa.schema({"site": pa.string()}), **how) as writer:
+        second.write(first.getvalue()[4:])  # after the magic bytes, so that all offsets hold
+        writer.write_table(pa.table({"site": sites[1]}))
+    groups[0].append_row_groups(groups[1])
+    groups[0].write_metadata_file(footer)
+    (path := tmp_path / "log.parquet").write_bytes(
+        second.getvalue().to_pybytes() + footer.getvalue().to_pybytes()
+    )
+    assert [chunk.cells[0].to_pylist() for chunk in chunks_of(path, ["site"])] == list(sites)
+
+
+def test_int96_times_keep_their_range_and_their_nanoseconds(tmp_path):
+    far = [datetime(2026, 1, 1), None, datetime(9999, 12, 31), datetime(1, 1, 1)]
+    table = pa.table(
+        {
+            "far": far,
+            "fine": pa.array([1, None, 3, 10**18 + 1], pa.timestamp("ns")),
+            "nested": [far] * 4,
+        }
+    )
+    how = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(table, path := tmp_path / "log.parquet", row_group_size=2, **how)
+    [chunk] = chunks_of(path, ["far", "fine"])
+    assert chunk.cells == [table["far"].chunk(0), table["fine"].chunk(0)]
+    assert next(chunks_of(path, ["nested"])).cells[0].to_pylist() == [far] * 2
