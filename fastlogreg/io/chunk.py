@@ -19,7 +19,7 @@ from fastlogreg.runtime.memory import BufferPool
 
 CHUNK_CELLS = 1_800_000  # for readers that count in rows
 CHUNK_BYTES = 1 << 24  # of text and list items, as `decoded_bytes` counts them
-ITEM_BYTES = 16  # so that a chunk has about as many list items as it may have cells
+ITEM_BYTES = 64  # about what encoding one list item takes
 TEXT_OFFSETS = {kind.id: dtype for kind, dtype in arrays.OFFSETS.items()}  # types hash slowly
 POINT = ord(".")
 

@@ -44,6 +44,7 @@ LISTS = pa.array([["skipped"], ["x" * 84], None, ["y" * 484] * 2, ["skipped"]])
     ids=lambda array: str(array.type),
 )
 def test_decoded_bytes_count_the_text_and_items_of_a_slice(array, monkeypatch):
+    monkeypatch.setattr("fastlogreg.io.chunk.ITEM_BYTES", 16)
     monkeypatch.setattr("fastlogreg.io.chunk.CHUNK_BYTES", 1000)
     assert decoded_bytes(array[1:4]) == 1100
     assert decoded_bytes(array[:0]) == 0

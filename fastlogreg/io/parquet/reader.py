@@ -79,7 +79,7 @@ class ParquetReader(FileReader):
     def column_type(self, position: int) -> pa.DataType:
         column = self.columns[self.names[position]]
         leaves = map(self.metadata.schema.column, column.leaves)
-        if any(leaf.logical_type.type == "INTERVAL" for leaf in leaves):
+        if any(str(leaf.logical_type) == "Interval" for leaf in leaves):
             return pa.month_day_nano_interval()  # of which pyarrow reads only the 12 raw bytes
         if unit := self._int96_unit(column, int96.output_unit):
             return self._open(self.metadata, int96_unit=unit).schema_arrow[position].type
@@ -117,7 +117,7 @@ class ParquetReader(FileReader):
     ) -> list[ColumnDecoder]:
         """All are opened before any is read, since opening moves a remote file's position."""
         variable = sum(plan.is_variable for plan in plans)
-        size = READ_AHEAD_CHUNKS * chunk.CHUNK_BYTES // max(variable, 1)
+        size = READ_AHEAD_CHUNKS * chunk.CHUNK_BYTES // max(variable, READ_AHEAD_CHUNKS)  # for each
         decoders = []
         for leaves, is_variable, dictionary_leaves, unit in plans:
             reader = self._open(self.metadata, dictionary_leaves, unit)
