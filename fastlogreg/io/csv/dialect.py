@@ -18,7 +18,7 @@ from fastlogreg.options import RunOptions
 SEPARATORS = "\x01\t;,| "  # in order of trust, where two fit equally
 SNIFFED_ROWS = 60
 FEW_ROWS = 3
-NUMBER_START = re.compile(r"[-+.\d]")
+NUMBER_STARTS = "+-.0123456789"
 NOT_UTF8 = "this is not UTF-8 text; name its encoding with --encoding, such as cp1252 or utf-16"
 NOT_TEXT = "this is binary data, not text or a known format; save the table as CSV or Parquet"
 CONTROLS = bytes([0, *range(4, 9), *range(14, 27)])  # Hive separates with 1 to 3
@@ -39,7 +39,7 @@ class Dialect:
     header_line: bytes = b""
     rule: bytes = b""  # the line under the header, if it is one of dashes
     styles: list[QuoteStyle] = field(default_factory=lambda: [QuoteStyle('"')])  # one quote
-    numbers: list[int] = field(default_factory=list)  # the columns that nearly always hold one
+    starts: dict[int, bytes] = field(default_factory=dict)  # the first bytes of some columns
     fits: bool = False  # half of the first rows or more have the header's width
 
     @property
@@ -129,7 +129,7 @@ def infer_dialect(
         header_line=first_line.splitlines()[-1] if has_header else separator.join(header).encode(),
         rule=rule,
         styles=styles,
-        numbers=_number_columns([row for row in body if len(row) == width]),
+        starts=_usual_starts([row for row in body if len(row) == width]),
         fits=0 < len(body) <= 2 * sum(0 <= len(row) - len(names) <= trailing for row in body),
     )
 
@@ -226,9 +226,19 @@ def _fit(trial: Trial) -> tuple[float, ...]:
     return named, regular, separator in "\x01\t;" and width > 1, width, separator == ","
 
 
-def _number_columns(rows: list[Row]) -> list[int]:
-    counts = (sum(map(bool, map(NUMBER_START.match, cells))) for cells in zip(*rows, strict=True))
-    return [index for index, count in enumerate(counts) if count >= 0.9 * len(rows)]
+def _usual_starts(rows: list[Row]) -> dict[int, bytes]:
+    """How the cells of number columns start; failing those, of columns such as yes and no."""
+    columns = dict(enumerate(zip(*rows, strict=True)))
+    numbers = {
+        index: NUMBER_STARTS.encode()
+        for index, cells in columns.items()
+        if sum(cell[0] in NUMBER_STARTS for cell in cells if cell) >= 0.9 * len(rows)
+    }
+    return numbers or {
+        index: bytes(cell.encode(errors="replace")[0] for cell in set(cells))
+        for index, cells in columns.items()
+        if all(cells) and len(set(cells)) == 2 and min(map(cells.count, set(cells))) > 1
+    }
 
 
 def _is_padded(table: bytes, separator: str, style: QuoteStyle) -> bool:

@@ -11,9 +11,9 @@ from fastlogreg.jit import helper, kernel
 CLEAN, LOOSE, WRONG_WIDTH, OPEN = range(4)
 NO_BYTE = -1
 NEVER = 1 << 62
-MANY_ROWS = 32  # so many lines of a row's width are rows, numbers or not
+MANY_ROWS = 32  # so many lines of a row's width are rows, whatever they hold
 SURE_ROWS = 8  # once a field has taken in so many rows, its end is not looked for
-PLUS, NINE, DOUBLE_QUOTE = b'+9"'
+DOUBLE_QUOTE = ord('"')
 
 
 class Syntax(NamedTuple):
@@ -24,7 +24,8 @@ class Syntax(NamedTuple):
     trailing: bool
     width: int
     escape: int  # that of any style
-    is_number: np.ndarray  # by column; it helps to tell a row from a line of prose
+    starts: np.ndarray  # [column, byte]: its cells start so; this tells a row from prose
+    has_starts: np.ndarray  # by column
     stray_rows: int  # a quoted field is no field if it takes in so many rows
 
 
@@ -103,9 +104,9 @@ def _read_row(
             at += byte == RETURN and at < len(data) and data[at] == NEWLINE
             if (inside or lines) and data[line_start] != byte:
                 lines += 1
-                has_width, has_numbers = _compare_with_row(data, line_start, at, syntax)
+                has_width, has_starts = _compare_with_row(data, line_start, at, syntax)
                 wide += has_width
-                rows += has_width and has_numbers
+                rows += has_width and has_starts
                 enough = max(syntax.stray_rows, SURE_ROWS) if inside else syntax.stray_rows
                 is_table = wide >= max(enough, MANY_ROWS) and wide > 0.9 * lines
                 if is_table or (rows >= enough and rows > 0.7 * lines):
@@ -142,7 +143,7 @@ def _read_row(
 
 @helper
 def _compare_with_row(data: np.ndarray, start: int, end: int, syntax: Syntax) -> tuple[bool, bool]:
-    """Whether a line has a row's width, and most of its numbers, if its quotes are only text."""
+    """Whether a line has a row's width, and mostly its starts, if its quotes are only text."""
     field, fresh, hits, misses = 0, True, 0, 0
     for at in range(start, end):
         byte = data[at]
@@ -150,10 +151,10 @@ def _compare_with_row(data: np.ndarray, start: int, end: int, syntax: Syntax) ->
             continue
         if field == syntax.width:
             return False, False
-        if fresh and syntax.is_number[field]:
+        if fresh and syntax.has_starts[field]:
             first = data[at + 1] if byte == DOUBLE_QUOTE else byte
-            is_number = first != syntax.separator and PLUS <= first <= NINE
-            hits, misses = hits + is_number, misses + (not is_number)
+            is_usual = syntax.starts[field, first]
+            hits, misses = hits + is_usual, misses + (not is_usual)
         fresh = byte == syntax.separator
         field += fresh
     return field >= syntax.width - 1 - syntax.trailing, hits > misses or not misses

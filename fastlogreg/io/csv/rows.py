@@ -101,16 +101,19 @@ class RowFinder:
     @functools.cached_property
     def _wary_syntax(self) -> Syntax:
         dialect = self.dialect
-        is_number = np.isin(np.arange(dialect.width), dialect.numbers) & self.is_text_like
-        # In a narrow table without numbers, two lines of prose often have one comma each.
-        is_telling = is_number.any() or dialect.width > (4 if self.is_text_like else 1)
+        starts = np.zeros((dialect.width, 256), bool)
+        for column, usual in dialect.starts.items() if self.is_text_like else ():
+            starts[column, list(usual)] = True
+        # With no column to go by, two lines of prose in a narrow table often have one comma each.
+        is_telling = starts.any() or dialect.width > (4 if self.is_text_like else 1)
         return Syntax(
             ord(dialect.separator),
             dialect.padded,
             dialect.trailing,
             dialect.width,
             _byte(self.escape),
-            is_number,
+            starts,
+            np.count_nonzero(starts, axis=1) > 0,
             stray_rows=2 if is_telling else SURE_ROWS,
         )
 

@@ -93,6 +93,12 @@ def test_stray_quotes_where_rows_have_lost_their_numbers(read):
     assert read(joined(rows, ","), 500) == rows
 
 
+def test_stray_quotes_in_a_narrow_table_of_words(read_every_way):
+    rows = [["query", "click"], *([f"q{n}", ["no", "yes"][n % 2]] for n in range(99))]
+    rows[70][0], rows[72][0] = '"red', '24"'
+    assert read_every_way(joined(rows, ","), ["click"]) == rows
+
+
 @pytest.mark.parametrize("skip", ["error", "skip"])
 def test_in_a_file_that_quotes_a_stray_quote_is_damage(read, skip):
     data = joined(table({0: '"a,b"', 80: '"red shoes', 110: '24"'}), ",")
