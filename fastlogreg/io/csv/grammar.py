@@ -109,7 +109,7 @@ def _read_row(
                 rows += has_width and has_starts
                 enough = max(syntax.stray_rows, SURE_ROWS) if inside else syntax.stray_rows
                 is_table = wide >= max(enough, MANY_ROWS) and wide > 0.9 * lines
-                if is_table or (rows >= enough and rows > 0.7 * lines):
+                if is_table or (has_width and rows >= enough and rows > 0.7 * lines):
                     return at, OPEN, lines
             if not inside:
                 if at - line_start > 1 and escape == NO_BYTE and syntax.width > 1:

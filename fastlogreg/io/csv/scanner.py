@@ -55,7 +55,7 @@ def _find_ends(data: Memory, separator: Lanes, quote: Lanes, bounds: Memory, tal
 
     def step(text: Lanes, at: Lanes) -> None:
         newlines = text == NEWLINE
-        ends = Var((newlines | (text == separator)).bits())
+        ends = Var((newlines | (text == separator.astype(np.uint8))).bits())
         count = np.bitwise_count(ends.get()).astype(np.int64)
         first = np.minimum(cells.get(), bounds.size - STEP - BURST)  # past its room, only count
         for done in for_range(0, count, BURST):
@@ -66,7 +66,7 @@ def _find_ends(data: Memory, separator: Lanes, quote: Lanes, bounds: Memory, tal
             ends.set(mask)
         cells.add(count)
         lines.add(np.bitwise_count(newlines.bits()))
-        wrappers.add(np.bitwise_count(((text == quote) | (text == RETURN)).bits()))
+        wrappers.add(np.bitwise_count(((text == quote.astype(np.uint8)) | (text == RETURN)).bits()))
         non_ascii.add((text > 127).bits() != 0)
 
     whole = data.size & -STEP

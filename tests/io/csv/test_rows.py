@@ -99,6 +99,11 @@ def test_stray_quotes_in_a_narrow_table_of_words(read_every_way):
     assert read_every_way(joined(rows, ","), ["click"]) == rows
 
 
+def test_a_few_rows_quoted_within_a_field_stay_there(read_every_way):
+    rows = table(dict.fromkeys([0, 90], "see\n" + "1,2,3,4\n" * 4), column=3)
+    assert read_every_way(python(rows), ["site"]) == rows
+
+
 @pytest.mark.parametrize("skip", ["error", "skip"])
 def test_in_a_file_that_quotes_a_stray_quote_is_damage(read, skip):
     data = joined(table({0: '"a,b"', 80: '"red shoes', 110: '24"'}), ",")
@@ -201,6 +206,7 @@ def test_from_a_pipe_and_compressed(read, tmp_path):
     assert read(pipe, 90) == rows
 
 
+@pytest.mark.filterwarnings("ignore:skipped")
 def test_damaged_files_are_read_alike_every_way_or_refused(read_every_way, rounds=25, seed=0):
     chance, read_count = random.Random(seed), 0
     splices = [b'"', b',"', b'",', b'"\n', b"\\", b'\\"', b"\\\n", b"\\,", b"\n", b'""', b"\r"]
