@@ -1,5 +1,6 @@
 """How to decode each column of a Parquet file, judged from its types and its footer."""
 
+import enum
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 FEWEST_JOINED = 4  # row groups in a chunk; fewer would not repay expanding their dictionaries
 CODED_BYTES = 2.8  # for each value; a column that takes more has a dictionary of mostly rare values
+LARGE_DICTIONARY_BYTES = 1 << 17  # on disk
 
 
 class ParquetColumn(NamedTuple):
@@ -21,11 +23,19 @@ class ParquetColumn(NamedTuple):
     leaves: list[int]
 
 
+class Decoding(enum.Enum):
+    """The ways in which a column is decoded."""
+
+    FIXED = enum.auto()  # numbers, and the codes of a small dictionary
+    LARGE_DICTIONARY = enum.auto()  # codes too; pyarrow copies the dictionary into each batch
+    VARIABLE = enum.auto()  # text and lists, whose decoded size nothing in the footer bounds
+
+
 class DecoderPlan(NamedTuple):
     """Leaf columns that one pyarrow reader decodes together, and how."""
 
     leaves: list[int]
-    is_variable: bool  # nothing in the footer bounds the size of a decoded row
+    decoding: Decoding
     dictionary_leaves: Sequence[int] = ()  # text that stays dictionary-encoded
     int96_unit: str = "ns"
 
@@ -51,26 +61,37 @@ def decoder_plans(
     `group` is the row group to be read, or None for several, which share no dictionary.
     """
     coded: set[int] = set()
-    alike: dict[tuple[bool, str], list[ParquetColumn]] = {}
+    alike: dict[tuple[Decoding, str], list[ParquetColumn]] = {}
     for column in columns:
         kind = column.field.type
         stored = getattr(kind, "storage_type", kind)
-        is_variable = arrays.is_text(stored) or pa.types.is_nested(stored)
-        if group and arrays.is_text(kind) and _is_worth_coding(group.column(column.leaves[0])):
-            coded.update(column.leaves)
-            is_variable = False
-        alike.setdefault((is_variable, int96_units.get(column.field.name, "ns")), []).append(column)
+        leaf = group.column(column.leaves[0]) if group and column.leaves else None
+        is_coded = bool(leaf and arrays.is_text(kind) and _is_worth_coding(leaf))
+        coded.update(column.leaves if is_coded else ())
+        if is_coded or pa.types.is_dictionary(stored):
+            is_large = leaf and _dictionary_page_bytes(leaf) > LARGE_DICTIONARY_BYTES
+            decoding = Decoding.LARGE_DICTIONARY if is_large else Decoding.FIXED
+        elif arrays.is_text(stored) or pa.types.is_nested(stored):
+            decoding = Decoding.VARIABLE
+        else:
+            decoding = Decoding.FIXED
+        alike.setdefault((decoding, int96_units.get(column.field.name, "ns")), []).append(column)
     plans = []
-    for (is_variable, unit), own in alike.items():
+    for (decoding, unit), own in alike.items():
         for first in range(min(most, len(own))):
             leaves = [leaf for column in own[first::most] for leaf in column.leaves]
-            plans.append(DecoderPlan(leaves, is_variable, sorted(coded & {*leaves}), unit))
+            plans.append(DecoderPlan(leaves, decoding, sorted(coded & {*leaves}), unit))
     return plans
 
 
 def _can_span_groups(kind: pa.DataType) -> bool:
     """Other types may hold dictionaries, which differ from one row group to the next."""
     return arrays.value_type(kind) is kind and not pa.types.is_nested(kind)
+
+
+def _dictionary_page_bytes(leaf: "pq.ColumnChunkMetaData") -> int:
+    """The size on disk of a column chunk's dictionary page."""
+    return leaf.data_page_offset - (leaf.dictionary_page_offset or leaf.data_page_offset)
 
 
 def _is_worth_coding(text: "pq.ColumnChunkMetaData") -> bool:

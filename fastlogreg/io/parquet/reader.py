@@ -19,7 +19,13 @@ from fastlogreg.io.parquet.decoders import (
     bounded_batches,
     plain_batches,
 )
-from fastlogreg.io.parquet.plan import DecoderPlan, ParquetColumn, decoder_plans, row_group_runs
+from fastlogreg.io.parquet.plan import (
+    DecoderPlan,
+    Decoding,
+    ParquetColumn,
+    decoder_plans,
+    row_group_runs,
+)
 from fastlogreg.io.paths import File, Span
 from fastlogreg.io.reader import FileReader
 from fastlogreg.io.request import ReadRequest
@@ -33,7 +39,7 @@ if TYPE_CHECKING:
 MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
 READ_AHEAD_CHUNKS = 3  # enough work to be worth starting threads for
-VARIABLE_READ_AHEAD_CHUNKS = 12  # a large dictionary is slow to use until it is in the cache
+LONG_READ_AHEAD_CHUNKS = 12  # a large dictionary is slow to copy, or to bring into the cache
 MAX_DECODERS = 8  # of one kind; not the thread count, on which chunks must not depend
 
 
@@ -116,17 +122,20 @@ class ParquetReader(FileReader):
         self, plans: list[DecoderPlan], groups: RowGroups, chunk_rows: int
     ) -> list[ColumnDecoder]:
         """All are opened before any is read, since opening moves a remote file's position."""
-        variable = sum(plan.is_variable for plan in plans)
+        variable = sum(plan.decoding is Decoding.VARIABLE for plan in plans)
         size = READ_AHEAD_CHUNKS * chunk.CHUNK_BYTES // max(variable, READ_AHEAD_CHUNKS)  # for each
         decoders = []
-        for leaves, is_variable, dictionary_leaves, unit in plans:
+        for leaves, decoding, dictionary_leaves, unit in plans:
             reader = self._open(self.metadata, dictionary_leaves, unit)
-            if is_variable:
+            ahead = chunk_rows * (
+                READ_AHEAD_CHUNKS if decoding is Decoding.FIXED else LONG_READ_AHEAD_CHUNKS
+            )
+            if decoding is Decoding.VARIABLE:
                 batches = bounded_batches(reader, groups, leaves, chunk_rows, size)
             else:
-                batches = plain_batches(reader, groups, leaves, chunk_rows)
-            ahead = VARIABLE_READ_AHEAD_CHUNKS if is_variable else READ_AHEAD_CHUNKS
-            decoders.append(ColumnDecoder(batches, ahead * chunk_rows, size))
+                rows = chunk_rows if decoding is Decoding.FIXED else ahead
+                batches = plain_batches(reader, groups, leaves, rows)
+            decoders.append(ColumnDecoder(batches, ahead, size))
         return decoders
 
     def _open(

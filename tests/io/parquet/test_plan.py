@@ -3,7 +3,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fastlogreg.io.parquet.plan import DecoderPlan, ParquetColumn, decoder_plans
+from fastlogreg.io.parquet.plan import DecoderPlan, Decoding, ParquetColumn, decoder_plans
 
 
 def test_text_stays_coded_if_it_has_few_values_and_is_variable_if_not(tmp_path):
@@ -21,7 +21,11 @@ def test_text_stays_coded_if_it_has_few_values_and_is_variable_if_not(tmp_path):
     pq.write_table(table, path := tmp_path / "log.parquet")
     columns = [ParquetColumn(field, [leaf]) for leaf, field in enumerate(table.schema)]
     plans = decoder_plans(columns, pq.read_metadata(path).row_group(0), {}, 1)
-    assert plans == [DecoderPlan([0, 1, 3], False, [1]), DecoderPlan([2, 4], True, [])]
+    assert plans == [
+        DecoderPlan([0, 1], Decoding.FIXED, [1]),
+        DecoderPlan([2, 4], Decoding.VARIABLE, []),
+        DecoderPlan([3], Decoding.LARGE_DICTIONARY, []),
+    ]
 
 
 @pytest.mark.parametrize("most", [1, 3, 100])
