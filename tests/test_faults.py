@@ -324,7 +324,7 @@ def wide(columns):
         (lambda: wide(400), ["--cross", "all"], 1, "limit of 65,000 features"),
         (lambda: "a" * 50_000_000, [], 1, "line 1 is longer than the limit of 16 MB"),
         (lambda: wide(2) + "a" * 50_000_000, [], 1, "line 6: the row is longer than the limit"),
-        (lambda: wide(2) + '1,"' + "a,1\n" * 9_000_000, [], 1, "line 6: the row is longer"),
+        (lambda: wide(2) + '1,"' + "a 1\n" * 9_000_000, [], 1, "line 6: the row is longer"),
         (lambda: wide(2), ["--bits", "29"], 2, "at most 28"),
         (lambda: wide(2), ["--bits", "28"], 1, "out of memory; lower --bits"),
     ],
