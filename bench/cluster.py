@@ -17,8 +17,7 @@ import fastlogreg
 from bench.files import LABEL, parse_arguments
 from bench.report import add_only, duration, machine, print_table, progress
 from bench.synthetic import Log
-from fastlogreg.distributed import directing
-from fastlogreg.training.sharded import shards
+from fastlogreg.sharding import executor, shards, training
 
 ROWS = 10_000_000
 WARM_UP_ROWS = 1_000_000
@@ -71,13 +70,13 @@ class Rounds(logging.Handler):
 
 def observed(path: Path, client: Client, count: int) -> tuple[Any, list[Facts]]:
     client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())
-    directing.LOG.setLevel(logging.DEBUG)
-    directing.LOG.addHandler(rounds := Rounds(client))
+    executor.LOGGER.setLevel(logging.DEBUG)
+    executor.LOGGER.addHandler(rounds := Rounds(client))
     try:
         with dask.config.set({"fastlogreg.shares": count}):
             return fit(path, scheduler=client)[0], rounds.facts
     finally:
-        directing.LOG.removeHandler(rounds)
+        executor.LOGGER.removeHandler(rounds)
 
 
 def speed(log: Log, repeats: int) -> None:
@@ -139,7 +138,7 @@ def project(runs: dict[int, list[Facts]]) -> None:
     """Every round is taken to fill the table, and its transfers to queue on one worker's link."""
     last = runs[2][-1]
     rate = last["rows"] / last["learn_seconds"]
-    rounds = math.ceil(math.log(CRITEO_ROWS / directing.WARM_ROWS, shards.GROWTH))
+    rounds = math.ceil(math.log(CRITEO_ROWS / training.WARM_ROWS, shards.GROWTH))
     slots = 1 << fastlogreg.LogisticRegression().bits
     state, update = slots * STATE_BYTES, slots * UPDATE_BYTES
     rows = []

@@ -7,12 +7,10 @@ from bench.files import LABEL
 from bench.synthetic import Log
 from fastlogreg import LogisticRegression
 from fastlogreg.features.encoder import EncodedChunk
-from fastlogreg.features.table_featurizer import open_table
 from fastlogreg.io.writers import CsvWriter
 from fastlogreg.optim.learner import Learner
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.reporter import Reporter
-from fastlogreg.training.state import TrainState, new_sketch
 
 LOG = Log(200_000)
 
@@ -22,42 +20,45 @@ def model():
     return LogisticRegression().fit(LOG.file("csv"), LABEL).model_
 
 
-def first_piece(model, form):
-    table = open_table(LOG.file(form), model.schema, RunOptions(), Reporter())
-    return next(table.chunk_tasks(model.schema.encoding.names))
+def first_task(model, form):
+    table = model.spec.featurizer.open(LOG.file(form), RunOptions(), Reporter())
+    return next(table.chunk_tasks(model.spec.featurizer.feature_spec.names))
 
 
 @pytest.fixture
 def encoded(model):
-    encoded = EncodedChunk(model.schema.encoding, first_piece(model, "csv")())
+    encoded = EncodedChunk(model.spec.featurizer.feature_spec, first_task(model, "csv")())
     encoded.batch.labels = np.arange(len(encoded.batch)) % 4 // 3 * 1.0
     return encoded
 
 
 @pytest.mark.parametrize("form", ["csv", "quoted.csv"])
 def test_scan(benchmark, model, form):
-    assert benchmark(first_piece(model, form)).spans
+    assert benchmark(first_task(model, form)).spans
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 def test_encode(benchmark, model, form):
     assert (
-        benchmark(EncodedChunk, model.schema.encoding, first_piece(model, form)()).batch.width == 52
+        benchmark(
+            EncodedChunk, model.spec.featurizer.feature_spec, first_task(model, form)()
+        ).batch.width
+        == 52
     )
 
 
 def test_count(benchmark, model, encoded):
-    census = new_sketch(model.schema)
-    benchmark(census.observe, encoded, None)
-    assert census.named[0]
+    sketch = model.spec.featurizer.new_sketch(model.spec.settings)
+    benchmark(sketch.observe, encoded, None)
+    assert sketch.named[0]
 
 
 @pytest.mark.parametrize("settings", [1, 8])
 def test_learn(benchmark, model, encoded, settings):
-    single = TrainState.resume(model).learner
-    learner = Learner(single.design, single.settings * settings)
+    single = model.learner
+    learner = Learner(single.config, [single.hyperparams] * settings)
     benchmark(learner.learn, encoded.batch)
-    assert learner.table.any()
+    assert learner.slot_state.any()
 
 
 def test_score(benchmark, model, encoded):

@@ -1,75 +1,88 @@
 """Where a job runs: on this machine, or on the cluster that its options name."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from fastlogreg.features.examples import Data
-from fastlogreg.models.model import Model
+from fastlogreg.features.data import Data, Source
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.outputs import Place
 from fastlogreg.runtime.reporter import Reporter
-from fastlogreg.training.job import Training
-from fastlogreg.training.state import Blueprint, TrainState
+from fastlogreg.runtime.threads import usable_threads
+from fastlogreg.scoring import evaluation, prediction
+from fastlogreg.state.fitted import FittedModel
+from fastlogreg.state.train_state import TrainState
+from fastlogreg.training import job as local
+from fastlogreg.training.job import NewModel, TrainingJob
 
 if TYPE_CHECKING:
-    from fastlogreg.scoring.evaluation import Evaluation
+    from fastlogreg.sharding.pool import Connect
 
-# One machine leaves a session, which can learn more at no cost. A cluster returns a model.
-Trained = TrainState | Model
-
-
-def _cluster() -> Any:
-    from fastlogreg import distributed  # late, so that one machine needs no Dask
-
-    return distributed
+# One machine leaves a state, which can learn more at no cost. A cluster returns a model.
+Trained = TrainState | FittedModel
 
 
-def model_of(trained: Trained) -> Model:
-    return trained.model() if isinstance(trained, TrainState) else trained
+class TrainingResult(NamedTuple):
+    """What a run has trained, and on how many rows."""
+
+    trained: Trained
+    rows: int
 
 
-def train(training: Training, start: Blueprint) -> Trained:
-    if training.run.scheduler is None:
-        return training.new(start)
-    return _cluster().train(training, start)
+def as_model(trained: Trained, n_jobs: int | None = None) -> FittedModel:
+    """The fitted model, which a state has yet to be copied into."""
+    return trained.to_model(usable_threads(n_jobs)) if isinstance(trained, TrainState) else trained
 
 
-def resumable(trained: Trained, run: RunOptions) -> Trained:
-    """The form that goes on learning where this run is."""
-    if run.scheduler is not None:
-        return model_of(trained)
-    return trained if isinstance(trained, TrainState) else TrainState.resume(trained)
+def train(job: TrainingJob, new: NewModel) -> TrainingResult:
+    """Train a new model."""
+    if job.run.scheduler is None:
+        return TrainingResult(*local.train(job, new)[:2])
+    from fastlogreg.sharding import training
+
+    return TrainingResult(*training.train(job, new, _dask()))
 
 
-def resume(training: Training, trained: Trained, given: Mapping[str, Any]) -> Trained:
-    """Learn more rows. On one machine, a session changes in place."""
-    trained = resumable(trained, training.run)
-    if isinstance(trained, Model):
-        return _cluster().resume(training, trained, given)
-    training.more(trained, given)
-    return trained
+def train_more(job: TrainingJob, trained: Trained, given: Mapping[str, object]) -> TrainingResult:
+    """Learn more rows. On one machine, a state changes in place."""
+    if job.run.scheduler is None:
+        return TrainingResult(*local.train_more(job, trained, given)[:2])
+    from fastlogreg.sharding import training
+
+    return TrainingResult(*training.train_more(job, as_model(trained), given, _dask()))
 
 
 def predict_to(
-    model: Model,
-    source: Any,
+    model: FittedModel,
+    source: Source,
     output: Place | None,
     keep: Sequence[str],
     run: RunOptions,
     reporter: Reporter,
 ) -> int:
+    """Write the predictions to a file, or on a cluster to a folder. Returns the number of rows."""
+    if run.scheduler is None:
+        return prediction.predict_to(model, source, output, keep, run, reporter)
+    from fastlogreg.sharding import scoring
 
-    from fastlogreg.scoring import prediction
-
-    jobs = prediction if run.scheduler is None else _cluster()
-    return jobs.predict_to(model, source, output, keep, run, reporter)
+    return scoring.predict_to(model, source, output, keep, run, reporter, _dask())
 
 
 def evaluate(
-    model: Model, data: Data, run: RunOptions, reporter: Reporter, **options: Any
-) -> "Evaluation":
+    model: FittedModel,
+    data: Data,
+    run: RunOptions,
+    reporter: Reporter,
+    options: evaluation.EvaluationOptions,
+) -> evaluation.Evaluation:
+    """Measure a model on labelled rows."""
+    if run.scheduler is None:
+        return evaluation.evaluate([model], data, run, reporter, options)[0]
+    from fastlogreg.sharding import scoring
 
-    from fastlogreg.scoring import evaluation
+    return scoring.evaluate(model, data, run, reporter, options, _dask())
 
-    jobs = evaluation if run.scheduler is None else _cluster()
-    return jobs.evaluate([model], data, run, reporter, **options)[0]
+
+def _dask() -> "Connect":
+    from fastlogreg.distributed.connection import connected  # late, so that one machine needs none
+
+    return connected

@@ -14,8 +14,9 @@ import pandas as pd
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators import Estimator, LogisticRegression
 from fastlogreg.inspection import ranking
-from fastlogreg.models.metrics import Metrics
+from fastlogreg.models.metrics import BinaryMetrics
 from fastlogreg.runtime.reporter import printable
+from fastlogreg.scoring.evaluation import EvaluationOptions
 from fastlogreg.viz import charts
 
 try:
@@ -78,7 +79,7 @@ def top_weights(
 def column_importance(model: Estimator, k: int = 20, *, ax: Axes | None = None) -> Axes:
     """Bars for the `k` most important columns."""
     bars = [(row["column"], row["importance"]) for row in ranking.column_importance(model.model_)]
-    return _bars(bars[:k], f"rise in {charts.loss_name(model.model_)} without the column", ax)
+    return _bars(bars[:k], f"rise in {model.loss.title} without the column", ax)
 
 
 def calibration(
@@ -151,21 +152,22 @@ def decision_boundary(
     `X` is an array or a data frame. With `y`, the points are drawn too.
     """
     spec = model.model_.spec
-    if not spec.is_logistic or model.n_features_in_ != 2:
+    if not isinstance(model, LogisticRegression) or model.n_features_in_ != 2:
         raise OptionError("a decision boundary needs a logistic model of exactly two features")
-    names = spec.feature_spec.names if spec.feature_spec else ["x0", "x1"]
+    columns = list(spec.featurizer.roles())
+    names = columns or ["x0", "x1"]
     y = X[y] if isinstance(y, str) else y
-    first, second = _coordinates(X, names, is_table=bool(spec.feature_spec))
+    first, second = _coordinates(X, names, is_table=bool(columns))
     across, up = np.meshgrid(_around(first), _around(second))
     grid = np.column_stack([across.ravel(), up.ravel()])
-    points = pd.DataFrame(grid, columns=names) if spec.feature_spec else grid
+    points = pd.DataFrame(grid, columns=names) if columns else grid
     margins = model.decision_function(points)
 
     ax = _axes(ax)
     if y is not None:
         _scatter(first, second, np.asarray(y), ax)
     [key] = ax.plot([], [], label=_text(label))  # a contour has no entry in a legend
-    level = spec.loss.margin(spec.settings.threshold)
+    level = spec.loss.link(spec.settings.threshold)
     if margins.min() < level < margins.max():
         ax.contour(across, up, margins.reshape(across.shape), [level], colors=[key.get_color()])
     return _labelled(ax, *names)
@@ -192,10 +194,15 @@ def _around(values: np.ndarray) -> np.ndarray:
     return np.linspace(values.min() - room, values.max() + room, GRID)
 
 
-def _metrics(model: Estimator, X: Any, y: Any, weights: Any, options: dict[str, Any]) -> Metrics:
+def _metrics(
+    model: Estimator, X: Any, y: Any, weights: Any, options: dict[str, Any]
+) -> BinaryMetrics:
     of_labels = ("positive", "weight_column", "impressions_column")
     given = {name: options.pop(name) for name in of_labels if name in options}
-    return model._evaluation(X, y, weights, options, **given).metrics
+    metrics = model._evaluation(X, y, weights, options, EvaluationOptions(**given)).metrics
+    if not isinstance(metrics, BinaryMetrics):
+        raise OptionError("this chart is of probabilities, so it needs a logistic model")
+    return metrics
 
 
 def _axes(ax: Axes | None, height: float = 4.0) -> Axes:

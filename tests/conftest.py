@@ -135,9 +135,3 @@ class Bucket:
 @pytest.fixture
 def bucket(store):
     return Bucket(store)
-
-
-@pytest.fixture
-def crossed_are_short(monkeypatch):
-    """`clicks(3000)` is then a small table, but with all its pairs only a short one."""
-    monkeypatch.setattr("fastlogreg.training.loader.SMALL_ENTRIES", 42_000)

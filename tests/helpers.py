@@ -7,7 +7,7 @@ import pytest
 
 from fastlogreg import LogisticRegression
 from fastlogreg.jit import for_range, traced_kernel
-from fastlogreg.optim.step_state import Clock
+from fastlogreg.optim.step_state import StepState
 
 FIXED = {"learning_rate": 0.1, "epochs": 1, "bits": 18}
 LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's memory accounting")
@@ -39,4 +39,4 @@ def fitted_weights(source, **options):
 
 
 def cross_gain(model):
-    return model.model_.state["clock"][Clock.CROSS_GAIN]
+    return model.model_.learner.step_state[StepState.CROSS_RATE_SCALE]

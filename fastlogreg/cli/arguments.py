@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.examples import Data
+from fastlogreg.features.data import Data
 from fastlogreg.io.paths import find_files
 from fastlogreg.runtime.outputs import check_output
 

@@ -4,12 +4,20 @@ from typing import Any
 
 from fastlogreg import dispatch
 from fastlogreg.cli.arguments import Arguments, check_output_of, data_in, refuse_cluster
-from fastlogreg.cli.printing import print_facts, print_json, print_rows, print_table, write_table
+from fastlogreg.cli.printing import (
+    Rows,
+    print_facts,
+    print_json,
+    print_rows,
+    print_table,
+    write_table,
+)
 from fastlogreg.cli.training import train, tune
+from fastlogreg.inspection.info import information
 from fastlogreg.options import RunOptions
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.reporter import Reporter
-from fastlogreg.training import summary
+from fastlogreg.scoring.evaluation import EvaluationOptions
 
 MOST_FILES, END_FILES = 10, 3  # that `info` lists: all of a few, or those at each end
 LATEST_EPOCHS = 5
@@ -28,11 +36,10 @@ def predict(arguments: Arguments, reporter: Reporter) -> None:
 
 
 def evaluate(arguments: Arguments, reporter: Reporter) -> None:
-    options = "by", "positive", "weight_column", "impressions_column"
-    given = {name: arguments.get(name) for name in options}
+    options = EvaluationOptions(*map(arguments.get, EvaluationOptions._fields))
     model = model_file.load(arguments["model"]).for_scoring()
     data = data_in(arguments, "data")
-    result = dispatch.evaluate(model, data, RunOptions.of(arguments), reporter, **given).result()
+    result = dispatch.evaluate(model, data, RunOptions.of(arguments), reporter, options).result()
     if arguments["json"]:
         return print_json(result)
     slices, by = result.pop("slices", []), result.pop("by", None)
@@ -46,25 +53,26 @@ def features(arguments: Arguments, reporter: Reporter) -> None:
     from fastlogreg.inspection import ranking
 
     model, top = model_file.load(arguments["model"]), arguments["top"]
+    rows: Rows
+    shown: Rows
     if arguments["by_column"]:
-        rows = ranking.column_importance(model)[:top]
-        columns = ["column", "importance"]
+        rows = shown = ranking.column_importance(model)[:top]
+        columns = list(ranking.ImportanceRow.__annotations__)
     else:
         top = 20 if top is None else top
-        rows = ranking.top_features(model, top, arguments["order"], arguments["min_count"])
-        columns = ["column", "value", "weight", "count"]
+        rows = found = ranking.top_features(model, top, arguments["order"], arguments["min_count"])
+        columns = list(ranking.FeatureRow.__annotations__)
+        shown = [
+            {"feature": ranking.phrase(row), "weight": row["weight"], "rows": row["count"]}
+            for row in found
+        ]
     if arguments["output"]:
         check_output_of(arguments)
         write_table(rows, columns, arguments["output"])
     if arguments["json"]:
         print_json(rows)
     elif not arguments["output"]:
-        if not arguments["by_column"]:
-            rows = [
-                {"feature": ranking.phrase(row), "weight": row["weight"], "rows": row["count"]}
-                for row in rows
-            ]
-        print_table(rows)
+        print_table(shown)
 
 
 def select(arguments: Arguments, reporter: Reporter) -> None:
@@ -106,13 +114,12 @@ def export(arguments: Arguments, reporter: Reporter) -> None:
 
 def info(arguments: Arguments, reporter: Reporter) -> None:
     model = model_file.load(arguments["model"])
-    facts = summary.information(model)
+    facts = information(model)
     if arguments["json"]:
         return print_json(facts)
     print_facts(_in_brief(facts))
-    if model.spec.feature_spec:
-        for line in summary.role_summary(model.spec):
-            print_facts({"columns": line})
+    for line in model.spec.featurizer.summary():
+        print_facts({"columns": line})
 
 
 def _in_brief(facts: dict[str, Any]) -> dict[str, Any]:

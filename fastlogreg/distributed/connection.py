@@ -1,19 +1,18 @@
-"""The client's side of a cluster: tasks, trees of them, and their failures as one clear line."""
+"""The client's side of a Dask cluster: submitting tasks, and their failures as one clear line."""
 
 import contextlib
 import functools
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from dataclasses import replace
 from typing import Any
 
 import fastlogreg
 from fastlogreg.distributed import worker
 from fastlogreg.errors import FastlogregError, OptionError
 from fastlogreg.options import RunOptions
-from fastlogreg.training.sharded.shards import Shard
+from fastlogreg.sharding.pool import Future, WorkerPool
 
 try:
     import dask
@@ -21,36 +20,32 @@ try:
 except ImportError:
     raise FastlogregError("a cluster needs Dask; pip install 'fastlogreg[dask]'") from None
 
-FAN_IN = 4
-Future = Any
 
+class DaskPool(WorkerPool):
+    """The workers of a Dask cluster."""
 
-class Cluster:
-    def __init__(self, client: Any, run: RunOptions) -> None:
+    def __init__(self, client: distributed.Client, run: RunOptions) -> None:
         self.client = client
         self._check_versions()
-        self.seats = _seats(client.nthreads())
-        threads = len(self.seats)
-        shares = dask.config.get("fastlogreg.shares", max(threads // (run.n_jobs or 1), 1))
+        self.threads = _thread_addresses(client.nthreads())
+        shares = dask.config.get(
+            "fastlogreg.shares", max(len(self.threads) // (run.n_jobs or 1), 1)
+        )
         if not isinstance(shares, int) or shares < 1:
             raise OptionError(f"fastlogreg.shares must be a whole number above 0, not {shares!r}")
-        self.shares = shares
-        self.run = replace(run, scheduler=None, n_jobs=run.n_jobs or 1)  # as a task has it
+        super().__init__(shares, run)
 
     def submit(
         self,
         task: Callable[..., Any],
         *futures: Future,
-        seat: int | None = None,
+        worker_index: int | None = None,
         priority: int = 0,
         **given: Any,
     ) -> Future:
-        """`task` gets the results of `futures`, and `given`, which Dask does not look into.
-
-        Dask would pile a round's shares on the worker that has their state, so each has a `seat`.
-        That is only a preference, which a worker's death overrides.
-        """
-        at = None if seat is None else [self.seats[seat % len(self.seats)]]
+        # Dask would pile a round's shards on the worker that has their state. A worker is only a
+        # preference, which its death overrides.
+        at = None if worker_index is None else [self.threads[worker_index % len(self.threads)]]
         call = functools.partial(worker.perform, fastlogreg.__version__, task, given)
         # The scheduler keeps what is given, even a model, so that no worker's death can lose it.
         with warnings.catch_warnings():
@@ -60,36 +55,6 @@ class Cluster:
             return self.client.submit(
                 call, *futures, key=key, priority=priority, workers=at, allow_other_workers=bool(at)
             )
-
-    def for_shares(
-        self, task: Callable[..., Any], shares: Sequence[Shard], *futures: Future, **given: Any
-    ) -> list[Future]:
-        """A task for each share, which gets its `shard` and the `run` too."""
-        return [
-            self.submit(task, *futures, shard=shard, seat=seat, run=self.run, **given)
-            for seat, shard in enumerate(shares)
-        ]
-
-    def part(self, future: Future, name: str) -> Future:
-        """One attribute of a result, which stays on the workers."""
-        return self.submit(worker.attribute, future, name=name)
-
-    def put(self, value: Any) -> Future:
-        return self.submit(worker.same, value=value)
-
-    def tree(self, combine: Callable[..., Any], futures: Sequence[Future]) -> Future:
-        """Neighbours are combined first, so that no result depends on which task ends when."""
-        while len(futures) > 1:
-            groups = [futures[at : at + FAN_IN] for at in range(0, len(futures), FAN_IN)]
-            futures = [self._combined(combine, group) for group in groups]
-        return futures[0]
-
-    def fetch(self, futures: Sequence[Future], part: str) -> list[Any]:
-        """One attribute of each result. Of several errors, the first in the input is raised."""
-        return in_turn([self.part(each, part) for each in futures])
-
-    def _combined(self, combine: Callable[..., Any], group: Sequence[Future]) -> Future:
-        return group[0] if len(group) == 1 else self.submit(combine, *group)
 
     def _check_versions(self) -> None:
         def version() -> str | None:  # nested, so that it travels whole and needs no package
@@ -106,18 +71,15 @@ class Cluster:
             worker.check_version(who, own, fastlogreg.__version__)
 
 
-def _seats(threads: dict[str, int]) -> list[str]:
+def _thread_addresses(threads: dict[str, int]) -> list[str]:
     """An address for each thread: every worker's first, then every worker's second, and so on."""
     turns = range(max(threads.values()))
     return [address for turn in turns for address in sorted(threads) if turn < threads[address]]
 
 
-def in_turn(futures: Sequence[Future]) -> list[Any]:
-    return [future.result() for future in futures]
-
-
 @contextlib.contextmanager
-def connected(run: RunOptions) -> Iterator[Cluster]:
+def connected(run: RunOptions) -> Iterator[WorkerPool]:
+    """The workers of the scheduler that the options name."""
     with contextlib.ExitStack() as stack:
         client = run.scheduler
         if isinstance(client, str) and client:
@@ -133,7 +95,7 @@ def connected(run: RunOptions) -> Iterator[Cluster]:
                 "the scheduler has no workers; start some with `dask worker ADDRESS`"
             ) from None
         try:
-            yield Cluster(client, run)
+            yield DaskPool(client, run)
         except distributed.KilledWorker:
             raise FastlogregError(
                 "workers died again and again on one task; give them more memory, or lower --bits"
@@ -144,7 +106,7 @@ def connected(run: RunOptions) -> Iterator[Cluster]:
             ) from None
 
 
-def _connect(address: str) -> Any:
+def _connect(address: str) -> distributed.Client:
     try:
         return distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

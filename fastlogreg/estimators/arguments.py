@@ -7,19 +7,20 @@ import pandas as pd
 from sklearn.utils import check_array, column_or_1d
 
 from fastlogreg.errors import DataError, OptionError
-from fastlogreg.features.examples import Data
+from fastlogreg.features.data import Data
+from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.frames import is_records
 from fastlogreg.io.paths import is_paths
-from fastlogreg.models.model import ModelSpec
 from fastlogreg.options import TABLE_OPTIONS
+from fastlogreg.state.spec import ModelSpec
 
 FEW_ROWS = 20
 
 
 def source(estimator: Any, X: Any, spec: ModelSpec | None, y: Any = None) -> Any:
     """A table as it is; anything else as a checked matrix."""
-    if spec and spec.feature_spec:
+    if spec and isinstance(spec.featurizer, TableFeaturizer):
         return X
     is_frame = isinstance(X, pd.DataFrame)
     if is_table(X) and not (is_frame and (spec or _is_wrapped_matrix(estimator, X, y))):
@@ -27,10 +28,10 @@ def source(estimator: Any, X: Any, spec: ModelSpec | None, y: Any = None) -> Any
     matrix = check_array(
         X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator, input_name="X"
     )
-    if spec and matrix.shape[1] != spec.width:
+    if spec and matrix.shape[1] != spec.featurizer.n_inputs:
         raise DataError(
             f"X has {matrix.shape[1]} features, but {type(estimator).__name__} is expecting "
-            f"{spec.width} features as input"
+            f"{spec.featurizer.n_inputs} features as input"
         )
     return matrix
 
@@ -55,8 +56,9 @@ def _is_name(y: Any) -> bool:
 
 
 def data(estimator: Any, X: Any, y: Any, sample_weight: Any, spec: ModelSpec | None) -> Data:
+    """The three arguments, checked, as one input."""
     X = source(estimator, X, spec, y)
-    if y is None and not (spec and spec.label):
+    if y is None and not (spec and spec.featurizer.label):
         raise OptionError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None; "
             "name the label column, or pass the labels"
@@ -87,15 +89,16 @@ def _weights(sample_weight: Any) -> np.ndarray:
 
 
 def held_out(estimator: Any, validation: Any, training: Data) -> Data | None:
+    """The `validation` argument as an input like the training data."""
     if validation is None:
         return None
     if _is_pair(validation, training.y):
         X, y, weights = (*validation, None)[:3]
     else:
         X = validation
-        y = training.y if isinstance(training.y, str) else None
+        y = training.label_column
         weights = None
-    if not training.is_table:
+    if not is_table(training.source):
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
         if X.shape[1] != training.source.shape[1]:
             raise DataError(

@@ -1,7 +1,7 @@
 """What both estimators do, whatever their loss."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,17 +13,17 @@ from fastlogreg.errors import OptionError
 from fastlogreg.estimators import arguments
 from fastlogreg.estimators.fitted import Fitted
 from fastlogreg.inspection import explanation, ranking, refit, selection
+from fastlogreg.inspection.info import information
 from fastlogreg.models.losses import Loss
-from fastlogreg.models.model import ModelSpec
 from fastlogreg.options import RUN_OPTIONS, SETTINGS, RunOptions, Settings
 from fastlogreg.options.values import names
 from fastlogreg.persistence import export, model_file
 from fastlogreg.runtime.outputs import Place
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring import evaluation, prediction
+from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training import summary
-from fastlogreg.training.job import Training
-from fastlogreg.training.state import Blueprint
+from fastlogreg.training.job import NewModel, TrainingJob
 
 NOT_ON_A_CLUSTER = (
     "only fit, partial_fit, predict_to and evaluate run on a cluster; leave out scheduler"
@@ -32,7 +32,10 @@ NOT_ON_A_CLUSTER = (
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(Fitted):
-    """Its parameters are the options. Methods that read data take those of `RunOptions` too."""
+    """The base of both estimators.
+
+    Its parameters are the options. Methods that read data take those of `RunOptions` too.
+    """
 
     loss: ClassVar[Loss]
 
@@ -52,10 +55,10 @@ class Estimator(Fitted):
         `X` is a table or a matrix, and `y` a column's name or an array. `validation` is another
         table, or a pair like `X` and `y`.
         """
-        training = self._training(X, y, sample_weight, validation, options, None)
-        start = Blueprint(self.loss, Settings.of(vars(self)), None, coef_init, intercept_init)
-        self._adopt(dispatch.model_of(dispatch.train(training, start)))
-        summary.report_training(self.model_, training.reporter)
+        job = self._job(X, y, sample_weight, validation, options, None)
+        new = NewModel(self.loss, Settings.of(vars(self)), None, coef_init, intercept_init)
+        self._adopt(dispatch.as_model(dispatch.train(job, new).trained, job.run.n_jobs))
+        summary.report_model(self.model_, job.reporter)
         return self
 
     def partial_fit(
@@ -71,16 +74,15 @@ class Estimator(Fitted):
         """Learn more rows, from where the model stopped. If that fails, nothing changes."""
         trained = self._to_resume()
         spec = trained.spec if trained else None
-        training = self._training(X, y, sample_weight, validation, options, spec)
-        training.is_partial = True
+        job = replace(self._job(X, y, sample_weight, validation, options, spec), is_partial=True)
         classes = None if classes is None else np.asarray(classes)
         if trained is None:
-            start = Blueprint(self.loss, Settings.of(vars(self)), classes)
-            return self._adopt(dispatch.train(training, start))
-        if classes is not None and trained.spec.classes.settled:
-            trained.spec.classes.of_array(classes)  # refuses any that is not the model's
+            new = NewModel(self.loss, Settings.of(vars(self)), classes)
+            return self._adopt(dispatch.train(job, new).trained)
+        if classes is not None and trained.spec.labels.is_frozen:
+            trained.spec.labels.of_array(classes)  # refuses any that is not the model's
         given = {name: getattr(self, name) for name in SETTINGS}
-        return self._adopt(dispatch.resume(training, trained, given))
+        return self._adopt(dispatch.train_more(job, trained, given).trained)
 
     def predict_to(
         self, X: Any, output: Place, keep: str | Sequence[str] = (), **options: Any
@@ -102,9 +104,8 @@ class Estimator(Fitted):
         **options: Any,
     ) -> dict[str, Any]:
         """The metrics on labelled rows; with `by`, also for each value of that column."""
-        given = {"by": by, "positive": positive}
-        given |= {"weight_column": weight_column, "impressions_column": impressions_column}
-        return self._evaluation(X, y, sample_weight, options, **given).result()
+        given = evaluation.EvaluationOptions(by, positive, weight_column, impressions_column)
+        return self._evaluation(X, y, sample_weight, options, given).result()
 
     def top_features(
         self, k: int | None = 20, order: str = "largest", min_count: int = 0
@@ -148,9 +149,10 @@ class Estimator(Fitted):
 
     def info(self) -> dict[str, Any]:
         """What the model was trained on, and how."""
-        return summary.information(self.model_)
+        return information(self.model_)
 
     def save(self, path: Place) -> None:
+        """Write the model to a path or URL, for `fastlogreg.load` and the command line."""
         model_file.save(self.model_, path)
 
     def export(self, path: Place) -> None:
@@ -171,7 +173,7 @@ class Estimator(Fitted):
         run = RunOptions.of(own | dict(options))
         return run, Reporter(run.verbose)
 
-    def _training(
+    def _job(
         self,
         X: Any,
         y: Any,
@@ -179,10 +181,10 @@ class Estimator(Fitted):
         validation: Any,
         options: Mapping[str, Any],
         spec: ModelSpec | None,
-    ) -> Training:
+    ) -> TrainingJob:
         data = arguments.data(self, X, y, sample_weight, spec)
         run, reporter = self._run(options, is_training=True, distributes=True)
-        return Training(data, run, reporter, arguments.held_out(self, validation, data))
+        return TrainingJob(data, run, reporter, arguments.held_out(self, validation, data))
 
     def _margins(self, X: Any, options: Mapping[str, Any]) -> np.ndarray:
         model = self.model_
@@ -190,8 +192,13 @@ class Estimator(Fitted):
         return prediction.margins(model, source, *self._run(options))
 
     def _evaluation(
-        self, X: Any, y: Any, sample_weight: Any, options: Mapping[str, Any], **rest: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        options: Mapping[str, Any],
+        given: evaluation.EvaluationOptions,
     ) -> evaluation.Evaluation:
         data = arguments.data(self, X, y, sample_weight, self.model_.spec)
         run, reporter = self._run(options, distributes=True)
-        return dispatch.evaluate(self.model_, data, run, reporter, **rest)
+        return dispatch.evaluate(self.model_, data, run, reporter, given)

@@ -6,25 +6,26 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from fastlogreg.dispatch import Trained
-from fastlogreg.models.model import Model
-from fastlogreg.options import FIELDS, TUNABLE, RunOptions, Settings
+from fastlogreg.dispatch import Trained, as_model
+from fastlogreg.options import FIELDS, RunOptions, Settings
 from fastlogreg.persistence import model_file
 from fastlogreg.scoring import one_row
-from fastlogreg.training.state import TrainState
+from fastlogreg.state.fitted import FittedModel
+from fastlogreg.state.train_state import TrainState
 
 
 class Fitted(RunOptions, Settings, BaseEstimator):
-    _model: Model | None  # None until it is needed, after `partial_fit`
-    _session: Any  # kept between calls of `partial_fit`
+    """An estimator's parameters, and its model or its training state."""
+
+    _model: FittedModel | None  # None until it is needed, after `partial_fit`
+    _state: TrainState | None  # kept between calls of `partial_fit`
     _scorer: one_row.RowScorer | None
 
     @property
-    def model_(self) -> Model:
+    def model_(self) -> FittedModel:
         """Made when first needed, so that a series of `partial_fit` calls costs only its rows."""
         check_is_fitted(self)
-        if self._model is None:
-            self._model = self._session.model()
+        self._model = self._model or as_model(self._source(), RunOptions.of(vars(self)).n_jobs)
         spec = self._model.spec
         if spec.settings.threshold != self.threshold:
             settings = Settings.of(vars(spec.settings) | {"threshold": self.threshold})
@@ -34,37 +35,37 @@ class Fitted(RunOptions, Settings, BaseEstimator):
     @property
     def history_(self) -> list[float]:
         """The mean loss in each epoch of the latest run."""
-        return list(self._source().record.history)
+        return list(self._source().log.history)
 
     @property
     def validation_history_(self) -> list[float]:
-        return list(self._source().record.validation_history)
+        return list(self._source().log.validation_history)
 
     @property
     def choices_(self) -> dict[str, Any]:
         """The numbers behind the settings that may be `auto`."""
-        choices = self._source().record.choices
-        return {name: choices[name] for name in (*TUNABLE, "epochs", "shuffle")}
+        return self._source().log.choices.as_settings()
 
     @property
     def n_features_in_(self) -> int:
-        spec = self._source().spec
-        return len(spec.feature_spec.names) if spec.feature_spec else spec.width
+        return self._source().spec.featurizer.n_inputs
 
     def _source(self) -> Trained:
         check_is_fitted(self)
-        return self._model or self._session
+        trained = self._model or self._state
+        assert trained is not None
+        return trained
 
     def _to_resume(self) -> Trained | None:
         if not self.__sklearn_is_fitted__():
             return None
-        if self._session is None:
-            self.model_.check_resumable()
-        return self._session or self._model
+        if self._state is None:
+            self.model_.learner_to_resume()
+        return self._state or self._model
 
     def _adopt(self, trained: Trained) -> Self:
-        self._model = trained if isinstance(trained, Model) else None
-        self._session = trained if isinstance(trained, TrainState) else None
+        self._model = trained if isinstance(trained, FittedModel) else None
+        self._state = trained if isinstance(trained, TrainState) else None
         self._scorer = None
         return self
 

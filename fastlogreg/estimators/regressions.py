@@ -1,19 +1,22 @@
 """The two estimators, and the functions that make one."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from fastlogreg.dispatch import as_model
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators.base import NOT_ON_A_CLUSTER, Estimator
+from fastlogreg.features.labels import BinaryLabels
 from fastlogreg.models.losses import LOGISTIC, LOSSES, SQUARED
 from fastlogreg.options import TUNABLE, Settings
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.outputs import Place
 from fastlogreg.scoring import one_row
+from fastlogreg.training.job import NewModel, tune_model
 
 
 class LogisticRegression(ClassifierMixin, Estimator):
@@ -53,7 +56,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        values = self._source().spec.classes.values[:: self._sign]
+        values = self._labels.values[:: self._sign]
         return np.array(values, None if type(values[0]) is type(values[1]) else object)
 
     @property
@@ -65,9 +68,13 @@ class LogisticRegression(ClassifierMixin, Estimator):
         return np.array([self.model_.intercept * self._sign])
 
     @property
+    def _labels(self) -> BinaryLabels:
+        return cast(BinaryLabels, self._source().spec.labels)
+
+    @property
     def _sign(self) -> int:
         """-1 if `positive` sorts first in `classes_`, whose second the scores are always for."""
-        classes = self._source().spec.classes
+        classes = self._labels
         negative, positive = classes.values
         is_turned = classes.is_sorted and isinstance(negative, str) == isinstance(positive, str)
         return -1 if is_turned and positive < negative else 1
@@ -128,10 +135,11 @@ def tune(
         raise OptionError(NOT_ON_A_CLUSTER)
     grid = {name: _listed(options.pop(name)) for name in TUNABLE if name in options}
     estimator = ESTIMATORS[loss](**options)
-    training = estimator._training(X, y, sample_weight, validation, {}, None)
-    model = training.tune(estimator.loss, Settings.of(options), grid).model()
+    job = estimator._job(X, y, sample_weight, validation, {}, None)
+    result = tune_model(job, NewModel(estimator.loss, Settings.of(options), grid=grid))
+    model = as_model(result.state, job.run.n_jobs)
     estimator.set_params(**{name: getattr(model.spec.settings, name) for name in TUNABLE})
-    estimator.tuning_ = pd.DataFrame(training.ranking)
+    estimator.tuning_ = pd.DataFrame(result.ranking)
     return estimator._adopt(model)
 
 

@@ -17,7 +17,10 @@ STEP_ENTRIES = 1 << 21  # the most that one kernel call takes, so that Ctrl-C is
 
 @dataclass
 class Batch:
-    """Row r has the slots from starts[r] to starts[r + 1], and the linear terms dense[r]."""
+    """Rows as sparse features in CSR form, with dense linear terms beside them.
+
+    Row r has the slots from starts[r] to starts[r + 1], and the linear terms dense[r].
+    """
 
     starts: np.ndarray
     slots: np.ndarray
@@ -82,11 +85,6 @@ class Batch:
                 copy_runs(part, firsts, taken[name], starts)
         return replace(self, starts=starts, **taken)
 
-    def narrowed(self, width: int) -> "Batch":
-        """The first slots of each row, for rows that are all alike and have no values."""
-        slots = self.tight().slots.reshape(len(self), -1)[:, :width].ravel()
-        return replace(self, starts=_even_starts(len(self), width), slots=slots, width=width)
-
     def renumbered(self, size: int) -> tuple["Batch", np.ndarray]:
         """The rows with slots that count from 0, and what each of those was among `size`."""
         batch = self.tight()
@@ -106,6 +104,15 @@ class Batch:
             values,
             _as_float(self.dense),
         )
+
+    def with_class_weights(self, negative: float, positive: float) -> "Batch":
+        """The rows with a weight on each class. A label may be the fraction of positives."""
+        if negative == positive == 1:
+            return self
+        clicks = self.labels * positive
+        total = clicks + (1 - self.labels) * negative
+        labels = np.divide(clicks, total, out=self.labels.copy(), where=total > 0)
+        return replace(self, labels=labels, weights=total * self.row_weights())
 
     def row_weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights

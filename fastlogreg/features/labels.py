@@ -1,8 +1,9 @@
-"""Labels and row weights, from columns or from arrays."""
+"""How label values become numbers, from a column or from an array."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fastlogreg.features.hashing import U64
 from fastlogreg.io import arrays
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.frames import cell_text
+from fastlogreg.options import Settings
 
 SEED = np.ones(1, U64)
 TRUTHS = {"1": 1.0, "t": 1.0, "y": 1.0, "0": 0.0, "-1": 0.0, "f": 0.0, "n": 0.0}
@@ -37,29 +39,125 @@ def value_of(text: str) -> Any:
     return int(number) if number.is_integer() else number
 
 
+class ColumnReader(Protocol):
+    """Turns the cells of a label, weight or impressions column into numbers."""
+
+    def read(self, chunk: Chunk, cells: Cells, index: int, used: np.ndarray) -> np.ndarray:
+        """A number for each row. A bad cell in a used row is rejected through the chunk."""
+
+
+class Labels(ABC):
+    """What a model knows of its labels. Each loss has one kind, and reading rows may add to it."""
+
+    is_frozen = False
+
+    @property
+    def values(self) -> list[Any] | None:
+        """The classes, if there are any."""
+        return None
+
+    @abstractmethod
+    def of_array(self, labels: np.ndarray) -> np.ndarray:
+        """An array `y` as the numbers that the loss takes."""
+
+    @abstractmethod
+    def column_reader(self, name: str) -> ColumnReader:
+        """The same for a label column."""
+
+    def copy(self, positive: object = None) -> "Labels":
+        """A copy for another read to add to; with `positive`, for data with labels of its own."""
+        return self
+
+    def merge(self, other: Self, name: str | None) -> None:
+        """Add what a copy has met in the column of that name."""
+
+    def freeze(self) -> None:
+        """Once training is over: from now on an unknown label is a mistake."""
+
+    def class_weights(self, given: dict[str, float]) -> tuple[float, float]:
+        """The weights of the negative and the positive class, from the `class_weight` option."""
+        return 1.0, 1.0
+
+    def check_learnable(self, class_sums: np.ndarray, source: str) -> None:
+        """Refuse rows that cannot train a whole model, given the weight of their two classes."""
+
+
+class NumericLabels(Labels):
+    """Labels that are amounts."""
+
+    def of_array(self, labels: np.ndarray) -> np.ndarray:
+        try:
+            amounts = np.array(labels, np.float64)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"y must hold numbers: {error}") from None
+        if not (is_finite := np.isfinite(amounts)).all():
+            raise DataError(f"y: the label of row {is_finite.argmin() + 1} is NaN or infinity")
+        return amounts
+
+    def column_reader(self, name: str) -> ColumnReader:
+        return AmountColumn(name, "label", -np.inf)
+
+
 @dataclass
-class Classes:
+class AmountColumn:
+    """Reads a column of finite numbers. `what` names one of them in messages."""
+
+    name: str
+    what: str
+    least: float
+
+    def read(self, chunk: Chunk, cells: Cells, index: int, used: np.ndarray) -> np.ndarray:
+        amounts = cells.numbers[index, : chunk.rows].copy()
+        bad = np.flatnonzero(~(np.isfinite(amounts) & (amounts >= self.least)) & used)
+        wanted = "a finite number that is not negative" if self.least == 0 else "a finite number"
+        chunk.reject(bad, index, f"in {quoted(self.name)} is no {self.what}; give {wanted}")
+        return amounts
+
+
+@dataclass
+class BinaryLabels(Labels):
     """Which labels count as 1 and which as 0. Each is listed as a word and as a Python value."""
 
     positive: list[Any] | None = None
     negatives: list[list[Any]] = field(default_factory=list)
-    named: bool = False  # the positive label was named, so any other may be negative
-    settled: bool = False  # the classes are known, and a new label is a mistake
+    is_named: bool = False  # the positive label was named, so any other may be negative
+    is_frozen: bool = False  # the classes are known, and a new label is a mistake
     is_sorted: bool = False  # they came as an array, so scikit-learn expects them in rising order
 
     @classmethod
-    def starting_with(cls, positive: Any) -> "Classes":
+    def for_training(
+        cls, settings: Settings, y: object, classes: np.ndarray | None
+    ) -> "BinaryLabels":
+        """The labels of a new model. `y` is a column's name or an array."""
+        given = y if classes is None else classes
+        is_open = settings.positive is None and not settings.impressions_column
+        if is_open and isinstance(given, np.ndarray):
+            values = distinct_labels(given)
+            if len(values) > 2:
+                raise DataError(
+                    "Only binary classification is supported. y has more than two labels; name "
+                    "the one that counts as 1 with positive=, or use LinearRegression for "
+                    "continuous targets"
+                )
+            if len(values) == 2:
+                return cls.of_two(*values)
+            if values and word_of(cell_text(values[0])) not in TRUTHS:
+                raise DataError(f"y has only one class, {quoted(values[0])}; pass both as classes=")
+        return replace(cls.with_positive(settings.positive), is_sorted=not isinstance(y, str))
+
+    @classmethod
+    def with_positive(cls, positive: Any) -> "BinaryLabels":
         if positive is None:
             return cls()
         value = value_of(positive.strip()) if isinstance(positive, str) else positive
-        return cls([word_of(cell_text(positive)), value], named=True)
+        return cls([word_of(cell_text(positive)), value], is_named=True)
 
     @classmethod
-    def of_two(cls, negative: Any, positive: Any) -> "Classes":
+    def of_two(cls, negative: Any, positive: Any) -> "BinaryLabels":
         # Any two distinct values are classes here, even `a` and `A`.
         words = [word_of(cell_text(value)) for value in (negative, positive)]
         usual = [TRUTHS.get(word) for word in words] == [0, 1]
-        return cls([words[1], positive], [[words[0], negative]], named=not usual, settled=True)
+        return cls([words[1], positive], [[words[0], negative]], is_named=not usual, is_frozen=True)
 
     @property
     def values(self) -> list[Any]:
@@ -68,36 +166,36 @@ class Classes:
             return [0, 1]
         return [self.negatives[0][1], self.positive[1]]
 
-    def settle(self) -> None:
-        self.settled = self.positive is not None and len(self.negatives) == 1
+    def freeze(self) -> None:
+        self.is_frozen = self.positive is not None and len(self.negatives) == 1
         if len(self.negatives) > 1:  # the rest are raw data, and all that matters is that they vary
             self.negatives = [["", ""], ["", ""]]
 
     def classify(self, value: Any, text: str) -> float:
         """The label as 0 or 1. Raises the rest of a sentence that starts with the label."""
-        if self.settled and value in self.values:
+        if self.is_frozen and value in self.values:
             return float(self.values.index(value))
         word = word_of(text)
         known = [listed for listed, _ in self.negatives]
         if self.positive and word == self.positive[0]:
-            if not self.settled:
+            if not self.is_frozen:
                 self.positive[1] = value
             return 1.0
         if word in known:
             return 0.0
-        truth = None if self.named else TRUTHS.get(word)
+        truth = None if self.is_named else TRUTHS.get(word)
         clashes = word in ("0", "-1") and {"0", "-1"} & set(known)
-        if self.settled and (truth is None or clashes):
+        if self.is_frozen and (truth is None or clashes):
             classes = " and ".join(map(quoted, self.values))
             raise DataError(f"is not one of the model's labels, {classes}; see --positive")
-        if not self.named and (truth is None or clashes):
+        if not self.is_named and (truth is None or clashes):
             raise DataError(
                 "is not one of 0/1, -1/1, true/false or yes/no; name the label that counts as 1 "
                 "with --positive, or use --loss squared for amounts"
             )
         if truth:
             self.positive = self.positive or [word, value]
-        elif not self.settled and len(known) < (LISTED_CLASSES if self.named else 1):
+        elif not self.is_frozen and len(known) < (LISTED_CLASSES if self.is_named else 1):
             self.negatives.append([word, value])
         return truth or 0.0
 
@@ -111,10 +209,32 @@ class Classes:
                 raise DataError(f"y: the label {quoted(value)} {error}") from None
         return targets
 
-    def weights(self, class_weight: dict[str, float]) -> tuple[float, float]:
-        """The weights of the negative and the positive class."""
+    def column_reader(self, name: str) -> ColumnReader:
+        return ClassColumn(self, name)
+
+    def copy(self, positive: object = None) -> "BinaryLabels":
+        if positive is not None:
+            return self.with_positive(positive)
+        return replace(
+            self, positive=self.positive and [*self.positive], negatives=[*self.negatives]
+        )
+
+    def merge(self, other: Self, name: str | None) -> None:
+        for word, value in filter(None, [other.positive, *other.negatives]):
+            try:
+                self.classify(value, word)
+            except DataError as error:
+                raise DataError(f"{quoted(value)} in {quoted(name)} {error}") from None
+
+    def check_learnable(self, class_sums: np.ndarray, source: str) -> None:
+        if not (class_sums > 0).all():
+            lacks_named = self.is_named and not class_sums[1] and self.positive
+            needed = f"some with {quoted(lacks_named[1])}" if lacks_named else "both"
+            raise DataError(f"{source}: the rows have only one class; training needs {needed}")
+
+    def class_weights(self, given: dict[str, float]) -> tuple[float, float]:
         weights = [1.0, 1.0]
-        for label, weight in class_weight.items():
+        for label, weight in given.items():
             word = word_of(label)
             if self.positive and word == self.positive[0]:
                 weights[1] = weight
@@ -146,10 +266,10 @@ def distinct_labels(labels: np.ndarray) -> list[Any]:
         raise DataError("y mixes labels of different types, such as numbers and text") from None
 
 
-class LabelColumn:
+class ClassColumn:
     """Reads a column of classes. Each distinct cell is classified once, then known by its key."""
 
-    def __init__(self, classes: Classes, name: str) -> None:
+    def __init__(self, classes: BinaryLabels, name: str) -> None:
         self.classes, self.name = classes, name
         self.targets: dict[int, float] = {}
         self.usual = [U64(0), U64(0)]  # a key of each class

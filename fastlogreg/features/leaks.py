@@ -1,16 +1,24 @@
 """Noticing that a table still holds the column that its array of labels came from."""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from fastlogreg.errors import quoted
-from fastlogreg.features.examples import Data
+from fastlogreg.features.data import Data
 from fastlogreg.features.samples import Sample
 from fastlogreg.io.headers import fold
-from fastlogreg.models.model import ModelSpec
 from fastlogreg.runtime.reporter import Reporter
 
 ENOUGH_TO_BE_A_COPY = 10  # rows in which y equals a column of another name
 ENOUGH_TO_BE_RECODED = 50
+
+
+class Leak(Enum):
+    """How a column gives the labels away."""
+
+    COPY = auto()  # it has y's values, so it can serve as the label column later
+    SOURCE = auto()  # y was computed from it
 
 
 def _is_copied(sample: Sample, y: np.ndarray) -> bool:
@@ -31,23 +39,20 @@ def _decides(sample: Sample, y: np.ndarray) -> bool:
     return bool((y[firsts][places] == y).all())
 
 
-def is_the_label(
-    name: str, sample: Sample, data: Data, spec: ModelSpec, reporter: Reporter
-) -> bool:
-    """Whether y was taken or made from this column. If taken, the schema remembers it."""
+def find_leak(name: str, sample: Sample, data: Data, reporter: Reporter) -> Leak | None:
+    """Whether y was taken or computed from this column."""
     if not isinstance(data.y, np.ndarray) or len(data.y) < len(sample.keys):
-        return False
+        return None
     y = data.y[: len(sample.keys)]
     is_named = fold(data.y_name or "") == fold(name)
     varies = bool((y != y[0]).any())
     if (is_named or (varies and len(y) >= ENOUGH_TO_BE_A_COPY)) and _is_copied(sample, y):
-        spec.label = name if is_named or not spec.label else spec.label
-        return True
+        return Leak.COPY
     if is_named:
-        return _decides(sample, y)
+        return Leak.SOURCE if _decides(sample, y) else None
     is_first = sample.keys == sample.keys[0]
     if varies and len(y) >= ENOUGH_TO_BE_RECODED and (is_first == (y == y[0])).all():
         reporter.warn(
             f"column {quoted(name)} tells y exactly; if it is the label, name it in ignore="
         )
-    return False
+    return None

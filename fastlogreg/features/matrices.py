@@ -13,18 +13,18 @@ GROUP, AHEAD = 8, 128
 SUMS = 4  # by column: of the rows that use it, its values and their squares; and its largest
 SAMPLED_ENTRIES, RUN = 1 << 20, 8
 FEWEST_SAMPLED_ROWS = 1 << 13
-TAME = 16
+UNIT_RANGE = 16
 NO_SLOTS = np.empty(0, np.int32)
 
 
 class Moments(NamedTuple):
-    """Of the columns in use, rising. One more, numbered infinity, stands for all the others."""
+    """Statistics of a matrix's used columns. A last, numbered infinity, stands for the rest."""
 
     columns: np.ndarray
     center: np.ndarray
     spread: np.ndarray
     largest: np.ndarray  # magnitude, in a sparse matrix
-    share: np.ndarray  # of the rows in which it is not zero
+    density: np.ndarray  # of the rows in which it is not zero
 
     def at(self, columns: np.ndarray) -> "Moments":
         places = np.empty(len(columns), np.int64)
@@ -33,7 +33,7 @@ class Moments(NamedTuple):
         places[self.columns[places] != columns] = -1
         return Moments(*(part[places] for part in self))
 
-    def narrowed(self, columns: np.ndarray) -> "Moments":
+    def subset(self, columns: np.ndarray) -> "Moments":
         kept = np.isin(self.columns, columns) | np.isinf(self.columns)
         return Moments(*(part[kept] for part in self))
 
@@ -52,7 +52,8 @@ def matrix_batch(matrix: Any) -> Batch:
     return Batch(matrix.indptr.astype(np.int64), indices, no_terms, values=matrix.data)
 
 
-def densified(batch: Batch, width: int) -> Batch:
+def to_dense(batch: Batch, width: int) -> Batch:
+    """Sparse rows as linear terms."""
     batch = batch.tight()
     dense = np.zeros((len(batch), width))
     rows = np.repeat(np.arange(len(batch)), np.diff(batch.starts))
@@ -60,7 +61,8 @@ def densified(batch: Batch, width: int) -> Batch:
     return Batch(batch.starts * 0, NO_SLOTS, dense, 0, labels=batch.labels, weights=batch.weights)
 
 
-def sparsified(batch: Batch) -> Batch:
+def to_sparse(batch: Batch) -> Batch:
+    """Linear terms as sparse rows."""
     rows, slots = np.nonzero(batch.dense)
     starts = np.searchsorted(rows, np.arange(len(batch) + 1))
     values = batch.dense[rows, slots]
@@ -69,6 +71,7 @@ def sparsified(batch: Batch) -> Batch:
 
 
 def check_finite(batch: Batch) -> None:
+    """Refuse NaN and infinity."""
     for part in batch.steps():
         values = part.dense if part.values is None else part.tight().values
         if not np.isfinite(values).all():
@@ -76,7 +79,7 @@ def check_finite(batch: Batch) -> None:
 
 
 def moments(batch: Batch, width: int, threads: int) -> Moments:
-    """From a sample of a large matrix; but of a sparse one that needs scaling, from all of it."""
+    """Column statistics: from a sample if it is large, unless it is sparse and needs scaling."""
     step = min(batch.entries // SAMPLED_ENTRIES, len(batch) // FEWEST_SAMPLED_ROWS)
     runs = (np.arange(0, len(batch), max(step, 1) * RUN)[:, None] + np.arange(RUN)).ravel()
     sampled = runs[runs < len(batch)]
@@ -86,19 +89,19 @@ def moments(batch: Batch, width: int, threads: int) -> Moments:
         with BackgroundTask(has_core=threads > 1) as largest:
             largest.call(_largest, batch.values)
             found = _sparse_moments(batch.take(sampled), width)
-        if is_tame(found) and largest.result() <= TAME:
+        if is_unit_scale(found) and largest.result() <= UNIT_RANGE:
             return found
     return _sparse_moments(batch, width)
 
 
-def is_tame(found: Moments) -> bool:
+def is_unit_scale(found: Moments) -> bool:
     """Whether each column of a sparse matrix peaks near enough to 1 to need no scaling."""
-    return bool(found.largest.min() >= 1 / TAME and found.largest.max() <= TAME)
+    return bool(found.largest.min() >= 1 / UNIT_RANGE and found.largest.max() <= UNIT_RANGE)
 
 
 def _largest(values: np.ndarray) -> float:
-    pieces = np.array_split(values, len(values) // (1 << 17) + 1)  # both passes in the cache
-    return max(max(float(piece.max()), -float(piece.min())) for piece in pieces)
+    parts = np.array_split(values, len(values) // (1 << 17) + 1)  # both passes in the cache
+    return max(max(float(part.max()), -float(part.min())) for part in parts)
 
 
 def _dense_moments(batch: Batch) -> Moments:

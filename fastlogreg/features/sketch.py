@@ -1,11 +1,13 @@
-"""Counting the rows behind each slot, and keeping the values that feed it often.
+"""Counting the rows behind each slot, and keeping the text of the values that feed it often.
 
-Each slot elects an owner by majority vote, and counts the owner's own sightings. Only when those
-reach `min_name_count` is the value's text copied out of the data. The first rows are all counted
-and later ones sampled, by their position alone, so the result is the same for any chunk size.
+Each slot finds its most frequent value, its *owner*, by the majority vote of Boyer and Moore
+(1991), and counts that value's own occurrences. Only when those reach `min_name_count` is its text
+copied out of the data. The first rows are all counted and later ones sampled, by their position
+alone, so the result is the same for any chunk size.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,41 +16,57 @@ from fastlogreg.features.columns import VALUE
 from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.hashing import U64
 from fastlogreg.features.names import NameCollector, Names
+from fastlogreg.features.sparse_rows import SparseRows
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, traced_kernel
 
 EXACT_ENTRIES = 1 << 24
 RUN, SAMPLED = 64, 16  # after those, one run of 64 rows in 16 is counted
-PIECE_ENTRIES = 1 << 18
+STEP_ENTRIES = 1 << 18
 GROUP, AHEAD = 8, 256
-NAMES_PER_LEVEL = 1 << 18  # after each so many names, a value needs twice the sightings
-COUNT, TAG, LEAD, STATUS = range(4)  # the fields of a slot's record
-SIGHTING, NAMED = 1 << 16, 1 << 31  # STATUS is the owner's feature, its sightings and this flag
+NAMES_PER_LEVEL = 1 << 18  # after each so many names, a value needs twice the occurrences
+COUNT, TAG, VOTES, STATUS = range(4)  # the fields of a slot's record
+OCCURRENCE, NAMED = 1 << 16, 1 << 31  # STATUS is the owner's feature, its occurrences and this flag
 MAX_COUNT = 2**32 - 1
 
 
 @dataclass
 class SlotCounts:
-    """The census of some slots, as a model keeps it. It has no trace of an unnamed value."""
+    """What a model keeps of a `SlotSketch`, beside its slots: no trace of an unnamed value."""
 
     counts: np.ndarray
     features: np.ndarray  # the owner's, where the count is not 0
-    shared: np.ndarray
+    shared: np.ndarray  # whether other values have a fair part of the rows
     names: Names
-    leads: np.ndarray  # beside the names
+    votes: np.ndarray  # beside the names: the owner's margin in the majority vote
+
+
+class SketchSnapshot(NamedTuple):
+    """All of a `SlotSketch`: what a checkpoint saves, a worker gets, or a failure restores."""
+
+    records: SparseRows
+    names: tuple[Names, ...]
+    rows: int
+    named: int  # how many values have earned a name
+
+    @property
+    def nbytes(self) -> int:
+        return self.records.nbytes + sum(array.nbytes for part in self.names for array in part)
 
 
 class SlotSketch:
+    """For each slot: its rows, and its owner's tag, votes and occurrences."""
+
     def __init__(self, feature_spec: FeatureSpec, min_count: int | None) -> None:
         """With no `min_count`, only bins are named."""
-        self.feature_spec, self.taker = feature_spec, NameCollector(feature_spec)
+        self.feature_spec, self.collector = feature_spec, NameCollector(feature_spec)
         self.records = np.zeros((feature_spec.size, 4), np.uint32)
         self.rows = 0
         self.named = np.zeros(1, np.int64)
-        self.pieces: list[Names] = []
+        self.names: list[Names] = []
         features = feature_spec.features
         self.exact_rows = EXACT_ENTRIES // max(len(features), 1)
-        self.piece_rows = max(PIECE_ENTRIES // max(len(features), 1), RUN)
+        self.step_rows = max(STEP_ENTRIES // max(len(features), 1), RUN)
         is_bin = np.array([len(f) == 1 and f[0][1] != VALUE for f in features], bool)
         self.needed = np.where(is_bin, 0, min_count or limits.MAX_NAME_COUNT + 1).astype(np.uint32)
 
@@ -63,8 +81,8 @@ class SlotSketch:
         self.rows = end
 
     def _count(self, encoded: EncodedChunk, rows: np.ndarray, weight: int) -> None:
-        for start in range(0, len(rows), self.piece_rows):
-            detail = encoded.detail(rows[start : start + self.piece_rows])
+        for start in range(0, len(rows), self.step_rows):
+            detail = encoded.detail(rows[start : start + self.step_rows])
             batch, keys = detail.batch, detail.cells.keys
             layout = self.feature_spec.plan.features * keys.shape[1]
             keys = keys if detail.keys is None else detail.keys
@@ -82,7 +100,7 @@ class SlotSketch:
                 events,
             )
             if found:
-                self.pieces.append(self.taker.names(encoded, detail, *events[:found].T))
+                self.names.append(self.collector.names(encoded, detail, *events[:found].T))
 
     def by_slot(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The first three parts of a `SlotCounts`."""
@@ -91,37 +109,38 @@ class SlotSketch:
         return (
             counts,
             records[:, STATUS].astype(np.uint16),
-            records[:, LEAD] < counts - (counts >> 2),
+            records[:, VOTES] < counts - (counts >> 2),
         )
 
-    def tally(self, counts: np.ndarray, features: np.ndarray, shared: np.ndarray) -> SlotCounts:
+    def summary(self, counts: np.ndarray, features: np.ndarray, shared: np.ndarray) -> SlotCounts:
         """With the names of the values that still own their slots."""
-        names = Names.join(self.pieces)
-        self.pieces = [names]
+        names = Names.join(self.names)
+        self.names = [names]
         owned = self.records.take(self.feature_spec.slots(names.owners), axis=0)
         current = (owned[:, TAG] == names.owners.astype(np.uint32)) & (owned[:, STATUS] >= NAMED)
-        return SlotCounts(counts, features, shared, names.select(current), owned[current, LEAD])
+        return SlotCounts(counts, features, shared, names.select(current), owned[current, VOTES])
 
-    def restore(self, slots: np.ndarray, tally: SlotCounts, rows: int) -> None:
-        """Go on from a model's tally. Unnamed values start their sightings again."""
-        self.rows, self.pieces = rows, [tally.names]
-        self.records[slots, COUNT], self.records[slots, STATUS] = tally.counts, tally.features
-        self.records[slots, LEAD] = np.where(tally.shared, 0, tally.counts)
-        named = self.feature_spec.slots(tally.names.owners)
-        self.records[named, TAG] = tally.names.owners.astype(np.uint32)
-        self.records[named, LEAD] = tally.leads
+    def restore_counts(self, slots: np.ndarray, saved: SlotCounts, rows: int) -> None:
+        """Go on from a model's saved. Unnamed values start their occurrences again."""
+        self.rows, self.names = rows, [saved.names]
+        self.records[slots, COUNT], self.records[slots, STATUS] = saved.counts, saved.features
+        self.records[slots, VOTES] = np.where(saved.shared, 0, saved.counts)
+        named = self.feature_spec.slots(saved.names.owners)
+        self.records[named, TAG] = saved.names.owners.astype(np.uint32)
+        self.records[named, VOTES] = saved.votes
         self.records[named, STATUS] |= NAMED
         self.named[0] = np.count_nonzero(np.diff(named, prepend=-1))
 
-    def exactly(self) -> np.ndarray:
-        """Each used slot and its whole record, for a checkpoint."""
-        slots = np.flatnonzero(self.records[:, COUNT]).astype(np.uint32)
-        return np.column_stack([slots, self.records.take(slots, axis=0)])
+    def snapshot(self, slots: np.ndarray | None = None) -> SketchSnapshot:
+        """A copy of the records of some slots; by default, of all that have been counted."""
+        slots = np.flatnonzero(self.records[:, COUNT] != 0) if slots is None else slots
+        records = SparseRows.of(self.records, slots)
+        return SketchSnapshot(records, tuple(self.names), self.rows, int(self.named[0]))
 
-    def restore_exactly(self, records: np.ndarray, rows: int, named: int) -> None:
-        self.records[records[:, 0]] = records[:, 1:]
-        self.rows = rows
-        self.named[0] = named
+    def restore(self, snapshot: SketchSnapshot) -> None:
+        """Take a snapshot's state. Slots that it lacks keep theirs."""
+        snapshot.records.put_in(self.records)
+        self.names, self.rows, self.named[0] = list(snapshot.names), snapshot.rows, snapshot.named
 
 
 def sampled(start: int, end: int) -> np.ndarray:
@@ -159,7 +178,7 @@ def count(
                 ahead = np.minimum(first + AHEAD, slots.size - GROUP) + index
                 records.prefetch(slots[np.maximum(ahead, 0)].astype(np.int64) * 4)
             if origins is None:
-                own = weight.constant(range(GROUP)) + (first - start)
+                own = weight.constant(range(GROUP)) + (first - start).astype(np.uint32)
                 tag = halves.gather([(layout[entry - start] + row) * 2 for entry in entries])
                 least = needed.load_some(first - start, GROUP, end - first)
             else:
@@ -169,7 +188,7 @@ def count(
             places = [slots[entry].astype(np.int64) * 4 for entry in entries]
             old = records.gather(places, 4)
             new, is_held = _vote([old[field::4] for field in range(4)], tag, own, weight)
-            level = np.minimum(named[0] >> NAMES_PER_LEVEL.bit_length() - 1, 15)
+            level = np.minimum(named[0] >> NAMES_PER_LEVEL.bit_length() - 1, 15).astype(np.uint32)
             earned = is_held & (new[STATUS] < NAMED) & (new[STATUS] >> 16 >= least << level)
             earned = earned & Memory.first(end - first, GROUP)
             new[STATUS] = np.where(earned, new[STATUS] + NAMED, new[STATUS])
@@ -188,17 +207,17 @@ def count(
 
 def _vote(record: list[Value], tag: Value, own: Value, weight: Value) -> tuple[list[Value], Value]:
     """A slot's new record once a value is seen, and whether that value now holds the slot."""
-    count, owner, lead, status = record
+    count, owner, votes, status = record
     is_owner = owner == tag
     keeps = is_owner | (status == own)  # a model keeps no tag for an unnamed owner; any inherits
-    is_held = keeps | (lead < weight)
-    lead = np.where(is_held, _capped(np.where(keeps, lead, 0), weight), lead - weight)
+    is_held = keeps | (votes < weight)
+    votes = np.where(is_held, _capped(np.where(keeps, votes, 0), weight), votes - weight)
     seen: Value = np.where(is_owner, status, own)
-    seen = np.where(seen < limits.MAX_NAME_COUNT * SIGHTING, seen + SIGHTING, seen)
+    seen = np.where(seen < limits.MAX_NAME_COUNT * OCCURRENCE, seen + OCCURRENCE, seen)
     return [
         _capped(count, weight),
         np.where(is_held, tag, owner),
-        lead,
+        votes,
         np.where(is_held, seen, status),
     ], is_held
 

@@ -1,4 +1,4 @@
-"""A model's features: which there are, and the recipe that derives them from cells."""
+"""A model's features: which there are, and the plan that derives them from cells."""
 
 import numpy as np
 
@@ -14,7 +14,9 @@ Feature = tuple[Part, ...]  # more than one part in a cross
 
 
 class FeatureSpec:
-    """Features are numbered: those that every row has once, then those of lists.
+    """A table's columns with their roles, and the features that they give.
+
+    Features are numbered: those that every row has once, then those of lists.
 
     A `dropped` column is never read, but keeps its place, so that no slot or number changes.
     """
@@ -58,10 +60,14 @@ class FeatureSpec:
         self.fixed = np.array([number for number, f in kept if not self._has_list(f)], np.int64)
         self.hours = [n for n, f in enumerate(self.features) if len(f) == 1 and f[0][1] == HOUR]
         self.key_rows: dict[Feature, int] = {((i, VALUE),): i for i in range(len(columns))}
-        self.plan = self._recipe()
+        self.plan = self._make_plan()
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        # Built anew, since kernels are compiled for writable arrays, which Dask's copies are not.
+        return FeatureSpec, (self.columns, self.crosses, self.bits, self.dropped)
 
     @property
-    def is_crowded(self) -> bool:
+    def has_many_crosses(self) -> bool:
         """Whether crosses make a batch far larger than its chunk."""
         return len(self.features) > 3 * len(self.columns)
 
@@ -91,7 +97,7 @@ class FeatureSpec:
     def _has_list(self, feature: Feature) -> bool:
         return any(self.columns[column].role == "list" for column, _ in feature)
 
-    def _recipe(self) -> FeaturePlan:
+    def _make_plan(self) -> FeaturePlan:
         """Give every bin and cross a row of keys, after the columns' own, and list the steps."""
         bins: list[tuple[int, ...]] = []
         crosses: list[tuple[int, ...]] = []

@@ -1,47 +1,252 @@
-"""Opening a table for a model, and working through its chunks on several threads."""
+"""The featurizer of a table: named columns become hashed one-hot features and linear terms."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
+import math
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
-from fastlogreg.errors import DataError
+import numpy as np
+
+from fastlogreg import limits
+from fastlogreg.errors import DataError, OptionError, quoted
+from fastlogreg.features.batch import Batch
+from fastlogreg.features.columns import RAW, ROLES
+from fastlogreg.features.data import Data, Source
+from fastlogreg.features.drift import DriftMonitor
+from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.examples import TableExamples, Targets, bounded_tasks
+from fastlogreg.features.featurizer import ColumnGroups, Examples, FeatureStats, Featurizer
+from fastlogreg.features.labels import Labels
+from fastlogreg.features.sketch import SlotCounts, SlotSketch
 from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.io.chunk import ChunkTask, ready_task
+from fastlogreg.features.table_stats import TableStats
+from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.formats import is_table
+from fastlogreg.io.headers import fold
 from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.scan import TableScan
 from fastlogreg.io.table import Table
-from fastlogreg.models.model import ModelSpec
-from fastlogreg.options import RunOptions
+from fastlogreg.options import RunOptions, Settings
 from fastlogreg.runtime.reporter import Reporter
 
-CROSSED_ENTRIES = 1 << 21
+T = TypeVar("T")
+MAX_LOAD_FACTOR = 0.75  # the fraction of slots in use from which collisions cost measurable loss
 
 
-def request_for(spec: ModelSpec, run: RunOptions) -> ReadRequest:
-    """To read a table as the model's training data was read."""
-    if spec.feature_spec is None:
-        raise DataError(
-            "this model was trained on a matrix, so it cannot read a table; pass a matrix"
+@dataclass(frozen=True)
+class TableFeaturizer(Featurizer):
+    """Reads a table's columns by name, each in the role that training gave it."""
+
+    feature_spec: FeatureSpec
+    label: str | None = None
+    layout: list[str] | None = None  # the columns of a training file that had no header
+    unused: dict[str, str] = field(default_factory=dict)  # columns that are no features, and why
+
+    is_standardized = True
+    term_penalty = 0.25  # a penalty that suits many small bins would flatten one linear term
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.feature_spec.names)
+
+    @property
+    def n_slots(self) -> int:
+        return self.feature_spec.size
+
+    @property
+    def is_wide(self) -> bool:
+        return True
+
+    @property
+    def n_fixed(self) -> int:
+        return len(self.feature_spec.fixed)
+
+    @property
+    def cross_places(self) -> np.ndarray | None:
+        return self.feature_spec.cross_places
+
+    @property
+    def hour_places(self) -> list[int]:
+        return self.feature_spec.hours
+
+    @property
+    def has_many_crosses(self) -> bool:
+        return self.feature_spec.has_many_crosses
+
+    def term_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        terms = ((self.feature_spec.columns[at], kind) for at, kind in self.feature_spec.terms)
+        pairs = [(each.center, each.spread) if kind == RAW else (0, 1) for each, kind in terms]
+        center, spread = np.array(pairs, float).reshape(-1, 2).T
+        return center, spread
+
+    def read_request(self, run: RunOptions) -> ReadRequest:
+        """How to read a table as the training data was read."""
+        if self.layout and not run.header and not run.columns:
+            run = replace(run, header=False, columns=self.layout)
+        return ReadRequest(run, self.feature_spec.names, self.label)
+
+    def open(self, source: Source, run: RunOptions, reporter: Reporter) -> Table:
+        if not is_table(source):
+            raise DataError("this model was trained on a table; pass paths, a data frame or dicts")
+        table = Table(source, request := self.read_request(run))
+        if (
+            self.label
+            and self.label in (request.run.columns or ())
+            and self.label not in table.header
+        ):
+            reporter.note(f"{table.name} is one column short, so it is read as lacking the label")
+        return table
+
+    def examples(
+        self,
+        data: Data,
+        labels: Labels,
+        settings: Settings,
+        run: RunOptions,
+        reporter: Reporter,
+        extra: Sequence[str] = (),
+        optional: Collection[str] = (),
+    ) -> Examples:
+        table, targets = (
+            self.open(data.source, run, reporter),
+            Targets.of(data, settings, self.label),
         )
-    if spec.layout and not run.header and not run.columns:
-        run = replace(run, header=False, columns=spec.layout)
-    return ReadRequest(run, spec.feature_spec.names, spec.label)
+        if targets.label and fold(targets.label) in map(fold, self.feature_spec.names):
+            name = quoted(targets.label)
+            raise OptionError(f"column {name} is one of the model's features, not its label")
+        absent = [name for name in optional if name not in table.header]
+        for name in absent:
+            reporter.note(f"{table.name} has no column {quoted(name)}, so each row counts once")
+        targets = Targets(
+            targets.label, *(None if each in absent else each for each in targets[1:])
+        )
+        return TableExamples(table, self.feature_spec, data, labels, targets, reporter, extra)
+
+    def map_rows(
+        self,
+        source: Source,
+        function: Callable[[Batch], np.ndarray],
+        monitor: DriftMonitor,
+        run: RunOptions,
+        reporter: Reporter,
+    ) -> np.ndarray:
+        table = self.open(source, run, reporter)
+        parts = self.map_chunks(table, [], function, lambda _, own: own, monitor, reporter)
+        return np.concatenate([np.empty(0), *parts])
+
+    def map_chunks(
+        self,
+        table: Table,
+        extra: Sequence[str],
+        function: Callable[[Batch], np.ndarray],
+        finish: Callable[[Chunk, np.ndarray], T],
+        monitor: DriftMonitor,
+        reporter: Reporter,
+    ) -> Generator[T, None, None]:
+        """`map_rows` as a stream. `finish` gets each chunk, ending in `extra`, and its numbers."""
+
+        def work(chunk: Chunk) -> T:
+            encoded = EncodedChunk(self.feature_spec, chunk)
+            monitor.observe(encoded)
+            numbers = function(encoded.batch)
+            numbers[chunk.rejected] = np.nan
+            return finish(chunk, numbers)
+
+        scan, rows = TableScan(table, reporter), 0
+        tasks = table.chunk_tasks([*self.feature_spec.names, *extra])
+        reporter.restart()
+        for chunk, result in scan.map(work, bounded_tasks(self.feature_spec, tasks)):
+            reporter.progress(rows := rows + chunk.rows, scan.progress)
+            yield result
+        reporter.clear()
+        monitor.report(reporter)
+
+    def encode_row(self, row: Mapping[Any, Any]) -> EncodedChunk:
+        """One row, as a table of its own."""
+        with self.open([dict(row)], RunOptions(), Reporter()) as table:
+            [task] = table.chunk_tasks(self.feature_spec.names)
+            return EncodedChunk(self.feature_spec, task())
+
+    def scoring_arrays(
+        self, slots: np.ndarray, hashed: np.ndarray, linear: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        table = np.zeros(self.n_slots, hashed.dtype)
+        table[slots] = hashed
+        return table, linear
+
+    def stats(self, slots: np.ndarray, counts: SlotCounts | None, rows: int) -> FeatureStats:
+        assert counts is not None
+        return TableStats(self, slots, counts, rows)
+
+    def new_sketch(self, settings: Settings) -> SlotSketch:
+        return SlotSketch(self.feature_spec, settings.min_name_count if settings.names else None)
+
+    def column_groups(self) -> ColumnGroups:
+        spec = self.feature_spec
+        features = [spec.title(feature) for feature in spec.features]
+        kept = map(spec.title, filter(spec.is_kept, spec.features))
+        titles = list(dict.fromkeys([*spec.names, *kept]))
+        numbers = {title: number for number, title in enumerate(titles)}
+        terms = [spec.columns[column].name for column, _ in spec.terms]
+        of_features, of_terms = (
+            np.array([numbers.get(title, -1) for title in each], np.int64)
+            for each in (features, terms)
+        )
+        return ColumnGroups(titles, of_features, of_terms)
+
+    def roles(self) -> dict[str, str]:
+        columns = (self.feature_spec.columns[index] for index in self.feature_spec.kept)
+        return {column.name: column.role for column in columns}
+
+    def summary(self) -> list[str]:
+        groups: dict[str, list[str]] = {}
+        for name, role in self._role_descriptions().items():
+            groups.setdefault(role, []).append(name)
+        groups["crosses"] = [":".join(cross) for cross in self.feature_spec.crosses]
+        groups["dropped"] = self.feature_spec.dropped
+        lines = [
+            f"{what} ({len(names):,}): {some(names)}" for what, names in groups.items() if names
+        ]
+        if self.unused:
+            unused = ", ".join(f"{name} ({why})" for name, why in self.unused.items())
+            lines.append(f"not features: {unused}")
+        return lines
+
+    def description(self) -> dict[str, object]:
+        crosses = self.feature_spec.crosses
+        return {
+            "columns": self._role_descriptions(),
+            "crosses": crosses,
+            "not_features": self.unused,
+        }
+
+    def report_capacity(
+        self, used_slots: int, names: int, settings: Settings, reporter: Reporter
+    ) -> None:
+        load = used_slots / (self.n_slots - self.n_terms)
+        reporter.note(f"the table of 2^{settings.bits} slots is {load:.1%} full")
+        if load > MAX_LOAD_FACTOR and settings.bits < limits.MAX_BITS:
+            values = -self.n_slots * math.log(max(1 - load, 0.5 / self.n_slots))
+            bits = min(math.ceil(math.log2(2 * values)), limits.MAX_BITS)
+            reporter.warn(
+                f"collisions are starting to cost accuracy; train with --bits {bits} or more"
+            )
+        if settings.names:
+            reporter.note(
+                f"the model holds {names:,} raw values as names, each seen in at least "
+                f"{settings.min_name_count} rows (--no-names stores none)"
+            )
+        else:
+            reporter.note("the model holds no values from the data as names")
+
+    def as_table(self) -> Self:
+        return self
+
+    def _role_descriptions(self) -> dict[str, str]:
+        return {name: ROLES[role].description for name, role in self.roles().items()}
 
 
-def open_table(source: Any, spec: ModelSpec, run: RunOptions, reporter: Reporter) -> Table:
-    request = request_for(spec, run)
-    if not is_table(source):
-        raise DataError("this model was trained on a table; pass paths, a data frame or dicts")
-    table = Table(source, request)
-    columns = request.run.columns or ()
-    if spec.label and spec.label in columns and spec.label not in table.header:
-        reporter.note(f"{table.name} is one column short, so it is read as lacking the label")
-    return table
-
-
-def sized_for(feature_spec: FeatureSpec, chunk_tasks: Iterable[ChunkTask]) -> Iterable[ChunkTask]:
-    """The pieces; cut smaller if crosses would make their batches too large."""
-    if not feature_spec.is_crowded:
-        return chunk_tasks
-    rows = CROSSED_ENTRIES // len(feature_spec.features)
-    return (ready_task(part) for task in chunk_tasks for part in task().split(rows))
+def some(names: list[str], most: int = 40) -> str:
+    """The first of some names, and how many more there are."""
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed

@@ -1,38 +1,42 @@
 """One row's score, feature by feature."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlogreg.features.columns import RAW
 from fastlogreg.features.names import NameCollector
-from fastlogreg.inspection.ranking import Namer, Row
-from fastlogreg.models.model import Model
-from fastlogreg.scoring.one_row import encode_one
+from fastlogreg.features.table_stats import NameFormatter
+from fastlogreg.state.fitted import FittedModel
 
 
-def explain(model: Model, row: Mapping[Any, Any]) -> list[Row]:
-    """Each feature's share of the margin, largest first. With the intercept, they sum to it."""
-    encoded = encode_one(model, row)
-    feature_spec = encoded.feature_spec
-    detail = encoded.detail(np.arange(1))
+class ExplanationRow(NamedTuple):
+    """A row of `explain`."""
+
+    column: str
+    value: str
+    contribution: float
+
+
+def explain(model: FittedModel, row: Mapping[Any, Any]) -> list[ExplanationRow]:
+    """Each feature's contribution, largest first. With the intercept, they sum to the margin."""
+    encoded = model.spec.featurizer.as_table().encode_row(row)
+    spec, detail = encoded.feature_spec, encoded.detail(np.arange(1))
     batch = detail.batch
-    entries = np.arange(len(detail.batch.slots))
-    names = NameCollector(feature_spec).names(encoded, detail, entries * 0, entries)
-    namer, first = Namer(feature_spec, names), 0
-    shares = [("(intercept)", "", model.intercept)]
-    for slot, number in zip(
-        batch.slots, feature_spec.fixed if batch.origins is None else batch.origins, strict=True
-    ):
-        feature = feature_spec.features[number]
-        value = namer.value(feature, range(first, first := first + len(feature))) or ""
-        shares.append((feature_spec.title(feature), value, float(model.weights.table[slot])))
-    for term in np.flatnonzero(batch.dense[0] * model.linear).tolist():
-        column, value = namer.term(term)
-        value = (
-            f"{batch.dense[0, term]:.6g} (linear)" if feature_spec.terms[term][1] == RAW else value
-        )
-        shares.append((column, value, float(batch.dense[0, term] * model.linear[term])))
-    shares.sort(key=lambda share: -abs(share[2]))
-    return [dict(zip(("column", "value", "contribution"), share, strict=True)) for share in shares]
+    entries = np.arange(len(batch.slots))
+    formatter = NameFormatter(
+        spec, NameCollector(spec).names(encoded, detail, entries * 0, entries)
+    )
+    sparse, [dense] = model.weights.contributions(batch)
+    rows, first = [ExplanationRow("(intercept)", "", model.intercept)], 0
+    numbers = spec.fixed if batch.origins is None else batch.origins
+    for number, contribution in zip(numbers, sparse.tolist(), strict=True):
+        feature = spec.features[number]
+        value = formatter.value(feature, range(first, first := first + len(feature)))
+        rows.append(ExplanationRow(spec.title(feature), value or "", contribution))
+    for term in np.flatnonzero(dense).tolist():
+        column, value = formatter.term(term)
+        value = f"{batch.dense[0, term]:.6g} (linear)" if spec.terms[term][1] == RAW else value
+        rows.append(ExplanationRow(column, value, float(dense[term])))
+    return sorted(rows, key=lambda each: -abs(each.contribution))

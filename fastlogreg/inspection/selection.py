@@ -1,4 +1,4 @@
-"""Smaller, scoring-only models: the largest weights, or the weights of some columns."""
+"""Feature selection: smaller models that only score, with some of the weights or columns."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,49 +6,73 @@ from dataclasses import replace
 import numpy as np
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.sketch import SlotCounts
-from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.inspection.ranking import ranked
-from fastlogreg.inspection.shifts import after_dropping
-from fastlogreg.io.headers import Header
-from fastlogreg.models.model import Model, ModelSpec
+from fastlogreg.features.featurizer import FeatureStats
+from fastlogreg.inspection.ranking import shown_weights, smallest
+from fastlogreg.state.fitted import FittedModel
 
 CURVE_POINTS = 16  # of the learning curve that a small model keeps
+POINTS, WEIGHTS = np.polynomial.hermite_e.hermegauss(32)  # of a standard normal distribution
 
 
 def select(
-    model: Model,
+    model: FittedModel,
     top: int | None = None,
     min_weight: float | None = None,
     columns: Sequence[str] | None = None,
-) -> Model:
-    """Each criterion that is given narrows the choice."""
+) -> FittedModel:
+    """The model with only the weights that meet every criterion that is given."""
     _check_criteria(top, min_weight, columns)
-    sizes, spec = abs(model.sized_weights()), model.spec
-    kept = (np.append(model.hashed, model.linear) != 0) & (sizes >= (min_weight or 0))
+    sizes, stats = abs(shown_weights(model)), model.stats
+    kept = (model.stored_weights() != 0) & (sizes >= (min_weight or 0))
     if columns is not None:
-        feature_spec, in_columns = _with_columns(model, columns)
-        spec = replace(spec, feature_spec=feature_spec)
-        kept = kept & in_columns
+        stats, in_columns = stats.of_columns(columns)
+        kept &= in_columns
     if top is not None:
-        best = ranked(np.where(kept, -sizes, np.nan), int(top))
+        best = smallest(np.where(kept, -sizes, np.nan), int(top))
         kept = np.zeros_like(kept)
         kept[best] = True
-    return _keeping(model, spec, kept)
+    return _with_only(model, stats, kept)
 
 
-def _keeping(model: Model, spec: ModelSpec, kept: np.ndarray) -> Model:
-    hashed, linear = np.split(kept, [len(model.slots)])
-    intercept, shifts = after_dropping(model, ~hashed, ~linear)
-    stride = len(model.record.curve) // CURVE_POINTS + 1
-    curve = model.record.curve[::-stride][::-1]  # counted from the last point, which stays
-    record = replace(model.record, shifts=shifts, curve=curve, files=[], levels=[], unfinished=None)
-    tally = model.tally and _narrowed(model.tally, model, hashed)
-    columns_left = np.append(model.slots[hashed], np.arange(len(linear)))
-    moments = model.moments and model.moments.narrowed(columns_left)
-    slots, weights = model.slots[hashed], model.hashed[hashed]
-    linear_weights = np.where(linear, model.linear, 0.0)
-    return Model(spec, record, slots, weights, linear_weights, intercept, tally, moments)
+def _with_only(model: FittedModel, stats: FeatureStats, kept: np.ndarray) -> FittedModel:
+    slots, terms = np.split(kept, [len(model.slots)])
+    featurizer, counts = stats.subset(slots)
+    stride = len(model.log.curve) // CURVE_POINTS + 1
+    curve = model.log.curve[::-stride][::-1]  # counted from the last point, which stays
+    intercept, variance = _recalibrated(model, kept)
+    return FittedModel(
+        replace(model.spec, featurizer=featurizer),
+        replace(
+            model.log, curve=curve, files=[], levels=[], unfinished=None, margin_variance=variance
+        ),
+        model.slots[slots],
+        model.hashed[slots],
+        np.where(terms, model.linear, 0.0),
+        intercept,
+        counts,
+        is_selected=True,
+    )
+
+
+def _recalibrated(model: FittedModel, kept: np.ndarray) -> tuple[float, float]:
+    """The intercept that keeps the mean prediction, and the variance of the new margins.
+
+    Dropping weights moves the margins' mean, and also narrows them. For the second effect the
+    margins count as normal. What correlation adds to their variance comes from pairs of features,
+    and so shrinks with the square of the fraction that is kept.
+    """
+    loss, log = model.spec.loss, model.log
+    means, stds = model.spec.kind.contribution_moments(
+        model.stored_weights(), *model.stats.moments()
+    )
+    apart, kept_apart = float((stds**2).sum()), float((stds[kept] ** 2).sum())
+    old = apart if log.margin_variance is None else log.margin_variance
+    new = kept_apart + (old - apart) * (kept_apart / (apart or 1)) ** 2
+    before, after = (
+        loss.matching_shift(POINTS * max(variance, 0) ** 0.5, log.mean_label, WEIGHTS)
+        for variance in (old, new)
+    )
+    return model.intercept + float(means[~kept].sum()) + (after - before), new
 
 
 def _check_criteria(
@@ -59,28 +83,3 @@ def _check_criteria(
     is_top_valid = top is None or (top >= 1 and top % 1 == 0)
     if not (is_top_valid and (min_weight is None or min_weight >= 0)):
         raise OptionError("--top (k) must be a whole number from 1, and --min-weight at least 0")
-
-
-def _with_columns(model: Model, names: Sequence[str]) -> tuple[FeatureSpec, np.ndarray]:
-    """The encoding that reads only these columns, and which weights are theirs."""
-    old, tally = model.spec.feature_spec, model.tally
-    if old is None or tally is None:
-        raise OptionError("a model of a matrix has no named columns; select by k or min_weight")
-    wanted = set(map(Header("the model", old.names).spelling, names))
-    if not wanted:
-        raise OptionError("name at least one column to keep")
-    dropped = [column.name for column in old.columns if column.name not in wanted]
-    feature_spec = FeatureSpec(old.columns, old.crosses, old.bits, dropped)
-    features = np.array([*map(feature_spec.is_kept, old.features), False])
-    terms = [old.columns[column].name in wanted for column, _ in old.terms]
-    # A slot that the census never met is some rare value's, of a column that is not known.
-    return feature_spec, np.append(features[tally.features] & (tally.counts > 0), terms).astype(
-        bool
-    )
-
-
-def _narrowed(tally: SlotCounts, model: Model, kept: np.ndarray) -> SlotCounts:
-    assert model.spec.feature_spec is not None
-    named = np.isin(model.spec.feature_spec.slots(tally.names.owners), model.slots[kept])
-    by_slot = tally.counts[kept], tally.features[kept], tally.shared[kept]
-    return SlotCounts(*by_slot, tally.names.select(named), tally.leads[named])

@@ -26,7 +26,7 @@ class Reader(ABC):
         """The type that the input declares for a column; text if it declares none."""
         return pa.string()
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Release the input."""
 
 

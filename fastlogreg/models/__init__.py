@@ -1,1 +1,1 @@
-"""Model kinds and losses, and the trained model that holds their weights."""
+"""Model kinds and losses: how features make a margin, and how a margin is judged."""

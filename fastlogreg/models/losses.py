@@ -1,77 +1,212 @@
-"""Losses of a margin and a label. Each formula serves arrays and kernels alike."""
+"""Losses: each owns its formulas, its kind of label and its metrics.
 
-from collections.abc import Hashable
-from typing import Protocol
+The formulas are spelled as NumPy, and serve arrays and kernels alike.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from fastlogreg.jit import Value
+from fastlogreg.errors import OptionError
+from fastlogreg.features.labels import BinaryLabels, Labels, NumericLabels
+from fastlogreg.jit import Value, exp_nonpositive, log_1_to_2
+from fastlogreg.models.metrics import BinaryMetrics, Metrics, RegressionMetrics
+from fastlogreg.options import Settings, spelled
 
 
-class Loss(Hashable, Protocol):
-    name: str
-    most_curvature: float
+class Loss(ABC):
+    """A loss of a margin and a label. Each is a frozen dataclass, by which kernels are found."""
 
-    def prediction(self, margin: Value) -> Value: ...
+    name: ClassVar[str]
+    labels_type: ClassVar[type[Labels]]
+    key: ClassVar[str]  # of its mean in JSON results
+    title: ClassVar[str]  # of its mean in charts
+    model_title: ClassVar[str]
+    prediction_column: ClassVar[str]
+    prediction_digits: ClassVar[int]
+    max_hessian: ClassVar[float]
+    allows_float32: ClassVar[bool]  # for the optimizer's state: the margin's scale is known
+    wants_linear_terms: ClassVar[bool]  # for all numbers, since the label may be linear in them
 
-    def value(self, margin: Value, label: Value) -> Value: ...
+    @abstractmethod
+    def prediction(self, margin: Value) -> Value:
+        """The inverse link: the expected label."""
 
-    def curvature(self, prediction: Value) -> Value: ...
+    @abstractmethod
+    def link(self, prediction: float) -> float:
+        """The margin that gives a prediction."""
 
-    def margin(self, prediction: float) -> float: ...
+    @abstractmethod
+    def value(self, margin: Value, label: Value) -> Value:
+        """The loss of each row."""
+
+    def gradient(self, margin: Value, label: Value) -> Value:
+        """The first derivative of the loss in the margin."""
+        return self.prediction(margin) - label
+
+    @abstractmethod
+    def hessian(self, prediction: Value) -> Value:
+        """The second derivative of the loss in the margin, where it gives this prediction."""
+
+    @abstractmethod
+    def new_labels(self, settings: Settings, y: object, classes: np.ndarray | None) -> Labels:
+        """How a new model reads its labels. `y` is a column's name or an array."""
+
+    @abstractmethod
+    def new_metrics(self, threshold: float, center: float) -> Metrics:
+        """Empty metrics, for margins that lie around `center`."""
+
+    @abstractmethod
+    def sampling_offset(self, negative_rate: float | None) -> float:
+        """What keeping only this fraction of the negatives adds to a row's true margin."""
+
+    @abstractmethod
+    def margin_scale(self, labels: np.ndarray, mean: float) -> float:
+        """The size of a typical weight for these labels, which learning rates are scaled by."""
+
+    @abstractmethod
+    def dispersion(self, mean_loss: float) -> float:
+        """The expected squared gradient for each unit of hessian."""
+
+    @abstractmethod
+    def has_finite_optimum(self, labels: np.ndarray) -> bool:
+        """Whether some intercept is best for these labels."""
+
+    @abstractmethod
+    def event_rate(self, mean_label: float) -> float | None:
+        """The fraction of rows in the rarer class; None if labels are not classes."""
+
+    def matching_shift(
+        self, margins: np.ndarray, mean: float, weights: np.ndarray | None = None
+    ) -> float:
+        """What to add to the margins for their mean prediction to be `mean`."""
+        shift = 0.0
+        for _ in range(20):
+            step = self._newton_step(self.prediction(margins + shift), mean, weights)
+            shift += step
+            if abs(step) < 1e-9:
+                break
+        return shift
+
+    @abstractmethod
+    def _newton_step(
+        self, predictions: np.ndarray, mean: float, weights: np.ndarray | None
+    ) -> float: ...
 
 
-class Logistic:
-    name = "logistic"
-    most_curvature = 0.25
+@dataclass(frozen=True)
+class LogisticLoss(Loss):
+    """log(1 + exp(margin)) - label * margin, for labels from 0 to 1."""
+
+    name, labels_type = "logistic", BinaryLabels
+    key, title, model_title = "log_loss", "log loss", "Logistic regression"
+    prediction_column, prediction_digits = "probability", 9
+    max_hessian = 0.25
+    allows_float32, wants_linear_terms = True, False
 
     def prediction(self, margin: Value) -> Value:
-        small = np.exp(-abs(margin))
+        small = exp_nonpositive(-abs(margin))
         return np.where(margin < 0, small, 1.0) / (1 + small)
 
-    def value(self, margin: Value, label: Value) -> Value:
-        return np.log(1 + np.exp(-abs(margin))) + np.maximum(margin, 0.0) - margin * label
-
-    def curvature(self, prediction: Value) -> Value:
-        return prediction * (1 - prediction)
-
-    def margin(self, prediction: float) -> float:
+    def link(self, prediction: float) -> float:
         prediction = min(max(prediction, 1e-7), 1 - 1e-7)
         return float(np.log(prediction / (1 - prediction)))
 
+    def value(self, margin: Value, label: Value) -> Value:
+        return (
+            log_1_to_2(1 + exp_nonpositive(-abs(margin))) + np.maximum(margin, 0.0) - margin * label
+        )
 
-class Squared:
-    name = "squared"
-    most_curvature = 1.0
+    def hessian(self, prediction: Value) -> Value:
+        return prediction * (1 - prediction)
+
+    def new_labels(self, settings: Settings, y: object, classes: np.ndarray | None) -> Labels:
+        return BinaryLabels.for_training(settings, y, classes)
+
+    def new_metrics(self, threshold: float, center: float) -> Metrics:
+        return BinaryMetrics(self, center, threshold)
+
+    def sampling_offset(self, negative_rate: float | None) -> float:
+        return -math.log(negative_rate or 1)
+
+    def margin_scale(self, labels: np.ndarray, mean: float) -> float:
+        return 1.0
+
+    def dispersion(self, mean_loss: float) -> float:
+        return 1.0
+
+    def has_finite_optimum(self, labels: np.ndarray) -> bool:
+        return bool(labels.min() < labels.max())
+
+    def event_rate(self, mean_label: float) -> float | None:
+        return min(mean_label, 1 - mean_label)
+
+    def _newton_step(
+        self, predictions: np.ndarray, mean: float, weights: np.ndarray | None
+    ) -> float:
+        """In the logit of the mean, held to a safe size."""
+        now = np.average(predictions, weights=weights)
+        hessian = np.average(self.hessian(predictions), weights=weights)
+        step = (self.link(mean) - self.link(now)) * self.hessian(now) / max(hessian, 1e-300)
+        return float(np.clip(step, -2, 2))
+
+
+@dataclass(frozen=True)
+class SquaredLoss(Loss):
+    """(margin - label)^2 / 2."""
+
+    name, labels_type = "squared", NumericLabels
+    key, title, model_title = "loss", "half squared error", "Linear regression"
+    prediction_column, prediction_digits = "prediction", 15
+    max_hessian = 1.0
+    allows_float32, wants_linear_terms = False, True
 
     def prediction(self, margin: Value) -> Value:
         return margin
 
+    def link(self, prediction: float) -> float:
+        return float(prediction)
+
     def value(self, margin: Value, label: Value) -> Value:
         return (margin - label) * (margin - label) * 0.5
 
-    def curvature(self, prediction: Value) -> Value:
+    def hessian(self, prediction: Value) -> Value:
         return prediction * 0 + 1
 
-    def margin(self, prediction: float) -> float:
-        return float(prediction)
+    def new_labels(self, settings: Settings, y: object, classes: np.ndarray | None) -> Labels:
+        for name in "positive", "class_weight", "impressions_column":
+            if getattr(settings, name) is not None:
+                raise OptionError(f"{name} is for logistic loss only")
+        return NumericLabels()
+
+    def new_metrics(self, threshold: float, center: float) -> Metrics:
+        return RegressionMetrics(self, center)
+
+    def sampling_offset(self, negative_rate: float | None) -> float:
+        if negative_rate not in (None, 1):
+            raise OptionError(f"{spelled('negative_rate')} is for logistic loss only")
+        return 0.0
+
+    def margin_scale(self, labels: np.ndarray, mean: float) -> float:
+        return float(labels.std()) or abs(mean) or 1.0
+
+    def dispersion(self, mean_loss: float) -> float:
+        return 2 * mean_loss
+
+    def has_finite_optimum(self, labels: np.ndarray) -> bool:
+        return True
+
+    def event_rate(self, mean_label: float) -> float | None:
+        return None
+
+    def _newton_step(
+        self, predictions: np.ndarray, mean: float, weights: np.ndarray | None
+    ) -> float:
+        return float(mean - np.average(predictions, weights=weights))
 
 
-# For both, the slope of the loss in the margin is the prediction less the label.
-LOGISTIC, SQUARED = Logistic(), Squared()
+LOGISTIC, SQUARED = LogisticLoss(), SquaredLoss()
 LOSSES: dict[str, Loss] = {loss.name: loss for loss in (LOGISTIC, SQUARED)}
-
-
-def matching_shift(loss: Loss, margins: np.ndarray, mean: float, weights: Value = None) -> float:
-    """What to add to the margins for their mean prediction to be `mean`."""
-    shift = 0.0
-    for _ in range(20):
-        now = np.average(loss.prediction(margins + shift), weights=weights)
-        step = loss.margin(mean) - loss.margin(now)
-        if loss is LOGISTIC:  # Newton's step in the logit of the mean, held to a safe size
-            bend = np.average(loss.curvature(loss.prediction(margins + shift)), weights=weights)
-            step = float(np.clip(step * loss.curvature(now) / max(bend, 1e-300), -2, 2))
-        shift += step
-        if abs(step) < 1e-9:
-            break
-    return shift

@@ -1,96 +1,191 @@
-"""Weights in the form that scores fastest, and scoring with them."""
+"""Plain weight arrays, and the kernels that score rows with them and sum gradients into them."""
 
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from fastlogreg.features.batch import Batch
-from fastlogreg.jit import Lanes, Memory, Var, for_range, kernel, traced, traced_kernel
+from fastlogreg.jit import Lanes, Memory, for_range, traced, traced_kernel
+from fastlogreg.models.kind import Contributions, ModelKind
+from fastlogreg.models.parameters import Block, BlockSum, Parameters, ParameterTable
 
-AHEAD = 512  # entries between a slot's prefetch and its use
+SPARSE_BLOCK, DENSE_BLOCK = 4, 16
+PREFETCH_DISTANCE = 512  # entries
 
 
 @dataclass
 class Weights:
+    """A model's weights in the data's own units; or a gradient of the same shape."""
+
+    kind: ModelKind
     table: np.ndarray  # by slot
-    linear: np.ndarray  # by linear term, in the data's own units
+    linear: np.ndarray  # by linear term
     intercept: float
 
+    def zeros_like(self) -> "Weights":
+        return Weights(self.kind, np.zeros(len(self.table)), np.zeros(len(self.linear)), 0.0)
+
     def margins(self, batch: Batch) -> np.ndarray:
-        margins, start = np.empty(len(batch)), 0
+        """The margin of each row."""
+        margins, start, score = np.empty(len(batch)), 0, _score_kernel(self.kind)
         for part in batch.steps():
             out = margins[start : start + len(part)]
-            score(part.for_kernels(), self.table, self.linear, self.intercept, out)
+            score(*part.for_kernels(), self.table, self.linear, self.intercept, out)
             start += len(part)
         return margins
 
-    def add_scaled(self, batch: Batch, factors: np.ndarray) -> None:
-        """Add each row's features, times its factor: a gradient, if the factors are slopes."""
-        add_rows(*batch.for_kernels(), factors, self.table, self.linear)
-        self.intercept += float(factors.sum())
+    def contributions(self, batch: Batch) -> Contributions:
+        return self.kind.contributions(batch, self.table.take, self.linear)
+
+    def add_gradient(self, batch: Batch, grads: np.ndarray) -> None:
+        """Add the gradient of some rows' losses, given that in each row's margin."""
+        _gradient_kernel(self.kind)(*batch.for_kernels(), self.table, self.linear, grads)
+        self.intercept += float(grads.sum())
 
 
-@traced(np.float64)
-def row_margin(
-    starts: Memory,
-    slots: Memory,
-    values: Memory | None,
-    dense: Memory,
-    table: Memory,
-    linear: Memory,
-    row: Lanes,
-) -> Lanes:
-    def product(entry: Lanes, count: int) -> Lanes:
-        own = [slots[entry + index].astype(np.uint32) for index in range(count)]
-        weights = table.gather(own).astype(np.float64)
-        return weights if values is None else weights * values.load(entry, count)
+@dataclass
+class _SparseWeights(ParameterTable):
+    weights: Memory
+    slots: Memory
+    values: Memory | None
+    start: Lanes
+    count: Lanes
 
-    start, end = starts[row], starts[row + 1]
-    split = start + (end - start & -4)
-    fours, rest = Var(linear.zeros(4)), Var(linear.zeros(1))
-    for entry in for_range(start, split, 4):
-        for index in range(4):
-            table.prefetch(
-                slots[np.minimum(entry + AHEAD, slots.size - 4) + index].astype(np.uint32)
-            )
-        fours.add(product(entry, 4))
-    for entry in for_range(split, end):
-        rest.add(product(entry, 1))
-    terms, sixteens = dense.shape[1], Var(linear.zeros(16))
-    for term in for_range(0, terms, 16):
+    def blocks(self) -> Iterator[Block]:
+        whole = self.count & -SPARSE_BLOCK
+        for first, end, width in (0, whole, SPARSE_BLOCK), (whole, self.count, 1):
+            for index in for_range(first, end, width):
+                slots = [self._slot(self.start + index + lane) for lane in range(width)]
+                yield Block(index, width, slots, is_tail=width == 1)
+
+    def new_sum(self) -> BlockSum:
+        return BlockSum(*(_constant(self.start, 0, width) for width in (SPARSE_BLOCK, 1)))
+
+    def load(self, block: Block) -> tuple[Lanes, Lanes]:
+        for lane in range(0 if block.is_tail else block.size):
+            ahead = self.start + block.first + PREFETCH_DISTANCE
+            last = self.slots.size - SPARSE_BLOCK
+            self.weights.prefetch(self._slot(np.minimum(ahead, last) + lane))
+        return self.weights.gather(block.slots).astype(np.float64), self.inputs(block)
+
+    def inputs(self, block: Block) -> Lanes:
+        if self.values is None:
+            return _constant(self.start, 1, block.size)
+        return self.values.load(self.start + block.first, block.size).astype(np.float64)
+
+    def apply_gradient(self, block: Block, gradient: Lanes) -> None:
+        for lane, slot in enumerate(block.slots):  # one by one, since a slot may come twice
+            self.weights.store(slot, self.weights[slot] + gradient[[lane]])
+
+    def _slot(self, entry: Lanes) -> Lanes:
+        return self.slots[entry].astype(np.uint32)
+
+
+@dataclass
+class _DenseWeights(ParameterTable):
+    weights: Memory
+    values: Memory
+    start: Lanes
+    count: Lanes
+
+    def blocks(self) -> Iterator[Block]:
+        for index in for_range(0, self.count, DENSE_BLOCK):
+            yield Block(index, DENSE_BLOCK)
+
+    def new_sum(self) -> BlockSum:
+        return BlockSum(self.weights.zeros(DENSE_BLOCK))
+
+    def load(self, block: Block) -> tuple[Lanes, Lanes]:
         for line in 0, 8:
-            dense.prefetch(terms * row + term + line + AHEAD)
-        inputs = dense.load_some(terms * row + term, 16, terms - term)
-        sixteens.add(linear.load_some(term, 16, terms - term) * inputs)
-    return (fours.get() + sixteens.get().fold(4)).fold() + rest.get()
+            self.values.prefetch(self.start + block.first + line + PREFETCH_DISTANCE)
+        return self._weights(block), self.inputs(block)
+
+    def inputs(self, block: Block) -> Lanes:
+        left = self.count - block.first
+        return self.values.load_some(self.start + block.first, block.size, left).astype(np.float64)
+
+    def apply_gradient(self, block: Block, gradient: Lanes) -> None:
+        left = self.count - block.first
+        self.weights.store_some(block.first, self._weights(block) + gradient, left)
+
+    def _weights(self, block: Block) -> Lanes:
+        return self.weights.load_some(block.first, block.size, self.count - block.first)
 
 
-@kernel
-def score(
-    rows: tuple, table: np.ndarray, linear: np.ndarray, intercept: float, margins: np.ndarray
-) -> None:
-    for row in range(len(margins)):
-        margins[row] = intercept + row_margin(*rows, table, linear, row)
+def _constant(like: Lanes, value: float, width: int) -> Lanes:
+    return like.astype(np.float64).constant([value] * width)
 
 
-@traced_kernel()
-def add_rows(
-    starts: Memory,
-    slots: Memory,
-    values: Memory | None,
-    dense: Memory,
-    factors: Memory,
-    table: Memory,
-    linear: Memory,
-) -> None:
-    terms = dense.shape[1]
-    for row in for_range(0, factors.size):
-        factor = factors[row]
-        for entry in for_range(starts[row], starts[row + 1]):
-            slot = slots[entry].astype(np.uint32)
-            table.store(slot, table[slot] + (factor if values is None else factor * values[entry]))
-        whole = terms & -8
-        for first, end, width in (0, whole, 8), (whole, terms, 1):
-            for term in for_range(first, end, width):
-                inputs = dense.load(terms * row + term, width).astype(np.float64)
-                linear.store(term, linear.load(term, width) + inputs * factor)
+class _RowWeights(Parameters):
+    """The arrays of `Weights`, at one row of the arrays of `Batch.for_kernels`."""
+
+    def __init__(
+        self,
+        starts: Memory,
+        slots: Memory,
+        values: Memory | None,
+        dense: Memory,
+        table: Memory,
+        linear: Memory,
+        row: Lanes,
+        intercept: Lanes | float = 0.0,
+    ) -> None:
+        start, terms = starts[row], dense.shape[1]
+        self.sparse = _SparseWeights(table, slots, values, start, starts[row + 1] - start)
+        self.dense = _DenseWeights(linear, dense, terms * row, terms)
+        self.intercept = intercept
+
+    def with_intercept(self, sparse: BlockSum, dense: BlockSum) -> Lanes:
+        sparse.body.add(dense.total(SPARSE_BLOCK))
+        return sparse.total(1) + self.intercept
+
+
+@functools.cache
+def row_margin_function(kind: ModelKind) -> Callable[..., float]:
+    """For kernels: one row's margin, from the arguments of `_RowWeights`."""
+
+    @traced(np.float64)
+    def row_margin(*arguments: Memory) -> Lanes:
+        return kind.forward(_RowWeights(*arguments))  # type: ignore[arg-type]
+
+    return row_margin
+
+
+@functools.cache
+def _score_kernel(kind: ModelKind) -> Callable[..., None]:
+    @traced_kernel(variant=kind.name)
+    def score(
+        starts: Memory,
+        slots: Memory,
+        values: Memory | None,
+        dense: Memory,
+        table: Memory,
+        linear: Memory,
+        intercept: Lanes,
+        margins: Memory,
+    ) -> None:
+        for row in for_range(0, margins.size):
+            weights = _RowWeights(starts, slots, values, dense, table, linear, row, intercept)
+            margins.store(row, kind.forward(weights))
+
+    return score
+
+
+@functools.cache
+def _gradient_kernel(kind: ModelKind) -> Callable[..., None]:
+    @traced_kernel(variant=kind.name)
+    def add_gradient(
+        starts: Memory,
+        slots: Memory,
+        values: Memory | None,
+        dense: Memory,
+        table: Memory,
+        linear: Memory,
+        grads: Memory,
+    ) -> None:
+        for row in for_range(0, grads.size):
+            kind.backward(_RowWeights(starts, slots, values, dense, table, linear, row), grads[row])
+
+    return add_gradient

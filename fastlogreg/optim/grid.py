@@ -1,73 +1,86 @@
-"""Any number of settings that learn the same rows."""
+"""Any number of candidates that learn the same rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from fastlogreg.features.batch import Batch
-from fastlogreg.optim.learner import LANES, Design, Knobs, Learner
+from fastlogreg.optim.config import Hyperparams, LearnerConfig
+from fastlogreg.optim.learner import MAX_LANES, Learner
 
 
-class Panel:
+class LearnerGrid:
+    """Learners side by side. It is a sequence of candidates, each as a learner and a lane."""
+
     def __init__(self, learners: list[Learner]) -> None:
         self.learners = learners
-        self.design = learners[0].design
+        self.config = learners[0].config
 
     @classmethod
-    def of(cls, design: Design, settings: Sequence[Knobs]) -> "Panel":
-        group = LANES if design.batch_size == 1 else 1
-        starts = range(0, len(settings), group)
-        return cls([Learner(design, settings[start : start + group]) for start in starts])
+    def of(
+        cls, config: LearnerConfig, candidates: Sequence[Hyperparams], intercept: float = 0.0
+    ) -> "LearnerGrid":
+        """New learners, whose weights are zero but for the intercept."""
+        size = MAX_LANES if config.batch_size == 1 else 1
+        starts = range(0, len(candidates), size)
+        grid = cls([Learner(config, candidates[start : start + size]) for start in starts])
+        for learner, lane in grid if intercept else ():
+            learner.set_linear_weights(np.zeros(config.n_terms), intercept, lane)
+        return grid
 
     def __iter__(self) -> Iterator[tuple[Learner, int]]:
-        return ((each, lane) for each in self.learners for lane in range(len(each.settings)))
+        return ((each, lane) for each in self.learners for lane in range(len(each.candidates)))
 
-    def __getitem__(self, setting: int) -> tuple[Learner, int]:
-        return list(self)[setting]
+    def __len__(self) -> int:
+        return sum(len(learner.candidates) for learner in self.learners)
+
+    def __getitem__(self, candidate: int) -> tuple[Learner, int]:
+        return list(self)[candidate]
 
     def learn(self, batch: Batch, offset: float) -> None:
         for learner in self.learners:
             learner.learn(batch, offset)
 
     def begin_epoch(self, rows: float | None) -> None:
+        """Clear the sums of loss, and spread the penalties as `Learner.spread_penalty` does."""
         for learner in self.learners:
             learner.spread_penalty(rows)
-            learner.losses[:] = 0
+            learner.loss_sums[:] = 0
 
     def end_epoch(self, like: Batch) -> None:
+        """Step on an unfinished mini-batch, and decay the rate. `like` only gives the types."""
         for learner in self.learners:
             learner.end_epochs(like[:0], 0.0)
 
-    def sums(self) -> np.ndarray:
-        """Each setting's sum of losses in this epoch, and then the sum of the weights."""
-        return self._joined([learner.losses for learner in self.learners])
+    def loss_sums(self) -> np.ndarray:
+        """Each candidate's sum of losses in this epoch, and then the sum of the row weights."""
+        return self._joined([learner.loss_sums for learner in self.learners])
 
-    def test(self, batches: Iterable[Batch], offset: float) -> np.ndarray:
-        """As `sums`, on rows that are not learned."""
-        sums = [np.zeros_like(learner.losses) for learner in self.learners]
+    def mean_losses(self) -> np.ndarray:
+        """Each candidate's progressive loss in this epoch."""
+        return mean_losses(self.loss_sums())
+
+    def evaluate(self, batches: Iterable[Batch], offset: float) -> np.ndarray:
+        """Each candidate's mean loss on rows that it does not learn."""
+        sums = [np.zeros_like(learner.loss_sums) for learner in self.learners]
         for batch in batches:
             for learner, own in zip(self.learners, sums, strict=True):
-                learner.test(batch, offset, own)
-        return self._joined(sums)
+                learner.add_losses(batch, offset, own)
+        return mean_losses(self._joined(sums))
 
     def margins(self, batch: Batch, offset: float) -> np.ndarray:
-        """By row and setting."""
+        """The margins by row and candidate."""
         return np.hstack(
-            [each.margins(batch, offset)[:, : len(each.settings)] for each in self.learners]
+            [each.margins(batch, offset)[:, : len(each.candidates)] for each in self.learners]
         )
 
-    def start_at(self, intercept: float) -> None:
-        for learner, lane in self if intercept else ():
-            learner.set_linear_weights(np.zeros(self.design.terms), intercept, lane)
-
     def _joined(self, sums: list[np.ndarray]) -> np.ndarray:
-        own = [
-            each[: len(learner.settings)] for each, learner in zip(sums, self.learners, strict=True)
-        ]
+        pairs = zip(sums, self.learners, strict=True)
+        own = [each[: len(learner.candidates)] for each, learner in pairs]
         return np.concatenate([*own, sums[0][-1:]])
 
 
-def means(sums: np.ndarray) -> np.ndarray:
-    """Mean losses from `Panel.sums`. One that has overflowed is infinite, so it ranks last."""
+def mean_losses(sums: np.ndarray) -> np.ndarray:
+    """Sums of loss over the weight that ends them. An overflow is infinite, so it ranks last."""
     losses = sums[:-1] / (sums[-1] or 1)
     return np.where(np.isnan(losses), np.inf, losses)

@@ -1,174 +1,174 @@
-"""The one row loop, generic over loss, update rule and the number of settings side by side."""
+"""The training kernel: one row loop for every model kind, loss and optimizer."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.jit import Lanes, Var, for_range, if_, traced_kernel
+from fastlogreg.jit import Lanes, Value, Var, for_range, if_, traced_kernel
+from fastlogreg.models.kind import ModelKind
 from fastlogreg.models.losses import Loss
-from fastlogreg.optim.optimizers import Rule
-from fastlogreg.optim.step_state import Clock
-from fastlogreg.optim.tables import Hashed, Linear, State
+from fastlogreg.optim.minibatch import GradientSums, SlotGradients, TermGradients
+from fastlogreg.optim.optimizers import Optimizer
+from fastlogreg.optim.step_state import Hyper, StepState
+from fastlogreg.optim.tables import LearnerArrays, SlotStateTable, StateParameters, TermStateTable
 
-LEAST_GAIN = 1e-30
-
-
-class Rows(NamedTuple):
-    starts: Any
-    slots: Any
-    values: Any
-    dense: Any
-    labels: Any
-    weights: Any  # empty if all are 1
-    offset: Any
+MIN_RATE_SCALE = 1e-30
 
 
-class Task(NamedTuple):
-    learning: Any  # or only scoring
-    batch_size: Any
-    margins: Any  # filled in, unless empty
-    ends: Any  # one pass ends an epoch for each of these, and leaves its sum of losses there
+class KernelVariant(NamedTuple):
+    """What a kernel is compiled for, beside the types of its arguments."""
+
+    kind: ModelKind
+    loss: Loss
+    optimizer: Optimizer
+    lanes: int  # candidates side by side
+    has_terms: bool
 
 
-class Pending(NamedTuple):
-    """The gradient of a mini-batch so far."""
+class BatchArrays(NamedTuple):
+    """A `Batch` as the kernel takes it."""
 
-    sums: Any  # by slot
-    listed: Any  # by slot, whether it is in `slots`
-    slots: Any
-    linear: Any
+    starts: Value
+    slots: Value
+    values: Value
+    dense: Value
+    labels: Value
+    weights: Value  # empty if all are 1
+    offset: Value  # added to every margin
 
 
-class Sweep:
-    """Emits the loop. With `pending`, it takes mini-batches, and one setting at a time."""
+class KernelTask(NamedTuple):
+    """What one call of the kernel does with its batch."""
+
+    learns: Value  # or only scores
+    batch_size: Value
+    margins: Value  # filled in, unless empty
+    epoch_losses: Value  # for each of these the batch is run to end an epoch, whose loss goes here
+
+
+class _RowLoop:
+    """Emits the kernel. With `sums` it takes mini-batches, and one candidate at a time."""
 
     def __init__(
         self,
-        rule: Rule,
-        loss: Loss,
-        lanes: int,
-        has_terms: bool,
-        state: State,
-        rows: Rows,
-        task: Task,
-        pending: Pending | None,
+        variant: KernelVariant,
+        arrays: LearnerArrays,
+        batch: BatchArrays,
+        task: KernelTask,
+        sums: GradientSums | None,
     ) -> None:
-        self.rule, self.loss, self.lanes = rule, loss, lanes
-        self.state, self.clock, self.rows = state, state.clock, rows
-        self.task, self.pending = task, pending
-        self.hashed = Hashed(rule, lanes, state)
-        self.linear = Linear(rule, lanes, state, rows.dense.shape[1] if has_terms else None)
+        self.kind, self.loss, self.optimizer, self.lanes, has_terms = variant
+        self.arrays, self.step_state = arrays, arrays.step_state
+        self.batch, self.task = batch, task
+        n_terms = batch.dense.shape[1] if has_terms else None
+        self.slots = SlotStateTable(self.optimizer, self.lanes, arrays)
+        self.terms = TermStateTable(self.optimizer, self.lanes, arrays, n_terms)
+        self.summing = sums and (SlotGradients(self.slots, sums), TermGradients(self.terms, sums))
+        sparse, dense = self.summing or (self.slots, self.terms)
+        self.parameters = StateParameters(sparse, dense, self.lanes, batch.offset)
 
-    def run(self) -> None:
-        clock, task, count = self.clock, self.task, self.rows.labels.size
-        ending = task.ends.size > 0
-        for epoch in for_range(0, np.maximum(task.ends.size, 1)):
+    def emit(self) -> None:
+        state, task, losses = self.step_state, self.task, self.arrays.loss_sums
+        ends_epoch = task.epoch_losses.size > 0
+        for epoch in for_range(0, np.maximum(task.epoch_losses.size, 1)):
             with if_(epoch > 0):
-                self.state.losses.store(0, self.state.losses.zeros(self.lanes + 1))
-            if self.pending is None:
-                for row in for_range(0, count):
-                    self.visit(row)
-            else:
-                for row in for_range(0, count + 1):
-                    with if_(row < count):
-                        self.visit(row)
-                    full = np.where((row == count) & ending, 1.0, task.batch_size)
-                    with if_(clock[Clock.WAITING] >= full):
-                        self.step_pending(self.pending)
-            with if_(ending):
-                task.ends.store(epoch, self.state.losses[0])
-                gain = clock[Clock.GAIN] * clock[Clock.DECAY]
-                clock.store(Clock.GAIN, np.maximum(gain, LEAST_GAIN))
+                losses.store(0, losses.zeros(self.lanes + 1))
+            self._all_rows(ends_epoch)
+            with if_(ends_epoch):
+                task.epoch_losses.store(epoch, losses[0])
+                decayed = state[StepState.RATE_SCALE] * state[StepState.DECAY]
+                state.store(StepState.RATE_SCALE, np.maximum(decayed, MIN_RATE_SCALE))
 
-    def visit(self, row: Lanes) -> None:
+    def _all_rows(self, ends_epoch: Lanes) -> None:
+        state, count = self.step_state, self.batch.labels.size
+        if not self.summing:
+            for row in for_range(0, count):
+                self._one_row(row)
+            return
+        for row in for_range(0, count + 1):  # the last turn steps on what is left of an epoch
+            with if_(row < count):
+                self._one_row(row)
+            full = np.where((row == count) & ends_epoch, 1.0, self.task.batch_size)
+            with if_(state[StepState.BATCH_ROWS] >= full):
+                self._begin_step()
+                for table in self.summing:
+                    table.step(1 / state[StepState.BATCH_ROWS])
+                self._end_step()
+                state.store(StepState.BATCH_ROWS, state.zeros(2))
+
+    def _one_row(self, row: Lanes) -> None:
         """Score a row, learn it, and add up its loss."""
-        rows, task, losses = self.rows, self.task, self.state.losses
-        hashed = self.hashed.of(rows.slots, rows.starts[row], rows.starts[row + 1])
-        margin = hashed.margins(rows.values) + (self.linear.margins(rows.dense, row) + rows.offset)
-        label = rows.labels[row]
-        weight = rows.weights.load_some(row, 1, rows.weights.size, 1)
-        prediction = self.loss.prediction(margin)
-        hashed.prefetch()
-        with if_(task.learning):
-            self.count_row()
-            slope = self.slope(prediction - label, weight)
-            if self.pending is None:
-                self.step(slope)
-            else:
-                self.add_to(self.pending, slope)
+        batch, task, losses = self.batch, self.task, self.arrays.loss_sums
+        self.slots.select(batch.slots, batch.values, batch.starts[row], batch.starts[row + 1])
+        self.terms.select(batch.dense, row)
+        margin = self.kind.forward(self.parameters)
+        label = batch.labels[row].astype(margin.dtype)
+        weight = batch.weights.load_some(row, 1, batch.weights.size, 1)
+        grad = self.loss.gradient(margin, label)
+        self.slots.prefetch()
+        with if_(task.learns):
+            self._count_row()
+            self._learn(self._weighted(grad, weight))
         loss = self.loss.value(margin, label).astype(np.float64)
         losses.store(0, losses.load(0, self.lanes) + loss * weight)
         losses.store(self.lanes, losses[self.lanes] + weight)
         with if_(task.margins.size > 0):
             task.margins.store(row * self.lanes, margin)
 
-    def count_row(self) -> None:
-        """Until the rows have been counted, the penalty is spread over those seen so far."""
-        clock = self.clock
-        clock.store(Clock.ROWS, clock[Clock.ROWS] + 1)
-        clock.store(Clock.SHARE, clock[Clock.SPREAD])
-        with if_(clock[Clock.SPREAD] < 0):
-            clock.store(Clock.SHARE, 1 / clock[Clock.ROWS])
+    def _learn(self, grad: Lanes) -> None:
+        if self.summing:
+            self._increase(StepState.BATCH_ROWS, 1)
+            self.kind.backward(self.parameters, grad)
+        else:
+            self._begin_step()
+            self.kind.backward(self.parameters, grad)
+            self._end_step()
 
-    def slope(self, error: Lanes, weight: Lanes) -> Lanes:
-        slope = Var(error * weight)
-        if not self.rule.bounded:
-            # A heavy row may move its margin about as far as its label, but no further.
-            with if_(weight > self.task.batch_size):
-                rate = self.state.knobs.load(0, self.lanes) * self.clock[Clock.GAIN]
-                length = self.hashed.squares() + self.linear.squares()
-                reach = rate * length * self.loss.most_curvature
-                slope.set(slope.get() / (1 + reach * (weight / self.task.batch_size - 1)))
-        return slope.get()
+    def _count_row(self) -> None:
+        """While the number of rows is unknown, the penalty is spread over those seen so far."""
+        state = self.step_state
+        self._increase(StepState.ROWS, 1)
+        state.store(StepState.PENALTY_STEP, state[StepState.PENALTY_PER_ROW])
+        with if_(state[StepState.PENALTY_PER_ROW] < 0):
+            state.store(StepState.PENALTY_STEP, 1 / state[StepState.ROWS])
 
-    def step(self, slope: Lanes) -> None:
-        clock = self.clock
-        for place, beta in enumerate(self.rule.betas, Clock.FIRST_BIAS):
-            clock.store(place, clock[place] * beta + (1 - beta))
-        self.linear.step(slope)
-        self.hashed.step(slope)
-        clock.store(Clock.CLOCK, clock[Clock.CLOCK] + clock[Clock.GAIN] * clock[Clock.SHARE])
+    def _weighted(self, grad: Lanes, weight: Lanes) -> Lanes:
+        """A heavy row may move its margin about as far as its label, but no further.
 
-    def add_to(self, pending: Pending, slope: Lanes) -> None:
-        clock, hashed, linear = self.clock, self.hashed, self.linear
-        clock.store(Clock.WAITING, clock[Clock.WAITING] + 1)
-        listed = Var(clock[Clock.LISTED].astype(np.int64))
-        for index in for_range(0, hashed.count):
-            slot = hashed.slots[hashed.start + index]
-            pending.sums.store(slot, pending.sums[slot] + slope * hashed.stash[index])
-            pending.slots.store(listed.get(), slot)
-            listed.add(1 - pending.listed[slot])
-            pending.listed.store(slot, slot.constant([1]))
-        clock.store(Clock.LISTED, listed.get())
-        for index in for_range(0, linear.count, linear.width):
-            gradient = linear.stash.load(index, linear.width) * slope
-            pending.linear.store(index, pending.linear.load(index, linear.width) + gradient)
+        This is the importance-aware update of Karampatziakis and Langford (2011), to first order.
+        """
+        weighted, batch_size = Var(grad * weight.astype(grad.dtype)), self.task.batch_size
+        if not self.optimizer.is_bounded:
+            with if_(weight > batch_size):
+                rate = self.arrays.hyperparams.load(Hyper.RATE * self.lanes, self.lanes)
+                norm = self.slots.squared_norm() + self.terms.squared_norm()
+                reach = rate * self.step_state[StepState.RATE_SCALE] * norm * self.loss.max_hessian
+                weighted.set(weighted.get() / (1 + reach * (weight / batch_size - 1)))
+        return weighted.get()
 
-    def step_pending(self, pending: Pending) -> None:
-        """Step as for one row that has the batch's slots, with their gradients as its inputs."""
-        listed = self.clock[Clock.LISTED].astype(np.int64)
-        linear = self.linear
-        hashed = self.hashed.of(pending.slots, listed * 0, listed)
-        hashed.margins(None)
-        linear.margins(pending.linear, 0)
-        for index in for_range(0, listed):
-            slot = pending.slots[index]
-            hashed.stash.store(index, pending.sums[slot])
-            pending.sums.store(slot, pending.sums.zeros(1))
-            pending.listed.store(slot, pending.listed.zeros(1))
-        for index in for_range(0, linear.count, linear.width):
-            linear.stash.store(index, pending.linear.load(index, linear.width))
-            pending.linear.store(index, pending.linear.zeros(linear.width))
-        self.step(1 / self.clock[Clock.WAITING])
-        self.clock.store(Clock.WAITING, self.clock.zeros(2))
+    def _begin_step(self) -> None:
+        for place, beta in enumerate(self.optimizer.momenta, StepState.BIAS1):
+            self.step_state.store(place, self.step_state[place] * beta + (1 - beta))
+
+    def _end_step(self) -> None:
+        state = self.step_state
+        passed = state[StepState.RATE_SCALE] * state[StepState.PENALTY_STEP]
+        self._increase(StepState.PENALTY_TIME, passed)
+
+    def _increase(self, place: StepState, amount: Value) -> None:
+        self.step_state.store(place, self.step_state[place] + amount)
 
 
 @functools.cache
-def sweep_kernel(rule: Rule, loss: Loss, lanes: int, has_terms: bool) -> Callable[..., None]:
-    @traced_kernel(variant=f"{rule.name}_{loss.name}_{lanes}_{has_terms}")
-    def sweep(state: State, rows: Rows, task: Task, pending: Pending | None) -> None:
-        Sweep(rule, loss, lanes, has_terms, state, rows, task, pending).run()
+def training_kernel(variant: KernelVariant) -> Callable[..., None]:
+    """The compiled row loop for a model kind, a loss and an optimizer."""
 
-    return sweep
+    @traced_kernel(variant="_".join(str(getattr(part, "name", part)) for part in variant))
+    def train(
+        arrays: LearnerArrays, batch: BatchArrays, task: KernelTask, sums: GradientSums | None
+    ) -> None:
+        _RowLoop(variant, arrays, batch, task, sums).emit()
+
+    return train

@@ -1,39 +1,57 @@
-"""The numbers that a learner keeps beside its weights, by their places in two small arrays."""
+"""The scalars that an optimizer needs beside each weight's state, and their places in arrays."""
 
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import NamedTuple
 
 from fastlogreg.jit import Value
-from fastlogreg.optim.optimizers import Step
 
 
-class Knob(IntEnum):
-    """Rows of `knobs`, which has a column for each setting. See `Step` for their meanings."""
+class Hyper(IntEnum):
+    """Rows of a learner's `hyperparams`, which has a column for each candidate."""
 
     RATE = 0
-    PACE = 1
+    INV_RATE = 1
     L1 = 2
     L2 = 3
-    FLOOR = 4
+    BETA = 4
 
 
-class Clock(IntEnum):
-    """Places in `clock`, which all settings share. The first six are as in `Step`."""
+class StepState(IntEnum):
+    """Places in a learner's `step_state`, which its candidates share. The model file stores it."""
 
-    CLOCK = 0
-    SHARE = 1
-    GAIN = 2
-    FORGET = 3
-    FIRST_BIAS = 4
-    SECOND_BIAS = 5
+    PENALTY_TIME = 0  # the first six are as in `Step`
+    PENALTY_STEP = 1
+    RATE_SCALE = 2
+    FORGETTING = 3
+    BIAS1 = 4
+    BIAS2 = 5
     ROWS = 6
-    SPREAD = 7  # the share of the penalty for one row; negative while the rows are uncounted
+    PENALTY_PER_ROW = 7  # negative while the number of rows is unknown
     DECAY = 8
-    CROSS_GAIN = 9  # see `Design`
-    WAITING = 10  # rows in the mini-batch so far
-    LISTED = 11  # and its distinct slots
+    CROSS_RATE_SCALE = 9
+    BATCH_ROWS = 10  # in the mini-batch so far
+    BATCH_SLOTS = 11  # the distinct slots of those rows
 
 
-def step_of(knobs: Any, clock: Any, penalty: Value) -> Step:
-    rate, pace, l1, l2, floor = knobs
-    return Step(rate, pace, l1 * penalty, l2 * (penalty * penalty), floor, *clock[: Clock.ROWS])
+class Step(NamedTuple):
+    """The hyperparameters and counters of one optimizer step."""
+
+    rate: Value
+    inv_rate: Value
+    l1: Value
+    l2: Value
+    beta: Value  # added to the root of the squared gradients: FTRL's beta, Adam's epsilon
+    penalty_time: Value  # how many times the penalties have been charged; one for each epoch
+    penalty_step: Value  # how far this step advances that, before `rate_scale`
+    rate_scale: Value  # the decay of the rate so far
+    forgetting: Value  # the fraction of the squared gradients that a step forgets
+    bias1: Value  # Adam's 1 - beta1^steps
+    bias2: Value
+
+    @classmethod
+    def of(cls, hyperparams: Sequence[Value], state: Sequence[Value], penalty: Value) -> "Step":
+        """`penalty` is the factor on the weight inside the L1 and L2 terms."""
+        rate, inv_rate, l1, l2, beta = hyperparams
+        l1, l2 = l1 * penalty, l2 * (penalty * penalty)
+        return cls(rate, inv_rate, l1, l2, beta, *state[: StepState.ROWS])

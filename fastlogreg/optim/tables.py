@@ -1,200 +1,238 @@
-"""A row's features in blocks of vector lanes.
+"""An optimizer's state as the parameter tables of a model kind, in the training kernel.
 
-A block holds several features of one setting, or one feature of several settings. Scoring a row
-gathers its cells and stashes them; stepping updates the stash and scatters it.
+A block holds several features of one candidate, or one feature of several candidates. The forward
+pass gathers a block's state and keeps it in scratch memory; the backward pass updates it there
+and scatters it.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlogreg.jit import Lanes, Memory, Value, Var, for_range
-from fastlogreg.optim.optimizers import Rule, Step
-from fastlogreg.optim.step_state import Clock, Knob, step_of
+from fastlogreg.models.parameters import Block, BlockSum, Parameters, ParameterTable
+from fastlogreg.optim.optimizers import Optimizer
+from fastlogreg.optim.step_state import Hyper, Step, StepState
 
 BLOCK_BYTES = 64
-SHORT_BLOCK = 4  # features; what is left of a row goes in these
-AHEAD = 256  # entries between a slot's prefetch and its use; a whole row, if that is longer
-DENSE_AHEAD = 512
-CENTER, SCALE, PENALTY = range(3)  # the rows of `frame`
-INPUTS, WEIGHTS, CELLS = range(3)  # the rows of a stash; the cells take several
+TAIL_BLOCK = 4  # features
+SLOT_PREFETCH = 256  # entries ahead; a whole row, if that is longer
+VALUE_PREFETCH = 512
+CENTER, SCALE, PENALTY = range(3)  # the rows of `term_scaling`
+INPUTS, WEIGHTS, STATE = range(3)  # the rows of scratch memory; the state takes several
 
 
-class State(NamedTuple):
-    table: Any  # [slot, cell, setting]
-    linear: Any  # the same for the linear terms, then the intercept, padded to whole blocks
-    frame: Any  # for each of those, how to standardise it and its penalty's factor
-    scales: Any  # None, or [slot, (scale, penalty factor)]
-    crosses: Any  # None, or the first and the end of their places in a row
-    knobs: Any
-    clock: Any
-    losses: Any  # the sum for each setting, then the sum of the row weights
-    stash: Any
-    linear_stash: Any
+class LearnerArrays(NamedTuple):
+    """A learner's arrays as the kernel takes them, where each is a `Memory`."""
+
+    slot_state: Value  # [slot, state, candidate]
+    term_state: Value  # the same for the linear terms and the intercept, padded to whole blocks
+    term_scaling: Value  # the `Standardization` of those
+    slot_scaling: Value  # and of the slots, or None
+    crosses: Value  # None, or the first and the end of their places in a row
+    hyperparams: Value
+    step_state: Value
+    loss_sums: Value  # one for each candidate, then the sum of the row weights
+    slot_scratch: Value
+    term_scratch: Value
 
 
-class Part:
-    """The hashed or the linear features of a row."""
+class StateTable(ParameterTable):
+    """What the sparse and the dense table share: scratch memory, and calling the optimizer."""
 
-    count: Lanes
+    count: Lanes  # of the row's features
 
-    def __init__(self, rule: Rule, lanes: int, state: State, memory: Memory, stash: Memory) -> None:
-        self.rule, self.lanes, self.state = rule, lanes, state
-        self.memory, self.stash, self.dtype = memory, stash, memory.dtype
-        self.width = max(BLOCK_BYTES // self.dtype.itemsize, lanes)
-        self.features = self.width // lanes
-        self.record = rule.cells * lanes
-        self.knobs = [state.knobs.load(row * lanes, lanes).astype(self.dtype) for row in Knob]
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        lanes: int,
+        arrays: LearnerArrays,
+        state: Memory,
+        scratch: Memory,
+    ) -> None:
+        """`lanes` is the number of candidates."""
+        self.optimizer, self.lanes, self.arrays = optimizer, lanes, arrays
+        self.state, self.scratch, self.dtype = state, scratch, state.dtype
+        self.block_size = max(BLOCK_BYTES // self.dtype.itemsize // lanes, 1)
+        self.stride = optimizer.state_size * lanes
+        hyperparams = (arrays.hyperparams.load(row * lanes, lanes) for row in Hyper)
+        self.hyperparams = [each.astype(self.dtype) for each in hyperparams]
 
-    def read_clock(self) -> None:
-        self.clock = [self.state.clock[place].astype(self.dtype) for place in Clock]
+    def inputs(self, block: Block) -> Lanes:
+        return self._saved(INPUTS, block)
 
-    def timing(self, penalty: Value) -> Step:
-        return step_of(self.knobs, self.clock, penalty)
-
-    def each(self, lanes: Lanes) -> Lanes:
-        """From a value for each feature to one for each lane."""
-        return lanes.astype(self.dtype).repeat(self.lanes)
-
-    def stashed(self, row: int, index: Lanes) -> Lanes:
-        return self.stash.shape[1] * row + index * self.lanes
-
-    def score(self, index: Lanes, records: Lanes, inputs: Lanes, step: Step) -> Lanes:
-        places = np.arange(len(records)).reshape(-1, self.rule.cells, self.lanes)
-        cells = tuple(records[places[:, cell].ravel().tolist()] for cell in range(self.rule.cells))
-        weights = self.rule.weight(cells, step)
-        for row, lanes in enumerate((inputs, weights, *cells)):
-            self.stash.store(self.stashed(row, index), lanes)
-        return weights * inputs
-
-    def descend(self, index: Lanes, features: int, slope: Lanes, step: Step) -> Value:
-        """The new records of a block."""
-        width = features * self.lanes
-        rows = range(CELLS + self.rule.cells)
-        inputs, weights, *cells = (self.stash.load(self.stashed(row, index), width) for row in rows)
-        updated = self.rule.update(tuple(cells), weights, inputs * slope, step)
-        places = np.arange(self.rule.cells * width).reshape(-1, features, self.lanes)
-        joined = np.concatenate([cell.tile(width) for cell in updated])
-        return joined[places.swapaxes(0, 1).ravel().tolist()]
-
-    def squares(self) -> Lanes:
-        """The squared length of the stashed inputs."""
-        total = Var(self.memory.zeros(self.lanes))
+    def squared_norm(self) -> Lanes:
+        """The sum of the squared inputs of the row that was last loaded."""
+        total = Var(self.state.zeros(self.lanes))
         for index in for_range(0, self.count):
-            inputs = self.stash.load(self.stashed(INPUTS, index), self.lanes)
+            inputs = self.inputs(Block(index, 1))
             total.add(inputs * inputs)
         return total.get().astype(np.float64)
 
+    def _read_step_state(self) -> None:
+        self.step_state = [self.arrays.step_state[at].astype(self.dtype) for at in StepState]
 
-class Hashed(Part):
-    def __init__(self, rule: Rule, lanes: int, state: State) -> None:
-        super().__init__(rule, lanes, state, state.table, state.stash)
-        self.short = min(SHORT_BLOCK, self.features)
+    def _step(self, penalty: Value) -> Step:
+        return Step.of(self.hyperparams, self.step_state, penalty)
 
-    def of(self, slots: Memory, start: Lanes, end: Lanes) -> "Hashed":
-        self.slots = slots
-        self.start = start
-        self.end = end
-        self.count = end - start
-        return self
+    def _for_each_candidate(self, by_feature: Lanes) -> Lanes:
+        return by_feature.astype(self.dtype).repeat(self.lanes)
 
-    def blocks(self) -> Iterator[tuple[Lanes, list[Lanes], Lanes | None]]:
-        """Each block's index and slots; for a short one, also how many features are left.
+    def _place(self, row: int, block: Block) -> Lanes:
+        return self.scratch.shape[1] * row + block.first * self.lanes
 
-        Its spare lanes repeat the last slot, and are stored first, so that the real update stands.
-        """
-        whole = self.count & -self.features
-        for index in for_range(0, whole, self.features):
-            yield index, [self._slot(self.start + index + i) for i in range(self.features)], None
-        for index in for_range(whole, self.count, self.short) if self.features > 1 else ():
-            own = [np.minimum(self.start + index + i, self.end - 1) for i in range(self.short)]
-            yield index, list(map(self._slot, own)), self.count - index
+    def _saved(self, row: int, block: Block) -> Lanes:
+        return self.scratch.load(self._place(row, block), block.size * self.lanes)
+
+    def _weights(self, block: Block, stored: Lanes, inputs: Lanes, step: Step) -> Lanes:
+        """The weights of a block's stored state. It saves all that `_updated` will need."""
+        places = np.arange(len(stored)).reshape(block.size, -1, self.lanes).swapaxes(0, 1)
+        state = tuple(stored[own.ravel().tolist()] for own in places)
+        weights = self.optimizer.weight(state, step)
+        for row, values in enumerate((inputs, weights, *state)):
+            self.scratch.store(self._place(row, block), values)
+        return weights
+
+    def _updated(self, block: Block, gradient: Lanes, step: Step) -> Lanes:
+        """A block's state after a step, in the order in which it is stored."""
+        state = tuple(self._saved(STATE + at, block) for at in range(self.optimizer.state_size))
+        updated = self.optimizer.update(state, self._saved(WEIGHTS, block), gradient, step)
+        joined: Value = np.concatenate([part.tile(len(gradient)) for part in updated])
+        places = np.arange(len(joined)).reshape(-1, block.size, self.lanes)
+        return joined[places.swapaxes(0, 1).ravel().tolist()]
+
+
+class SlotStateTable(StateTable):
+    """The state of the slots that a row has."""
+
+    def __init__(self, optimizer: Optimizer, lanes: int, arrays: LearnerArrays) -> None:
+        super().__init__(optimizer, lanes, arrays, arrays.slot_state, arrays.slot_scratch)
+        self.tail_size = min(TAIL_BLOCK, self.block_size)
+
+    def select(self, slots: Memory, values: Memory | None, start: Lanes, end: Lanes) -> None:
+        """Make these entries the current row."""
+        self.slots, self.values = slots, values
+        self.start, self.end, self.count = start, end, end - start
+
+    def blocks(self) -> Iterator[Block]:
+        """Spare lanes of a tail repeat the last slot. They are stored first, so they do no harm."""
+        self._read_step_state()
+        size, whole = self.block_size, self.count & -self.block_size
+        for index in for_range(0, whole, size):
+            yield Block(index, size, [self._slot(self.start + index + i) for i in range(size)])
+        for index in for_range(whole, self.count, self.tail_size) if size > 1 else ():
+            entries = (self.start + index + i for i in range(self.tail_size))
+            slots = [self._slot(np.minimum(entry, self.end - 1)) for entry in entries]
+            yield Block(index, self.tail_size, slots, is_tail=True)
+
+    def new_sum(self) -> BlockSum:
+        return BlockSum(
+            *(self.state.zeros(n * self.lanes) for n in (self.block_size, self.tail_size))
+        )
+
+    def load(self, block: Block) -> tuple[Lanes, Lanes]:
+        raw = self._raw_inputs(block)
+        stored = self.state.gather([slot * self.stride for slot in block.slots], self.stride)
+        scale, penalty = self._scaling(block.slots)
+        inputs = self._for_each_candidate(raw) * scale
+        return self._weights(block, stored, inputs, self._step(penalty)), inputs
+
+    def apply_gradient(self, block: Block, gradient: Lanes) -> None:
+        step = self._step(self._scaling(block.slots)[1])
+        step = step._replace(rate_scale=self._rate_scales(block, step.rate_scale))
+        places = [slot * self.stride for slot in block.slots]
+        self.state.scatter(places, self._updated(block, gradient, step))
+
+    def prefetch(self) -> None:
+        """Start to fetch the state for later rows, in whole eights of entries."""
+        ahead = np.maximum(self.count, SLOT_PREFETCH)
+        end = np.minimum(self.end + ahead, self.slots.size - 7)
+        for entry in for_range((self.start + ahead + 7) & -8, end, 8):
+            for index in range(8):
+                self.state.prefetch(self._slot(entry + index) * self.stride)
 
     def _slot(self, entry: Lanes) -> Lanes:
         return self.slots[entry].astype(np.uint32).astype(np.int64)
 
-    def _scales(self, slots: list[Lanes]) -> tuple[Value, Value]:
-        if self.state.scales is None:
+    def _raw_inputs(self, block: Block) -> Lanes:
+        at, count, left = self.start + block.first, block.size, self.count - block.first
+        if self.values is None:
+            return Memory.first(left, count) if block.is_tail else self.state.zeros(count) + 1
+        for line in range(0, count, 8):
+            self.values.prefetch(at + line + VALUE_PREFETCH)
+        if block.is_tail:
+            return self.values.load_some(at, count, left)
+        return self.values.load(at, count)
+
+    def _scaling(self, slots: Sequence[Lanes]) -> tuple[Value, Value]:
+        if self.arrays.slot_scaling is None:
             return 1.0, 1.0
-        pairs = self.state.scales.gather([slot * 2 for slot in slots], 2)
-        return self.each(pairs[::2]), self.each(pairs[1::2])
+        pairs = self.arrays.slot_scaling.gather([slot * 2 for slot in slots], 2)
+        return self._for_each_candidate(pairs[::2]), self._for_each_candidate(pairs[1::2])
 
-    def margins(self, values: Memory | None) -> Lanes:
-        self.read_clock()
-        wide = Var(self.memory.zeros(self.width))
-        short = Var(self.memory.zeros(self.short * self.lanes))
-        for index, slots, left in self.blocks():
-            at, count = self.start + index, len(slots)
-            if values is None:
-                inputs = self.memory.zeros(count) + 1 if left is None else Memory.first(left, count)
-            else:
-                for line in range(0, count, 8):
-                    values.prefetch(at + line + DENSE_AHEAD)
-                inputs = (
-                    values.load(at, count) if left is None else values.load_some(at, count, left)
-                )
-            records = self.memory.gather([slot * self.record for slot in slots], self.record)
-            scale, penalty = self._scales(slots)
-            shares = self.score(index, records, self.each(inputs) * scale, self.timing(penalty))
-            (wide if left is None else short).add(shares)
-        return (wide.get().fold(self.short * self.lanes) + short.get()).fold(self.lanes)
-
-    def step(self, slope: Lanes) -> None:
-        self.read_clock()
-        for index, slots, _ in self.blocks():
-            step = self.timing(self._scales(slots)[1])
-            step = step._replace(gain=self._gains(index, len(slots), step.gain))
-            records = self.descend(index, len(slots), slope.astype(self.dtype), step)
-            self.memory.scatter([slot * self.record for slot in slots], records)
-
-    def _gains(self, index: Lanes, count: int, gain: Lanes) -> Value:
-        if (crosses := self.state.crosses) is None:
-            return gain
-        places = self.each(index.constant(range(count)) + index)
-        is_cross = (places >= crosses[0]) & (places < crosses[1])
-        return np.where(is_cross, gain * self.clock[Clock.CROSS_GAIN], gain)
-
-    def prefetch(self) -> None:
-        """Whole eights of entries, each for the row in which it starts."""
-        ahead = np.maximum(self.count, AHEAD)
-        end = np.minimum(self.end + ahead, self.slots.size - 7)
-        for entry in for_range((self.start + ahead + 7) & -8, end, 8):
-            for index in range(8):
-                self.memory.prefetch(self._slot(entry + index) * self.record)
+    def _rate_scales(self, block: Block, usual: Lanes) -> Value:
+        if (crosses := self.arrays.crosses) is None:
+            return usual
+        places = self._for_each_candidate(block.first.constant(range(block.size)) + block.first)
+        first, end = (crosses[at].astype(self.dtype) for at in range(2))
+        scaled = usual * self.step_state[StepState.CROSS_RATE_SCALE]
+        return np.where((places >= first) & (places < end), scaled, usual)
 
 
-class Linear(Part):
-    def __init__(self, rule: Rule, lanes: int, state: State, terms: Lanes | None) -> None:
-        super().__init__(rule, lanes, state, state.linear, state.linear_stash)
-        if terms is None:  # each row waits for the intercept's step, which is quicker alone
-            self.width, self.features = lanes, 1
-        self.count = state.linear.size.constant([1]) if terms is None else terms + 1
+class TermStateTable(StateTable):
+    """The state of the linear terms, and last of the intercept."""
 
-    def _frame(self, row: int, index: Lanes) -> Lanes:
-        frame = self.state.frame
-        return frame.load(frame.shape[1] * row + index, self.features)
+    def __init__(
+        self, optimizer: Optimizer, lanes: int, arrays: LearnerArrays, n_terms: Lanes | None
+    ) -> None:
+        super().__init__(optimizer, lanes, arrays, arrays.term_state, arrays.term_scratch)
+        if n_terms is None:  # each row waits for the intercept's step, which is quicker alone
+            self.block_size = 1
+        self.count = self.state.size.constant([1]) if n_terms is None else n_terms + 1
 
-    def _timing(self, index: Lanes) -> Step:
-        return self.timing(self.each(self._frame(PENALTY, index)))
+    def select(self, dense: Memory, row: Lanes | int) -> None:
+        """Make this the current row."""
+        self.values, self.start = dense, (self.count - 1) * row
 
-    def margins(self, dense: Memory, row: Value) -> Lanes:
-        self.read_clock()
-        total = Var(self.memory.zeros(self.width))
-        terms = self.count - 1
-        for index in for_range(0, self.count, self.features):
-            dense.prefetch(terms * row + index + DENSE_AHEAD)
-            # Past the row's terms come ones: the intercept's, then padding with a scale of zero.
-            raw = dense.load_some(terms * row + index, self.features, terms - index, 1)
-            centered = raw.astype(np.float64) - self._frame(CENTER, index)
-            inputs = self.each(centered * self._frame(SCALE, index))
-            records = self.memory.load(index * self.record, self.features * self.record)
-            total.add(self.score(index, records, inputs, self._timing(index)))
-        return total.get().fold(self.lanes)
+    def blocks(self) -> Iterator[Block]:
+        self._read_step_state()
+        for index in for_range(0, self.count, self.block_size):
+            yield Block(index, self.block_size)
 
-    def step(self, slope: Lanes) -> None:
-        self.read_clock()
-        for index in for_range(0, self.count, self.features):
-            step = self._timing(index)
-            records = self.descend(index, self.features, slope.astype(self.dtype), step)
-            self.memory.store(index * self.record, records)
+    def new_sum(self) -> BlockSum:
+        return BlockSum(self.state.zeros(self.block_size * self.lanes))
+
+    def load(self, block: Block) -> tuple[Lanes, Lanes]:
+        at = self.start + block.first
+        self.values.prefetch(at + VALUE_PREFETCH)
+        # Past the row's terms come ones: the intercept's, then padding with a scale of zero.
+        raw = self.values.load_some(at, block.size, self.count - 1 - block.first, 1)
+        centered = raw.astype(np.float64) - self._scaling(CENTER, block)
+        inputs = self._for_each_candidate(centered * self._scaling(SCALE, block))
+        stored = self.state.load(block.first * self.stride, block.size * self.stride)
+        return self._weights(block, stored, inputs, self._block_step(block)), inputs
+
+    def apply_gradient(self, block: Block, gradient: Lanes) -> None:
+        updated = self._updated(block, gradient, self._block_step(block))
+        self.state.store(block.first * self.stride, updated)
+
+    def _scaling(self, row: int, block: Block) -> Lanes:
+        scaling = self.arrays.term_scaling
+        return scaling.load(scaling.shape[1] * row + block.first, block.size)
+
+    def _block_step(self, block: Block) -> Step:
+        return self._step(self._for_each_candidate(self._scaling(PENALTY, block)))
+
+
+class StateParameters(Parameters):
+    """The two tables of a learner. The intercept is the last linear term."""
+
+    def __init__(
+        self, sparse: ParameterTable, dense: ParameterTable, lanes: int, offset: Lanes
+    ) -> None:
+        self.sparse, self.dense, self.lanes, self.offset = sparse, dense, lanes, offset
+
+    def with_intercept(self, sparse: BlockSum, dense: BlockSum) -> Lanes:
+        slots, terms = sparse.total(self.lanes), dense.total(self.lanes)
+        return slots + (terms + self.offset.astype(terms.dtype)).astype(slots.dtype)

@@ -1,4 +1,7 @@
-"""Averaging the weights over a small table's epochs, to cancel the noise of their last steps."""
+"""Averaging weights over epochs, to cancel the noise of their last steps.
+
+This is polynomial-decay averaging (Shamir and Zhang, 2013).
+"""
 
 import numpy as np
 
@@ -12,13 +15,12 @@ def averaged(average: np.ndarray | float, latest: np.ndarray, epoch: int) -> np.
     return average + (latest - average) * (RECENCY / (epoch + RECENCY))
 
 
-class Average:
-    """Of one lane of a learner, which has seen all its slots by the end of the first epoch."""
+class WeightAverage:
+    """The running average of one candidate's weights. Make it once every slot has been seen."""
 
     def __init__(self, learner: Learner, lane: int) -> None:
-        self.learner = learner
-        self.lane = lane
-        self.slots = learner.touched()
+        self.learner, self.lane = learner, lane
+        self.slots = learner.used_slots()
         self.weights = self.latest = np.zeros(1)
 
     def add(self, epoch: int) -> None:
@@ -28,7 +30,7 @@ class Average:
         self.weights = averaged(self.weights, self.latest, epoch)
 
     def apply(self) -> None:
-        """A weight that L1 has put at zero stays there."""
+        """Give the learner the average. A weight that L1 has put at zero stays there."""
         hashed, linear = np.split(self.weights * (self.latest != 0), [len(self.slots)])
         self.learner.set_slot_weights(self.slots, hashed, self.lane)
         self.learner.set_linear_weights(linear[:-1], float(linear[-1]), self.lane)

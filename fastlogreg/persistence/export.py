@@ -7,8 +7,9 @@ import numpy as np
 
 from fastlogreg.features import columns
 from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.models.model import Model
+from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.runtime.outputs import Place, replacing
+from fastlogreg.state.fitted import FittedModel
 
 EXPORT_VERSION = 1
 KINDS = {
@@ -21,18 +22,19 @@ KINDS = {
 COLUMN_FIELDS = ("role", "center", "spread", "edges", "levels", "format")
 
 
-def export(model: Model, path: Place) -> None:
+def export(model: FittedModel, path: Place) -> None:
+    """Write the non-zero weights, and how to compute the features that they belong to."""
     document: dict[str, Any] = {
         "format": "fastlogreg export",
         "version": EXPORT_VERSION,
         "loss": model.spec.loss.name,
         "intercept": model.intercept,
     }
-    if feature_spec := model.spec.feature_spec:
-        document |= _table_fields(feature_spec, model.linear.tolist())
+    if isinstance(featurizer := model.spec.featurizer, TableFeaturizer):
+        document |= _table_fields(featurizer.feature_spec, model.linear.tolist())
         slots, weights = model.slots, model.hashed
     else:
-        document["width"] = model.spec.width
+        document["width"] = featurizer.n_inputs
         coefficients = model.coefficients()
         slots = np.flatnonzero(coefficients)
         weights = coefficients[slots]

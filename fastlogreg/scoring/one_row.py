@@ -1,5 +1,6 @@
 """Scoring one row in a few microseconds."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Mapping
@@ -11,33 +12,20 @@ from fastlogreg.features import times
 from fastlogreg.features.cell_reader import Cells
 from fastlogreg.features.cells import read_cell
 from fastlogreg.features.columns import Column
-from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.numbers import EXACT_LIMIT, PADDED_NUMBER, POINT, float_key
 from fastlogreg.features.plan import FeaturePlan, derive_features
-from fastlogreg.features.table_featurizer import open_table
 from fastlogreg.io.frames import cell_text
 from fastlogreg.jit import kernel
-from fastlogreg.models.model import Model
-from fastlogreg.models.weights import row_margin
-from fastlogreg.options import RunOptions
-from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.models.kind import ModelKind
+from fastlogreg.models.weights import row_margin_function
+from fastlogreg.state.fitted import FittedModel
 
 END = "\0"
 UNUSUAL = END  # as a cell's text, it sends the row the general way
 
 
-def encode_one(model: Model, row: Mapping[Any, Any]) -> EncodedChunk:
-    """The general way: as a table of one row."""
-    with open_table(
-        [dict(row)] if model.spec.feature_spec else row, model.spec, RunOptions(), Reporter()
-    ) as table:
-        assert model.spec.feature_spec is not None
-        [task] = table.chunk_tasks(model.spec.feature_spec.names)
-        return EncodedChunk(model.spec.feature_spec, task())
-
-
 def probability(margin: float) -> float:
-    """`Logistic.prediction` for one float, without the microseconds that NumPy would take."""
+    """`LogisticLoss.prediction` for one float, without the microseconds that NumPy would take."""
     small = math.exp(-abs(margin))
     return (small if margin < 0 else 1.0) / (1 + small)
 
@@ -48,12 +36,13 @@ class RowScorer:
     That is what lets every thread share the scratch arrays.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FittedModel) -> None:
         self.model = model
-        feature_spec = model.spec.feature_spec
+        self.featurizer = model.spec.featurizer.as_table()
+        feature_spec = self.featurizer.feature_spec
         weights = model.weights
         self.values: Callable[[Any], Any] | None = None
-        if feature_spec is None or feature_spec.lists:
+        if feature_spec.lists:
             return
         pick = operator.itemgetter(*feature_spec.names)
         self.values = pick if len(feature_spec.kept) > 1 else lambda row: (pick(row),)
@@ -64,6 +53,7 @@ class RowScorer:
             PADDED_NUMBER if i in readers else feature_spec.modes[i] for i in feature_spec.kept
         ]
         cells = Cells(1, feature_spec.seeds, feature_spec.plan)
+        self.score = _row_kernel(model.spec.kind)
         self.arguments = (
             np.array([feature_spec.kept, modes]),
             *feature_spec.plan,
@@ -94,11 +84,11 @@ class RowScorer:
                 ]
                 for at, read in self.readers:
                     texts[at] = read(values[at])
-                margin = _score(np.frombuffer(END.join(texts).encode(), BYTE), *self.arguments)
+                margin = self.score(np.frombuffer(END.join(texts).encode(), BYTE), *self.arguments)
             except (KeyError, UnicodeError):
                 pass
         if margin != margin:  # the general way finds the score, or the error
-            return float(self.model.weights.margins(encode_one(self.model, row).batch)[0])
+            return float(self.model.weights.margins(self.featurizer.encode_row(row).batch)[0])
         return margin + self.model.intercept
 
 
@@ -131,44 +121,49 @@ def _reader(column: Column) -> Callable[[Any], str]:
     return read
 
 
-def _score_row(
-    text: np.ndarray,
-    columns: np.ndarray,
-    bins: np.ndarray,
-    edges: np.ndarray,
-    crosses: np.ndarray,
-    features: np.ndarray,
-    terms: np.ndarray,
-    size: int,
-    seeds: np.ndarray,
-    keys: np.ndarray,
-    numbers: np.ndarray,
-    slots: np.ndarray,
-    dense: np.ndarray,
-    starts: np.ndarray,
-    table: np.ndarray,
-    linear: np.ndarray,
-) -> float:
-    """The margin without the intercept; NaN if a cell needs a closer look.
+@functools.cache
+def _row_kernel(kind: ModelKind) -> Callable[..., float]:
+    row_margin = row_margin_function(kind)
 
-    The recipe comes in pieces, because Numba takes longer to recognise a tuple than to score.
-    """
-    end = -1
-    for cell in range(columns.shape[1]):
-        start = end = end + 1
-        while end < len(text) and text[np.uint64(end)]:
-            end += 1
-        column, mode = columns[0, cell], columns[1, cell]
-        key, number = read_cell(text, start, end, POINT, mode, seeds[column])
-        keys[column, 0], numbers[column, 0] = key, number
-        is_unread = mode == PADDED_NUMBER and end > start and not abs(number) < np.inf
-        if is_unread or (abs(number) >= EXACT_LIMIT and key == float_key(number, seeds[column])):
+    def score_row(
+        text: np.ndarray,
+        columns: np.ndarray,
+        bins: np.ndarray,
+        edges: np.ndarray,
+        crosses: np.ndarray,
+        features: np.ndarray,
+        terms: np.ndarray,
+        size: int,
+        seeds: np.ndarray,
+        keys: np.ndarray,
+        numbers: np.ndarray,
+        slots: np.ndarray,
+        dense: np.ndarray,
+        starts: np.ndarray,
+        table: np.ndarray,
+        linear: np.ndarray,
+    ) -> float:
+        """The margin without the intercept; NaN if a cell needs a closer look.
+
+        The plan comes in parts, because Numba takes longer to recognise a tuple than to score.
+        """
+        end = -1
+        for cell in range(columns.shape[1]):
+            start = end = end + 1
+            while end < len(text) and text[np.uint64(end)]:
+                end += 1
+            column, mode = columns[0, cell], columns[1, cell]
+            key, number = read_cell(text, start, end, POINT, mode, seeds[column])
+            keys[column, 0], numbers[column, 0] = key, number
+            is_unread = mode == PADDED_NUMBER and end > start and not abs(number) < np.inf
+            if is_unread or (
+                abs(number) >= EXACT_LIMIT and key == float_key(number, seeds[column])
+            ):
+                return np.nan
+        if end != len(text):
             return np.nan
-    if end != len(text):
-        return np.nan
-    plan = FeaturePlan(bins, edges, crosses, features, terms, size)
-    derive_features(plan, seeds, keys, numbers, 0, 1, slots, dense, 0)
-    return row_margin(starts, slots, None, dense, table, linear, 0)
+        plan = FeaturePlan(bins, edges, crosses, features, terms, size)
+        derive_features(plan, seeds, keys, numbers, 0, 1, slots, dense, 0)
+        return row_margin(starts, slots, None, dense, table, linear, 0)
 
-
-_score = kernel(_score_row, nogil=False)
+    return kernel(score_row, kind.name, nogil=False)

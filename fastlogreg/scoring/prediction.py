@@ -2,110 +2,61 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Generator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from fastlogreg.errors import OptionError, quoted
-from fastlogreg.features import matrices
-from fastlogreg.features.encoder import EncodedChunk
-from fastlogreg.features.table_featurizer import open_table, sized_for
+from fastlogreg.features.data import Source
 from fastlogreg.io.chunk import Chunk
-from fastlogreg.io.formats import is_table
-from fastlogreg.io.scan import TableScan
-from fastlogreg.io.table import Table
 from fastlogreg.io.writers import column_types, writer_for
-from fastlogreg.models.model import Model
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.outputs import Place, check_output, replacing
 from fastlogreg.runtime.reporter import Reporter
-from fastlogreg.scoring.drift import DriftMonitor
-
-T = TypeVar("T")
+from fastlogreg.state.fitted import FittedModel
 
 
-def scored(
-    model: Model,
-    table: Table,
-    extra: Sequence[str],
-    finish: Callable[[Chunk, np.ndarray], T],
-    reporter: Reporter,
-) -> Generator[T, None, None]:
-    """`finish` gets each chunk, which ends in `extra`, and its margins: NaN for a bad row."""
-    feature_spec = model.spec.feature_spec
-    weights = model.weights
-    watch = DriftMonitor(model)
-    scan = TableScan(table, reporter)
-    assert feature_spec is not None
-
-    def score(chunk: Chunk) -> T:
-        encoded = EncodedChunk(feature_spec, chunk)
-        watch.look(encoded)
-        margins = weights.margins(encoded.batch)
-        margins[chunk.rejected] = np.nan
-        return finish(chunk, margins)
-
-    rows = 0
-    reporter.restart()
-    for chunk, result in scan.map(
-        score, sized_for(feature_spec, table.chunk_tasks([*feature_spec.names, *extra]))
-    ):
-        reporter.progress(rows := rows + chunk.rows, scan.progress)
-        yield result
-    reporter.clear()
-    watch.report(reporter)
-
-
-def margins(model: Model, source: Any, run: RunOptions, reporter: Reporter) -> np.ndarray:
-    if model.spec.feature_spec is None and not is_table(source):
-        batch = matrices.matrix_batch(source)
-        matrices.check_finite(batch)
-        return model.weights.margins(batch)
-    table = open_table(source, model.spec, run, reporter)
-    return np.concatenate([np.empty(0), *scored(model, table, [], lambda _, own: own, reporter)])
-
-
-def _output_names(model: Model, table: Table, keep: Sequence[str]) -> list[str]:
-    last = "probability" if model.spec.is_logistic else "prediction"
-    names = [*map(table.header.spelling, keep), last]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise OptionError(f"the output would have two columns {quoted(repeated[0])}; check --keep")
-    return names
+def margins(model: FittedModel, source: Source, run: RunOptions, reporter: Reporter) -> np.ndarray:
+    """The margin of each row; NaN for one that is skipped."""
+    featurizer, monitor = model.spec.featurizer, model.drift_monitor()
+    return featurizer.map_rows(source, model.weights.margins, monitor, run, reporter)
 
 
 def predict_to(
-    model: Model,
-    source: Any,
+    model: FittedModel,
+    source: Source,
     output: Place | None,
     keep: Sequence[str],
     run: RunOptions,
     reporter: Reporter,
-    types: list[Any] | None = None,
+    types: list[pa.DataType | None] | None = None,
 ) -> int:
     """Write the kept columns and the prediction for each row. Returns the number of rows.
 
     `types` are those of the kept columns, where `source` is only a part of the input.
     """
-    table = open_table(source, model.spec, run, reporter)
-    names = _output_names(model, table, keep)
+    featurizer, loss = model.spec.featurizer.as_table(), model.spec.loss
+    table = featurizer.open(source, run, reporter)
+    kept = [table.header.spelling(name) for name in keep]
+    names = [*kept, loss.prediction_column]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise OptionError(f"the output would have two columns {quoted(repeated[0])}; check --keep")
     if output is not None:
         check_output(output, [file.path for file in table.files])
     writer = writer_for(
-        output, names, lambda: types or column_types(table, names[:-1]), model.spec.is_logistic
+        output, names, lambda: types or column_types(table, kept), loss.prediction_digits < 15
     )
-    rows = 0
 
-    def render(chunk: Chunk, margins: np.ndarray) -> tuple[int, Any]:
+    def render(chunk: Chunk, margins: np.ndarray) -> tuple[int, object]:
         end = len(chunk.cells)
-        kept = [chunk.column(index) for index in range(end - len(keep), end)]
-        return chunk.rows, writer.render(kept, model.spec.loss.prediction(margins))
+        columns = [chunk.column(index) for index in range(end - len(kept), end)]
+        return chunk.rows, writer.render(columns, loss.prediction(margins))
 
+    score, monitor, rows = model.weights.margins, model.drift_monitor(), 0
+    parts = featurizer.map_chunks(table, kept, score, render, monitor, reporter)
     with contextlib.nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
-        with (
-            writer.writing(file) as write,
-            contextlib.closing(scored(model, table, names[:-1], render, reporter)) as parts,
-        ):
+        with writer.writing(file) as write, contextlib.closing(parts):
             for count, part in parts:
                 write(part)
                 rows += count

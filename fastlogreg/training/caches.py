@@ -16,11 +16,14 @@ from fastlogreg.runtime.threads import ordered_map
 RUN_ENTRIES = 1 << 23  # what is shuffled in memory at once
 
 
-class Held:
+class MemoryCache:
+    """Rows that are kept in memory, as one batch."""
+
     def __init__(self, batch: Batch) -> None:
         self.batch, self.rows = batch, len(batch)
 
     def batches(self, random: np.random.Generator | None = None) -> Iterable[Batch]:
+        """The rows in order; or with a generator, shuffled."""
         if random is None:
             return self.batch.steps()
         order = random.permutation(self.rows)
@@ -28,14 +31,14 @@ class Held:
         return (self.batch.take(order[start : start + step]) for start in range(0, self.rows, step))
 
 
-class Stored(NamedTuple):
+class StoredRun(NamedTuple):
     """A run of rows in the file."""
 
     rows: int
     places: dict[str, int]  # where each array starts
 
 
-class Spill:
+class DiskCache:
     """Runs of rows in one file that has no name, so that it is private and goes on any exit.
 
     To shuffle in bounded memory, each run is written in random order, and each window that is read
@@ -46,7 +49,7 @@ class Spill:
         self.folder, self.threads = folder, threads
         self.file: IO[bytes] | None = None
         self.lock = threading.Lock()
-        self.runs: list[Stored] = []
+        self.runs: list[StoredRun] = []
         self.ordered = 0  # so many runs, at the start, keep their order
         self.rows = 0
 
@@ -54,7 +57,7 @@ class Spill:
         if self.file:
             self.file.close()
 
-    def passing(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def tee(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Keep the batches, in order, as they go by."""
         for batch in batches:
             self._write(batch.tight())
@@ -62,20 +65,22 @@ class Spill:
             yield batch
 
     def fill_shuffled(self, batches: Iterable[Batch], random: np.random.Generator) -> None:
+        """Keep the batches, for reading in random order."""
         for run in evenly(batches, RUN_ENTRIES):
             self._write(run.take(random.permutation(len(run))))
 
     def batches(self, random: np.random.Generator | None = None) -> Iterator[Batch]:
+        """The rows as stored; with a generator, those that need no order are shuffled again."""
         runs = self.runs if random is None else self.runs[: self.ordered]
-        yield from self._ahead(self._read(run, 0, run.rows) for run in runs)
+        yield from self._prefetched(self._read(run, 0, run.rows) for run in runs)
         if random is not None:
             yield from self.shuffled(random)
 
     def shuffled(self, random: np.random.Generator) -> Iterator[Batch]:
         """The rows that were not kept in order."""
-        return self._ahead(itertools.chain.from_iterable(self._windows(random)))
+        return self._prefetched(itertools.chain.from_iterable(self._windows(random)))
 
-    def _ahead(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def _prefetched(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         return ordered_map(lambda batch: batch, batches, min(self.threads, 2))
 
     def _windows(self, random: np.random.Generator) -> Iterator[Iterable[Batch]]:
@@ -87,9 +92,9 @@ class Spill:
                 start = (window * run.rows + phase) // len(runs)
                 stop = ((window + 1) * run.rows + phase) // len(runs)
                 parts.append(self._read(run, start, stop))
-            held = Held(concatenate(parts))
+            rows = MemoryCache(concatenate(parts))
             del parts
-            yield held.batches(random)
+            yield rows.batches(random)
 
     def _write(self, batch: Batch) -> None:
         try:
@@ -104,11 +109,11 @@ class Spill:
             problem = f"cannot keep rows in {folder}: {error.strerror}"
             raise DataError(f"{problem}; name a folder with room in --temp-dir") from error
         self.like = batch[:1].take(np.arange(0))
-        self.runs.append(Stored(len(batch), places))
+        self.runs.append(StoredRun(len(batch), places))
         self.rows += len(batch)
 
-    def _read(self, run: Stored, start: int, stop: int) -> Batch:
-        def read(name: str, first: int, end: int) -> Any:
+    def _read(self, run: StoredRun, start: int, stop: int) -> Batch:
+        def read(name: str, first: int, end: int) -> np.ndarray:
             assert self.file is not None
             like = getattr(self.like, name)
             part = np.empty((end - first, *like.shape[1:]), like.dtype)
@@ -119,6 +124,8 @@ class Spill:
             return part
 
         starts = read("starts", start, stop + 1)
-        parts = {name: read(name, starts[0], starts[-1]) for name in self.like.parts(BY_ENTRY)}
+        parts: dict[str, Any] = {
+            name: read(name, starts[0], starts[-1]) for name in self.like.parts(BY_ENTRY)
+        }
         parts |= {name: read(name, start, stop) for name in self.like.parts(BY_ROW)}
         return replace(self.like, starts=starts - starts[0], **parts)

@@ -1,20 +1,20 @@
-"""Steadying the overall level of a model's predictions at the end of a single pass.
+"""Calibrating the intercept at the end of a run.
 
-An online learner's level follows its last few hundred clicks. That is right when the click rate has
-moved for good, and wrong when it only wobbles or follows the time of day. So the level is read on
-a fixed set of rows as learning goes on, and in the end is set to its recent average: over as long
-a stretch as would have best foretold the levels that came next.
+A model's *level* is the margin of its mean prediction. An online learner's follows its last few
+hundred clicks. That is right when the click rate has moved for good, and wrong when it only wobbles
+or follows the time of day. So the level is read on a fixed sample of rows as learning goes on, and
+in the end is set to its moving average, over the window that would have forecast it best.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from fastlogreg.features.batch import Batch
-from fastlogreg.models.losses import Loss, matching_shift
+from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.optim.learner import Learner
+from fastlogreg.state.log import Progress
+from fastlogreg.training.order import first_slots
 
-GAUGE_ENTRIES = 1 << 17  # fewer, and the level follows the luck of these rows
+SAMPLE_ENTRIES = 1 << 17  # fewer, and the level follows the luck of these rows
 EVENTS_APART = 32  # of the rarer class, between readings
 FEWEST_EVENTS = 3000  # to average over, which sets the level to about 2%
 FEWEST_ROWS_APART = 4096
@@ -22,59 +22,85 @@ READINGS = 32  # later ones are a thirty-second further on than the last
 FEWEST_READINGS = 8
 GRID = 256
 RUNS_REMEMBERED = 8
+BLOCK_ROWS = 64
+
+Levels = list[list[float]]  # rows and levels, both counted from where a run ended
 
 
-class Gauge(NamedTuple):
-    """The rows that the level is read on, and how often."""
+class InterceptCalibrator:
+    """Reads each candidate's level during one epoch, and then moves its intercept."""
 
-    rows: Batch
-    interval: int  # the rows in which EVENTS_APART are expected
-    pass_rows: int  # 0 if they are not known
-
-    @classmethod
-    def of(cls, first: Batch, pass_rows: int) -> "Gauge":
-        """With rare clicks few rows carry the mean, so it takes many."""
+    def __init__(
+        self, grid: LearnerGrid, first: Batch, epoch_rows: int, offset: float, progress: Progress
+    ) -> None:
+        """`epoch_rows` is 0 if they are not known."""
+        self.grid, self.epoch_rows, self.offset, self.progress = grid, epoch_rows, offset, progress
         positives = np.count_nonzero(first.labels > first.labels.mean())
         rate = (min(positives, len(first) - positives) + 1) / len(first)
-        interval = int(EVENTS_APART / rate)
-        rows = min(max(interval, GAUGE_ENTRIES * len(first) // first.entries, 256), len(first))
-        return cls(first.take(np.arange(rows) * len(first) // rows), interval, pass_rows)
+        self.interval = int(EVENTS_APART / rate)
+        # With rare clicks few rows carry the mean, so it takes many.
+        rows = min(
+            max(self.interval, SAMPLE_ENTRIES * len(first) // first.entries, 256), len(first)
+        )
+        self.sample = first.take(np.arange(rows) * len(first) // rows)
 
-    def next_reading(self, last: float) -> int:
-        apart = max(self.interval, FEWEST_ROWS_APART, max(last, self.pass_rows) // READINGS)
+    def read_if_due(self, rows: int) -> int:
+        """Returns the number of rows at which the next reading is due."""
+        readings = self.progress.readings
+        if not readings or rows >= self._next_reading():
+            readings.append(self._read(rows))
+        return self._next_reading()
+
+    def look_for_blocks(self, batch: Batch, n_fixed: int) -> None:
+        """Note a column that holds one value for a block of rows and then another, as a date does.
+
+        It carries part of the level, so readings on a fixed sample would mislead.
+        """
+        if len(batch) >= BLOCK_ROWS:
+            slots = first_slots(batch[:BLOCK_ROWS], n_fixed)
+            now = np.where((slots == slots[0]).all(axis=0), slots[0], -1)
+            before = np.array(self.progress.constant_slots or now)
+            if ((now != before) & (now >= 0) & (before >= 0)).any():
+                self.progress.has_blocks = True
+            self.progress.constant_slots = np.where(now >= 0, now, before).tolist()
+
+    def calibrate(self, rows: int, earlier: Levels) -> list[Levels]:
+        """Move the intercepts. Returns what each candidate should remember for its next run."""
+        if self.progress.has_blocks:
+            return []
+        table = np.array([*self.progress.readings, self._read(rows)])
+        with np.errstate(all="ignore"):  # a candidate that has diverged is dealt with elsewhere
+            return [
+                self._calibrate_one(learner, lane, table[:, [0, at + 1]], earlier)
+                for at, (learner, lane) in enumerate(self.grid)
+            ]
+
+    def _next_reading(self) -> int:
+        last = self.progress.readings[-1][0]
+        apart = max(self.interval, FEWEST_ROWS_APART, max(last, self.epoch_rows) // READINGS)
         return int(last + apart)
 
+    def _read(self, rows: int) -> list[float]:
+        loss = self.grid.config.loss
+        with np.errstate(all="ignore"):
+            means = loss.prediction(self.grid.margins(self.sample, self.offset)).mean(axis=0)
+            return [rows, *map(loss.link, means.tolist())]
 
-def levels_of(loss: Loss, margins: np.ndarray) -> list[float]:
-    """For each setting, the margin of the mean prediction."""
-    return [loss.margin(mean) for mean in loss.prediction(margins).mean(axis=0).tolist()]
-
-
-def steady(
-    learner: Learner,
-    lane: int,
-    gauge: Gauge,
-    readings: np.ndarray,
-    earlier: list[list[float]],
-    offset: float,
-) -> list[list[float]]:
-    """Readings are rows and levels, from this run's start to its end.
-
-    `earlier` has those of past runs, counted back from where they ended; so does the result.
-    """
-    (_, start), (rows, now) = readings[0], readings[-1]
-    points = np.vstack([np.reshape(earlier, (-1, 2))[:-1] + np.array([0, start]), readings])
-    if len(points) < FEWEST_READINGS:
-        return (points - [rows, now]).tolist()
-    span = min((rows - points[0, 0]) * (1 if earlier else 7 / 8), RUNS_REMEMBERED * rows)
-    grid = np.linspace(rows - span, rows, GRID)
-    levels = np.interp(grid, *points.T)
-    shortest = min(GRID * gauge.interval * FEWEST_EVENTS / EVENTS_APART / span, GRID)
-    target = _forecast(levels, round(GRID * min(rows / span, 1 / 4)), shortest)
-    loss = learner.design.loss
-    margins = learner.margins(gauge.rows, offset)[:, lane]
-    learner.shift(matching_shift(loss, margins, float(loss.prediction(target))), lane)
-    return np.column_stack([(grid - rows).round(), (levels - target).round(5)]).tolist()
+    def _calibrate_one(
+        self, learner: Learner, lane: int, readings: np.ndarray, earlier: Levels
+    ) -> Levels:
+        (_, start), (rows, now) = readings[0], readings[-1]
+        points = np.vstack([np.reshape(earlier, (-1, 2))[:-1] + np.array([0, start]), readings])
+        if len(points) < FEWEST_READINGS:
+            return (points - [rows, now]).tolist()
+        span = min((rows - points[0, 0]) * (1 if earlier else 7 / 8), RUNS_REMEMBERED * rows)
+        grid = np.linspace(rows - span, rows, GRID)
+        levels = np.interp(grid, *points.T)
+        shortest = min(GRID * self.interval * FEWEST_EVENTS / EVENTS_APART / span, GRID)
+        target = _forecast(levels, round(GRID * min(rows / span, 1 / 4)), shortest)
+        loss, margins = learner.config.loss, learner.margins(self.sample, self.offset)[:, lane]
+        learner.shift_intercept(loss.matching_shift(margins, float(loss.prediction(target))), lane)
+        return np.column_stack([(grid - rows).round(), (levels - target).round(5)]).tolist()
 
 
 def _forecast(levels: np.ndarray, ahead: int, shortest: float) -> float:
@@ -89,8 +115,8 @@ def _forecast(levels: np.ndarray, ahead: int, shortest: float) -> float:
     return float(best[1])
 
 
-def match_mean(learner: Learner, lane: int, rows: Batch, offset: float) -> None:
-    """With all the rows at hand, the level can simply be made theirs, as the optimum's is."""
-    margins = learner.margins(rows, offset)[:, lane]
-    mean = float(np.average(rows.labels, weights=rows.weights))
-    learner.shift(matching_shift(learner.design.loss, margins, mean, rows.weights), lane)
+def match_mean(learner: Learner, rows: Batch, offset: float, mean: float | None = None) -> None:
+    """Move the intercept until these rows' mean prediction is `mean`; by default, their label's."""
+    mean = float(np.average(rows.labels, weights=rows.weights)) if mean is None else mean
+    margins = learner.margins(rows, offset)[:, 0]
+    learner.shift_intercept(learner.config.loss.matching_shift(margins, mean, rows.weights))

@@ -1,28 +1,28 @@
-"""What is particular to training many settings at once: their grid, and their ranking."""
+"""What is particular to `tune`: the grid of hyperparameters, and the ranking of its candidates."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import OptionError
-from fastlogreg.optim.grid import Panel
+from fastlogreg.models.metrics import Figures
+from fastlogreg.optim.grid import LearnerGrid
+from fastlogreg.optim.learner import Learner
 from fastlogreg.options import Settings
-from fastlogreg.training.state import TrainState
 
-Grid = Mapping[str, Sequence[Any]]
+ParameterGrid = Mapping[str, Sequence[float | str]]  # the values to try, by option
 
 
-def checked_grid(settings: Settings, grid: Grid) -> Grid:
+def checked_grid(settings: Settings, grid: ParameterGrid) -> ParameterGrid:
+    """The grid with its values checked as options, and without repeats."""
     if not grid:
         raise OptionError("give the values to try for --learning-rate, --l1 or --l2")
     if settings.optimizer == "lbfgs":
         raise OptionError("tune runs the online optimizers side by side; lbfgs is not one")
 
-    def checked(name: str, value: Any) -> Any:
+    def checked(name: str, value: float | str) -> float | str:
         return getattr(Settings.of(vars(settings) | {name: value}), name)
 
     grid = {name: list(dict.fromkeys(checked(name, v) for v in grid[name])) for name in grid}
@@ -31,16 +31,14 @@ def checked_grid(settings: Settings, grid: Grid) -> Grid:
     return grid
 
 
-def rank(session: TrainState, panel: Panel, scores: np.ndarray, grid: Grid) -> list[dict[str, Any]]:
-    """The settings, best first. The session has the best, and now takes it as its own."""
-    metric = "log_loss" if session.spec.is_logistic else "loss"
+def rank(grid: LearnerGrid, losses: np.ndarray, best: Learner) -> list[Figures]:
+    """Each candidate's hyperparameters, loss and size, best first."""
     ranking = []
-    for place, setting in enumerate(np.argsort(scores, kind="stable").tolist()):
-        learner, lane = panel[setting] if place else (session.learner, 0)
+    for place, candidate in enumerate(np.argsort(losses, kind="stable").tolist()):
+        learner, lane = grid[candidate] if place else (best, 0)
         with np.errstate(all="ignore"):  # some may have diverged
             count = learner.nonzero_weights(lane)
-        score = float(scores[setting]) if np.isfinite(scores[setting]) else None
-        ranking.append(learner.settings[lane]._asdict() | {metric: score, "nonzero_weights": count})
-    best: dict[str, Any] = {name: ranking[0][name] for name in grid}
-    session.spec.settings = replace(session.spec.settings, **best)
+        loss = float(losses[candidate]) if np.isfinite(losses[candidate]) else None
+        figures = {grid.config.loss.key: loss, "nonzero_weights": count}
+        ranking.append(learner.candidates[lane]._asdict() | figures)
     return ranking

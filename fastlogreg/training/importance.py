@@ -4,72 +4,67 @@ Since those rows are unseen, a column that has only memorised noise scores about
 many values and weights it has.
 """
 
-from typing import NamedTuple
+import functools
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.batch import Batch, BatchQueue, concatenate
+from fastlogreg.features.featurizer import ColumnGroups
 from fastlogreg.optim.learner import Learner
+from fastlogreg.state.log import ImportanceSums
 
-FIRST_ROW = 16
-GROWTH = 4  # each exam comes a quarter further on than the last
-LONGEST_GAP = 1 << 21
-MOST_ENTRIES = 1 << 17
-
-
-def next_exam(position: int) -> tuple[int, int]:
-    """The row at which the next exam starts, from `position` on, and that of the one after."""
-    start = FIRST_ROW
-    while (end := start + min(max(start // GROWTH, FIRST_ROW), LONGEST_GAP)) and start < position:
-        start = end
-    return start, end
+MIN_ROWS = 16
+MAX_ENTRIES = 1 << 17
 
 
-class Marks(NamedTuple):
-    """By column: the slope of the loss toward its share of the scores, and the curvature."""
+class ImportanceMeter:
+    """Expands the loss to second order in a factor on each column's centred contributions."""
 
-    sums: dict[str, list[float]]
-    weight: float
-
-
-def gain(slope: float, curvature: float) -> float:
-    """What a column's share saves of the loss, if scaled at its best. Noise gives next to 0."""
-    return slope * abs(slope) / (2 * curvature) if curvature > 0 else 0.0
-
-
-class Exam:
-    def __init__(self, feature_spec: FeatureSpec) -> None:
-        features = [feature_spec.title(feature) for feature in feature_spec.features]
-        terms = [feature_spec.columns[column].name for column, _ in feature_spec.terms]
-        self.titles = list(
-            dict.fromkeys([column.name for column in feature_spec.columns] + features)
+    def __init__(self, groups: ColumnGroups) -> None:
+        self.groups = groups
+        self.max_rows = max(
+            MAX_ENTRIES // (len(groups.of_features) + len(groups.of_terms)), MIN_ROWS
         )
-        numbers = {title: number for number, title in enumerate(self.titles)}
-        self.of_features = np.array([numbers[title] for title in features], np.int64)
-        self.of_terms = np.array([numbers[title] for title in terms], np.int64)
-        self.most_rows = max(MOST_ENTRIES // (len(features) + len(terms)), FIRST_ROW)
 
-    def sit(self, learner: Learner, lane: int, batch: Batch, offset: float) -> Marks:
-        """Each column's share of a score is taken from its mean, and the loss to second order."""
-        batch, count = batch.tight(), len(self.titles)
-        firsts = np.arange(len(batch)) * count
-        if batch.origins is None:
-            places = (firsts[:, None] + self.of_features).ravel()
-        else:
-            places = firsts.repeat(np.diff(batch.starts)) + self.of_features[batch.origins]
-        shares = np.bincount(places, learner.slot_weights(batch.slots, lane), len(batch) * count)
+        self.max_entries = max(MAX_ENTRIES, MIN_ROWS * len(groups.of_features))
+
+    def take(self, rows: BatchQueue, most: int) -> Batch | None:
+        """The next rows to measure on: at most so many, and fewer if they have long lists."""
+        parts: list[Batch] = []
+        entries, most = 0, min(most, self.max_rows)
+        while most and entries < self.max_entries and (front := rows.peek()):
+            count = np.searchsorted(front.starts, front.starts[0] + self.max_entries - entries)
+            parts += rows.parts(min(int(count), len(front), most))
+            most -= len(parts[-1])
+            entries += int(parts[-1].starts[-1] - parts[-1].starts[0])
+        return concatenate(parts) if parts else None
+
+    def measure(self, learner: Learner, lane: int, batch: Batch, offset: float) -> ImportanceSums:
         linear, intercept = learner.linear_weights(lane)
-        if len(linear):
-            places = (firsts[:, None] + self.of_terms).ravel()
-            shares = shares + np.bincount(places, (batch.dense * linear).ravel(), len(shares))
-        shares = shares.reshape(len(batch), count)
-        loss, weights = learner.design.loss, batch.row_weights()
-        predictions = loss.prediction(shares.sum(axis=1) + intercept + offset)
-        slopes = (predictions - batch.labels) * weights
-        bends = loss.curvature(predictions) * weights
-        shares -= np.einsum("r,rc->c", bends, shares) / (bends.sum() or 1)
-        curvature = np.einsum("r,rc,rc->c", bends, shares, shares)
-        slope = curvature - np.einsum("r,rc->c", slopes, shares)
-        sums = np.column_stack([slope, curvature]).tolist()
-        return Marks(dict(zip(self.titles, sums, strict=True)), float(weights.sum()))
+        parts = self._by_column(learner, lane, batch.tight(), linear)
+        loss, weights = learner.config.loss, batch.row_weights()
+        margins = parts.sum(axis=1) + intercept + offset
+        grads = loss.gradient(margins, batch.labels) * weights
+        hessians = loss.hessian(loss.prediction(margins)) * weights
+        parts -= np.einsum("r,rc->c", hessians, parts) / (hessians.sum() or 1)
+        hess = np.einsum("r,rc,rc->c", hessians, parts, parts)
+        sums = np.column_stack([hess - np.einsum("r,rc->c", grads, parts), hess]).tolist()
+        return ImportanceSums(
+            dict(zip(self.groups.titles, sums, strict=True)), float(weights.sum())
+        )
+
+    def _by_column(
+        self, learner: Learner, lane: int, batch: Batch, linear: np.ndarray
+    ) -> np.ndarray:
+        """The contributions, summed by row and column."""
+        titles, of_features, of_terms = self.groups
+        slot_weights = functools.partial(learner.slot_weights, lane=lane)
+        sparse, dense = learner.config.kind.contributions(batch, slot_weights, linear)
+        firsts, size = np.arange(len(batch)) * len(titles), len(batch) * len(titles)
+        if batch.origins is None:
+            places = (firsts[:, None] + of_features).ravel()
+        else:
+            places = firsts.repeat(np.diff(batch.starts)) + of_features[batch.origins]
+        sums = np.bincount(places, sparse, size).astype(float, copy=False)
+        sums += np.bincount((firsts[:, None] + of_terms).ravel(), dense.ravel(), size)
+        return sums.reshape(len(batch), len(titles))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,16 @@ SURPRISE = 300
 FEWEST_CHANGES = 0.1  # of the changes of label that a random order has
 
 
-class Runs:
+class LabelSummary(NamedTuple):
+    """Enough of one part's labels to tell whether an input is sorted by them."""
+
+    weight: float
+    mean: float
+    variance: float
+    has_runs: bool
+
+
+class LabelRuns:
     """Watches for long runs of one label, given the rate of positives in the first rows."""
 
     def __init__(self, labels: np.ndarray) -> None:
@@ -26,7 +36,7 @@ class Runs:
         changes = np.count_nonzero(positive[1:] != positive[:-1])
         expected = 2 * len(labels) * rate * (1 - rate)
         self.one_class = not changes
-        self.sorted = (
+        self.is_sorted = (
             bool(0 < changes < expected * FEWEST_CHANGES) or self.too_long(labels) is not None
         )
         self.label = self.length = 0
@@ -62,7 +72,7 @@ def first_slots(batch: Batch, count: int) -> np.ndarray:
     return batch.slots[batch.starts[:-1, None] + np.arange(count)]
 
 
-def follows_the_clock(batch: Batch, places: list[int]) -> bool:
+def is_in_time_order(batch: Batch, places: list[int]) -> bool:
     """Whether most rows share the hour of the row before. `places` are those of the hours' slots.
 
     In that order an hour's weight cannot be told from the level of all the others, and both end up

@@ -1,145 +1,143 @@
-"""The rows of one training run on their way in: counted, totalled and put in order."""
+"""The way in for a training run's rows: read, counted by slot, totalled, and put in a loader."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.errors import DataError, quoted
-from fastlogreg.features import matrices
+from fastlogreg.errors import DataError
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.examples import Data, Examples, LabeledChunk, labeled_matrix
+from fastlogreg.features.data import Data
+from fastlogreg.features.featurizer import Examples, LabeledBatch
 from fastlogreg.features.sketch import SlotSketch
-from fastlogreg.io.scan import TableScan
-from fastlogreg.models.model import ModelSpec
 from fastlogreg.options import AUTO, RunOptions
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.runtime.threads import BackgroundTask, usable_threads
-from fastlogreg.training.caches import Spill
-from fastlogreg.training.loader import Feed
+from fastlogreg.state.log import ClassWeights
+from fastlogreg.state.spec import ModelSpec
+from fastlogreg.training.caches import DiskCache
+from fastlogreg.training.loader import EpochLoader
 
-Rows = Iterable[Batch] | Batch  # a matrix is one batch
+
+class OpenInput(NamedTuple):
+    """Training rows whose reading has begun."""
+
+    examples: Examples
+    labeled: Iterator[LabeledBatch]
+    in_memory: Batch | None
+    slots: np.ndarray | None  # all that the rows have, if those are few and known already
 
 
-class Intake(contextlib.ExitStack):
-    """Leaving it stops the readers' threads and closes the temporary files."""
+class InputPipeline(contextlib.ExitStack):
+    """Makes the loaders of one run. Leaving it stops its threads and closes its temporary files."""
 
     def __init__(self, run: RunOptions, reporter: Reporter) -> None:
         super().__init__()
         if run.temp_dir and not os.path.isdir(run.temp_dir):
             raise DataError(f"--temp-dir {run.temp_dir} is not a folder")
-        self.run, self.reporter = run, reporter
-        self.scan: TableScan | None = None
-        self.counting = BackgroundTask(has_core=False)
+        self.run, self.reporter, self.threads = run, reporter, usable_threads(run.n_jobs)
+        self.sketching = BackgroundTask(has_core=False)
         self.rows = 0
         self.class_sums = np.zeros(2)  # the weight of the negatives and of the positives
 
-    def labeled(self, examples: Examples) -> Iterator[LabeledChunk]:
-        self.scan = examples.scan
-        return self.enter_context(contextlib.closing(iter(examples)))  # type: ignore[type-var]
+    def open(self, examples: Examples, n_slots: int) -> OpenInput:
+        """Read far enough to know whether there is only one batch."""
+        if (batch := examples.in_memory()) is not None:
+            return OpenInput(examples, iter(()), batch, _if_few(batch.slots, n_slots))
+        labeled = self.enter_context(contextlib.closing(iter(examples)))
+        first = list(itertools.islice(labeled, 2))
+        slots = _if_few(first[0].batch.slots, n_slots) if len(first) == 1 else None
+        released = (first.pop(0) for _ in range(len(first)))
+        return OpenInput(examples, itertools.chain(released, labeled), None, slots)
 
-    def counted(
-        self, labeled: Iterable[LabeledChunk], census: SlotSketch, seen: int = 0
-    ) -> Iterator[Batch]:
-        """`seen` rows were counted before a checkpoint."""
-        # With two threads, reading keeps the second busy unless crosses slow the learner.
-        busy = 1 if census.feature_spec.is_crowded else 2
-        self.counting = BackgroundTask(has_core=usable_threads(self.run.n_jobs) > busy)
-        self.enter_context(self.counting)
-        return self._counted(labeled, census, seen)
+    def loader(
+        self,
+        source: OpenInput,
+        spec: ModelSpec,
+        sketch: SlotSketch | None,
+        class_weights: ClassWeights | None = None,
+        must_shuffle: bool = False,
+        sketched_rows: int = 0,
+    ) -> EpochLoader:
+        """The loader of the training rows.
 
-    def _counted(
-        self, labeled: Iterable[LabeledChunk], census: SlotSketch, seen: int
-    ) -> Iterator[Batch]:
-        def count(rows: LabeledChunk, skip: int) -> None:
-            census.observe(rows.encoded, rows.used, skip)
+        A resumed model has its `class_weights`. A checkpoint may have been shuffling, and has
+        `sketched_rows` of this input in its sketch already.
+        """
+        settings, whole = spec.settings, source.in_memory
+        rows = self._totalled(whole) if whole else self._sketched(source, sketch, sketched_rows)
+        is_one_step = settings.batch_size == "all" and whole
+        return EpochLoader(
+            rows,
+            self._disk_cache(),
+            lambda loader: class_weights or self._class_weights(spec, loader),
+            False if is_one_step else must_shuffle or settings.shuffle,
+            settings.random_state,
+            self.reporter.note,
+            spec.featurizer.hour_places if settings.learning_rate == AUTO else (),
+        )
+
+    def side_loader(self, spec: ModelSpec, data: Data, class_weights: ClassWeights) -> EpochLoader:
+        """A loader of other rows, which keep their order and stay out of the totals."""
+        source = self.open(spec.examples(data, self.run, self.reporter), 0)
+        rows = source.in_memory or (labeled.batch for labeled in source.labeled)
+        return EpochLoader(rows, self._disk_cache(), lambda _: class_weights)
+
+    def check_totals(self, spec: ModelSpec, name: str, is_partial: bool) -> None:
+        """Refuse rows that leave nothing to learn, once they have all been read."""
+        if not self.class_sums.sum() > 0:
+            raise DataError("every row has a weight of zero, so there is nothing to learn")
+        if not is_partial:
+            spec.labels.check_learnable(self.class_sums, name)
+
+    def _sketched(self, source: OpenInput, sketch: SlotSketch | None, seen: int) -> Iterable[Batch]:
+        def count(rows: LabeledBatch, skip: int) -> None:
+            if sketch and rows.encoded:
+                sketch.observe(rows.encoded, rows.used, skip)
             rows.drop_cells()
 
-        for rows in labeled:
-            skip = max(seen - self.rows, 0)
-            if self.rows:
-                self.counting.call(count, rows, skip)
-            else:  # a job of one chunk starts no thread
-                count(rows, skip)
-            yield self.totalled(rows.batch)
-        self.counting.result()
+        # With two threads, reading keeps the second busy unless crosses slow the learner.
+        busy = 1 if sketch and sketch.feature_spec.has_many_crosses else 2
+        self.sketching = self.enter_context(BackgroundTask(has_core=self.threads > busy))
 
-    def totalled(self, batch: Batch) -> Batch:
+        def batches() -> Iterator[Batch]:
+            for rows in source.labeled:
+                skip = max(seen - self.rows, 0)
+                if self.rows:
+                    self.sketching.call(count, rows, skip)
+                else:  # a job of one chunk starts no thread
+                    count(rows, skip)
+                yield self._totalled(rows.batch)
+            self.sketching.result()
+
+        return batches()
+
+    def _totalled(self, batch: Batch) -> Batch:
         self.rows += len(batch)
         weights = batch.weights
         positive = (batch.labels if weights is None else batch.labels * weights).sum()
         self.class_sums += (len(batch) if weights is None else weights.sum()) - positive, positive
         return batch
 
-    def feed(
-        self,
-        rows: Rows,
-        spec: ModelSpec,
-        class_weights: list[float] | None = None,
-        short: bool = False,
-        is_shuffled: bool = False,
-    ) -> Feed:
-        """`class_weights` are those that the model has, if it is being resumed."""
-        settings, feature_spec = spec.settings, spec.feature_spec
-        is_one_step = settings.batch_size == "all" and isinstance(rows, Batch)
-        shuffle = False if is_one_step else is_shuffled or settings.shuffle
-        hours = feature_spec.hours if feature_spec and settings.learning_rate == AUTO else []
-        feed = Feed(
-            rows, self._spill(), shuffle, settings.random_state, self.reporter.note, hours, short
-        )
-        if class_weights:
-            feed.class_weights = class_weights
-        elif settings.class_weight == "balanced":
-            feed.fill()
-            if not self.class_sums.all():
-                raise DataError("the rows have only one class, so they cannot be balanced")
-            feed.class_weights = (self.class_sums.mean() / self.class_sums).tolist()
-        elif settings.class_weight:
-            feed.class_weights = list(spec.classes.weights(settings.class_weight))
-        return feed
+    def _class_weights(self, spec: ModelSpec, loader: EpochLoader) -> ClassWeights:
+        if spec.settings.class_weight != "balanced":
+            return spec.labels.class_weights(spec.settings.class_weight or {})
+        loader.fill()
+        if not self.class_sums.all():
+            raise DataError("the rows have only one class, so they cannot be balanced")
+        return tuple((self.class_sums.mean() / self.class_sums).tolist())
 
-    def side_feed(self, data: Data, spec: ModelSpec, is_dense: bool) -> Feed:
-        """Rows for a schema that is settled, in their own order and left out of the totals."""
-        if not spec.feature_spec:
-            return Feed(known_matrix(spec, data, is_dense), self._spill())
-        examples = iter(Examples.open(spec, data, self.run, self.reporter))
-        self.callback(examples.close)  # type: ignore[attr-defined]
-        return Feed((labeled.batch for labeled in examples), self._spill())
-
-    def held_out(self, data: Data | None, spec: ModelSpec, is_dense: bool) -> Feed | None:
-        if data is None:
-            return None
-        feed = self.side_feed(data, spec, is_dense)
-        feed.class_weights = held_out_weights(self.run)
-        return feed
-
-    def check_classes(self, spec: ModelSpec, needs_both: bool) -> None:
-        if not self.class_sums.sum() > 0:
-            raise DataError("every row has a weight of zero, so there is nothing to learn")
-        if spec.is_logistic and needs_both and not (self.class_sums > 0).all():
-            name = self.scan.table.name if self.scan else "y"
-            positive = spec.settings.positive
-            hint = (
-                "both"
-                if positive is None or self.class_sums[1]
-                else f"some with {quoted(positive)}"
-            )
-            raise DataError(f"{name}: the rows have only one class; training needs {hint}")
-
-    def _spill(self) -> Spill:
-        spill = Spill(self.run.temp_dir, usable_threads(self.run.n_jobs))
-        return self.enter_context(contextlib.closing(spill))
+    def _disk_cache(self) -> DiskCache:
+        return self.enter_context(contextlib.closing(DiskCache(self.run.temp_dir, self.threads)))
 
 
-def held_out_weights(run: RunOptions) -> list[float]:
+def validation_weights(run: RunOptions) -> ClassWeights:
     """The class weights that undo the sampling of validation data."""
-    return [1 / (run.validation_negative_rate or run.negative_rate or 1), 1.0]
+    return 1 / (run.validation_negative_rate or run.negative_rate or 1), 1.0
 
 
-def known_matrix(spec: ModelSpec, data: Data, is_dense: bool) -> Batch:
-    """A matrix's rows in the form, dense or sparse, in which the model has its weights."""
-    matrices.check_finite(batch := labeled_matrix(spec, data))
-    if batch.is_dense == is_dense:
-        return batch
-    return matrices.densified(batch, spec.width) if is_dense else matrices.sparsified(batch)
+def _if_few(slots: np.ndarray, n_slots: int) -> np.ndarray | None:
+    return slots if len(slots) < n_slots else None

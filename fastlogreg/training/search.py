@@ -1,6 +1,6 @@
 """Choosing the rate, the L2 penalty and the number of epochs from the training rows alone.
 
-Trials run the ordinary learner, several settings side by side, on slots renumbered to be few.
+Trials run the ordinary learner, several candidates side by side, on slots renumbered to be few.
 """
 
 import copy
@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastlogreg.features.batch import Batch
-from fastlogreg.optim.grid import Panel, means
-from fastlogreg.optim.learner import Design, Knobs
+from fastlogreg.optim.config import Hyperparams, LearnerConfig
+from fastlogreg.optim.grid import LearnerGrid, mean_losses
 from fastlogreg.optim.weight_average import averaged
-from fastlogreg.training.caches import Held
+from fastlogreg.training.caches import MemoryCache
 
 RATE_FACTORS = 2.0 ** np.arange(-3, 5)
 TABLE_RATE_FACTORS = (0.5, 8.0)  # one that stops short of the optimum, and one that reaches it
@@ -29,58 +29,61 @@ WORTHWHILE = 3e-5  # the share of the loss that an epoch must save
 
 
 @dataclass
-class Trials:
-    design: Design
+class HyperparameterSearch:
+    """Trial runs on some of the training rows."""
+
+    config: LearnerConfig
     rows: Batch
     offset: float
     intercept: float  # to start from
     rate_unit: float
 
     def __post_init__(self) -> None:
-        if self.design.slots:
-            self.rows, distinct = self.rows.renumbered(self.design.slots)
-            scales = None if self.design.scales is None else self.design.scales[distinct]
-            self.design = replace(self.design, slots=len(distinct), scales=scales)
-        self.usual_rate = self.design.rule.usual_rate * self.rate_unit
-        if not self.design.rule.bounded:  # a step on the mean gradient of many rows can be longer
-            self.usual_rate *= min(math.sqrt(min(self.design.batch_size, len(self.rows))), 16)
+        if self.config.n_slots:
+            self.rows, distinct = self.rows.renumbered(self.config.n_slots)
+            units = self.config.standardization
+            units = units._replace(slots=None if units.slots is None else units.slots[distinct])
+            self.config = replace(self.config, n_slots=len(distinct), standardization=units)
+        self.default_rate = self.config.optimizer.default_rate * self.rate_unit
+        if (
+            not self.config.optimizer.is_bounded
+        ):  # a step on the mean gradient of many rows can be longer
+            self.default_rate *= min(math.sqrt(min(self.config.batch_size, len(self.rows))), 16)
 
-    def with_cross_gain(self, gain: float) -> "Trials":
+    def with_cross_rate_scale(self, scale: float) -> "HyperparameterSearch":
         """On the same rows, which are not renumbered again."""
         other = copy.copy(self)
-        other.design = replace(self.design, cross_gain=gain)
+        other.config = replace(self.config, cross_rate_scale=scale)
         return other
 
-    def _panel(self, settings: Sequence[Knobs]) -> Panel:
-        panel = Panel.of(self.design, settings)
-        panel.start_at(self.intercept)
-        return panel
+    def _grid(self, candidates: Sequence[Hyperparams]) -> LearnerGrid:
+        return LearnerGrid.of(self.config, candidates, self.intercept)
 
     def one_pass_rate(self, l1: float, l2: float) -> float:
         """The rate with the least progressive loss, leaving out the start, when all do badly."""
-        rates = _scaled(self.usual_rate, RATE_FACTORS)
-        panel = self._panel([Knobs(rate, l1, l2) for rate in rates])
+        rates = _scaled(self.default_rate, RATE_FACTORS)
+        grid = self._grid([Hyperparams(rate, l1, l2) for rate in rates])
         start = len(self.rows) // 2
-        panel.learn(self.rows[:start], self.offset)
-        panel.begin_epoch(None)
-        panel.learn(self.rows[start:], self.offset)
-        panel.end_epoch(self.rows)
+        grid.learn(self.rows[:start], self.offset)
+        grid.begin_epoch(None)
+        grid.learn(self.rows[start:], self.offset)
+        grid.end_epoch(self.rows)
         # A rate far from the usual one must win by more than chance: a nat for each doubling.
-        noise = self.design.gradient_unit * self.rate_unit
-        losses = means(panel.sums()) * panel.sums()[-1] + noise * abs(np.log2(RATE_FACTORS))
+        noise = self.config.standardization.gradient_unit * self.rate_unit
+        losses = grid.mean_losses() * grid.loss_sums()[-1] + noise * abs(np.log2(RATE_FACTORS))
         return rates[losses.argmin()]
 
-    def candidates(self, rate: float | None, l1: float, l2: float | None) -> list[Knobs]:
-        rates = _scaled(self.usual_rate, TABLE_RATE_FACTORS if l2 is None else RATE_FACTORS)
-        unit = self.design.gradient_unit / self.rate_unit
+    def candidates(self, rate: float | None, l1: float, l2: float | None) -> list[Hyperparams]:
+        rates = _scaled(self.default_rate, TABLE_RATE_FACTORS if l2 is None else RATE_FACTORS)
+        unit = self.config.standardization.gradient_unit / self.rate_unit
         penalties = _scaled(unit, TABLE_PENALTIES) if l2 is None else [l2]
         pairs = itertools.product([rate] if rate else rates, penalties)
-        return [Knobs(rate, l1, l2) for rate, l2 in pairs]
+        return [Hyperparams(rate, l1, l2) for rate, l2 in pairs]
 
-    def held_out(
-        self, settings: Sequence[Knobs], epochs: int | None, shuffled: bool, seed: int
+    def cross_validate(
+        self, candidates: Sequence[Hyperparams], epochs: int | None, shuffled: bool, seed: int
     ) -> np.ndarray:
-        """Held-out loss by epoch and setting. With no `epochs`, of the average, while it falls."""
+        """Held-out loss by epoch and candidate. Without `epochs`, while the average's falls."""
         random = np.random.default_rng([seed, len(self.rows)])
         # Dealt in turn by label, so that every fold has its share of a rare class.
         order = random.permutation(len(self.rows))
@@ -90,27 +93,27 @@ class Trials:
         folds = []
         for fold in range(min(math.ceil(ENOUGH_HELD_OUT * FOLDS / rarer), FOLDS)):
             held = np.sort(order[fold::FOLDS])
-            kept = Held(self.rows.take(np.delete(np.arange(len(order)), held)))
-            folds.append((self._panel(settings), kept, self.rows.take(held)))
+            kept = MemoryCache(self.rows.take(np.delete(np.arange(len(order)), held)))
+            folds.append((self._grid(candidates), kept, self.rows.take(held)))
         # An epoch of few steps does little, so such epochs are judged several at a time.
-        steps = math.ceil(len(order) / min(self.design.batch_size, len(order)))
+        steps = math.ceil(len(order) / min(self.config.batch_size, len(order)))
         stride = 1 if epochs else math.ceil(16 / steps)
         losses: list[np.ndarray] = []
         margins = [np.zeros(1)] * len(folds)
         weight = sum(held_rows.row_weights().sum() for *_, held_rows in folds)
         for epoch in range(epochs or MOST_EPOCHS * stride):
-            sums = np.zeros(len(settings))
-            for fold, (panel, kept, held_rows) in enumerate(folds):
-                panel.begin_epoch(kept.rows if epoch or not self.design.upfront else None)
+            loss_sums = np.zeros(len(candidates))
+            for fold, (grid, kept, held_rows) in enumerate(folds):
+                grid.begin_epoch(kept.rows if epoch or not self.config.penalizes_upfront else None)
                 for batch in kept.batches(random if shuffled else None):
-                    panel.learn(batch, self.offset)
-                panel.end_epoch(held_rows)
+                    grid.learn(batch, self.offset)
+                grid.end_epoch(held_rows)
                 with np.errstate(all="ignore"):  # some rates diverge
-                    latest = panel.margins(held_rows, self.offset)
+                    latest = grid.margins(held_rows, self.offset)
                     margins[fold] = latest if epochs else averaged(margins[fold], latest, epoch)
-                    values = self.design.loss.value(margins[fold], held_rows.labels[:, None])
-                    sums += np.einsum("r,rs->s", held_rows.row_weights(), values)
-            losses.append(means(np.append(sums, weight)))
+                    values = self.config.loss.value(margins[fold], held_rows.labels[:, None])
+                    loss_sums += np.einsum("r,rs->s", held_rows.row_weights(), values)
+            losses.append(mean_losses(np.append(loss_sums, weight)))
             if not epochs and epoch >= PATIENCE * stride:
                 earlier = np.min(losses[: -PATIENCE * stride])
                 if np.min(losses) > earlier * (1 - WORTHWHILE * PATIENCE):
@@ -119,12 +122,12 @@ class Trials:
 
     @staticmethod
     def best(losses: np.ndarray, last_only: bool) -> tuple[int, int]:
-        """The number of epochs, and the setting."""
+        """The number of epochs, and the candidate."""
         first = len(losses) - 1 if last_only else 0
         # The first epochs are noisy, so they must win by more than luck.
         judged = (losses * (1 + LUCK / np.arange(1, len(losses) + 1) ** 2)[:, None])[first:]
-        epoch, setting = np.unravel_index(judged.argmin(), judged.shape)
-        return first + int(epoch) + 1, int(setting)
+        epoch, candidate = np.unravel_index(judged.argmin(), judged.shape)
+        return first + int(epoch) + 1, int(candidate)
 
 
 def _scaled(unit: float, factors: Iterable[float]) -> list[float]:

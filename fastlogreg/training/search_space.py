@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fastlogreg.options import AUTO, TUNABLE, Settings
+from fastlogreg.options import AUTO, TUNABLE
+from fastlogreg.state.spec import ModelSpec
 
 
-class Leeway(NamedTuple):
+class SearchSpace(NamedTuple):
+    """The hyperparameters that are given, and which are left to choose."""
+
     rates: Sequence[Any]  # these three have one value each, except in a grid
     l1s: list[float]
     l2s: list[float]
@@ -17,10 +20,10 @@ class Leeway(NamedTuple):
 
     @classmethod
     def of(
-        cls, settings: Settings, grid: Mapping[str, Sequence[Any]], has_all_rows: bool
-    ) -> "Leeway":
+        cls, spec: ModelSpec, grid: Mapping[str, Sequence[Any]], has_all_rows: bool
+    ) -> "SearchSpace":
+        settings, is_lbfgs = spec.settings, spec.uses_solver
         rates, l1s, l2s = (grid.get(name, [getattr(settings, name)]) for name in TUNABLE)
-        is_lbfgs = settings.optimizer == "lbfgs"
         can_hold_out = has_all_rows and not settings.textbook
         picks_rate = AUTO in rates
         picks_epochs = can_hold_out and settings.epochs == AUTO and not is_lbfgs

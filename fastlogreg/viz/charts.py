@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogreg.errors import DataError, OptionError
-from fastlogreg.models.losses import LOGISTIC
-from fastlogreg.models.metrics import Metrics
-from fastlogreg.models.model import Model
+from fastlogreg.models.metrics import BinaryMetrics
+from fastlogreg.state.fitted import FittedModel
 
 MOST_POINTS = 500
 MOST_DOTS = 20
@@ -16,6 +15,8 @@ NOISY_ROWS = 100  # a mean over fewer would set the scale of the whole learning 
 
 
 class Line(NamedTuple):
+    """One line of a chart."""
+
     x: np.ndarray
     y: np.ndarray
     label: str = ""
@@ -24,6 +25,8 @@ class Line(NamedTuple):
 
 
 class Chart(NamedTuple):
+    """Lines on a pair of axes."""
+
     x_label: str
     y_label: str
     lines: list[Line]
@@ -32,16 +35,15 @@ class Chart(NamedTuple):
     whole_x: bool = False
 
 
-def loss_name(model: Model) -> str:
-    return "log loss" if model.spec.is_logistic else "half squared error"
-
-
-def loss_by_epoch(model: Model) -> Chart:
+def loss_by_epoch(model: FittedModel) -> Chart:
+    """The training and the validation loss in each epoch."""
     lines = [
-        _by_epoch(model.record.history, "training", dashed=False),
-        _by_epoch(model.record.validation_history, "held out", dashed=True),
+        _by_epoch(model.log.history, "training", dashed=False),
+        _by_epoch(model.log.validation_history, "held out", dashed=True),
     ]
-    return Chart("epoch", loss_name(model), [line for line in lines if len(line.x)], whole_x=True)
+    return Chart(
+        "epoch", model.spec.loss.title, [line for line in lines if len(line.x)], whole_x=True
+    )
 
 
 def _by_epoch(losses: list[float], label: str, dashed: bool) -> Line:
@@ -49,22 +51,22 @@ def _by_epoch(losses: list[float], label: str, dashed: bool) -> Line:
     return Line(epochs, np.array(losses), label, dashed, dotted=len(losses) <= MOST_DOTS)
 
 
-def loss_by_rows(model: Model) -> Chart:
+def loss_by_rows(model: FittedModel) -> Chart:
     """The mean loss so far, on rows just before they were learned."""
-    rows, losses = np.array(model.record.curve).reshape(-1, 2).T
-    shown = rows >= min(NOISY_ROWS, model.record.rows / 10)
+    rows, losses = np.array(model.log.curve).reshape(-1, 2).T
+    shown = rows >= min(NOISY_ROWS, model.log.rows / 10)
     line = Line(rows[shown], losses[shown], dotted=bool(shown.sum() == 1))
-    return Chart("rows learned", f"progressive {loss_name(model)}", [line], log_x=True)
+    return Chart("rows learned", f"progressive {model.spec.loss.title}", [line], log_x=True)
 
 
 def loss_by_size(sizes: Sequence[Mapping[Any, Any]]) -> Chart:
-    """From the rows of `selecting.size_curve`."""
+    """Loss against the number of weights, from the rows of `refit.size_curve`."""
     key, name = ("mse", "mean squared error") if "mse" in sizes[0] else ("log_loss", "log loss")
     weights, losses = np.array([(row["weights"], row[key]) for row in sizes], float).T
     return Chart("weights kept", name, [Line(weights, losses, dotted=True)], log_x=True)
 
 
-def calibration(metrics: Metrics, groups: int = 10) -> Chart:
+def calibration(metrics: BinaryMetrics, groups: int = 10) -> Chart:
     """Observed against predicted rates, in groups of about equal weight."""
     if groups < 1:
         raise OptionError(f"a calibration curve needs at least one group, not {groups}")
@@ -81,14 +83,16 @@ def calibration(metrics: Metrics, groups: int = 10) -> Chart:
     return Chart("predicted rate", "observed rate", [line], Line(ends, ends))
 
 
-def roc(metrics: Metrics) -> Chart:
+def roc(metrics: BinaryMetrics) -> Chart:
+    """The receiver operating characteristic."""
     false, true = (np.append(0, above / above[-1]) for above in _above_thresholds(metrics))
     ends = np.array([0.0, 1.0])
     line = Line(*thinned(false, true))
     return Chart("false positive rate", "true positive rate", [line], Line(ends, ends))
 
 
-def precision_recall(metrics: Metrics) -> Chart:
+def precision_recall(metrics: BinaryMetrics) -> Chart:
+    """Precision against recall, as the threshold falls."""
     false, true = _above_thresholds(metrics)
     precision = true / (false + true)
     line = Line(*thinned(np.append(0, true / true[-1]), np.append(precision[0], precision)))
@@ -105,9 +109,7 @@ def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return x[kept], y[kept]
 
 
-def _distribution(metrics: Metrics) -> np.ndarray:
-    if metrics.loss is not LOGISTIC:
-        raise OptionError("this chart is of probabilities, so it needs a logistic model")
+def _distribution(metrics: BinaryMetrics) -> np.ndarray:
     distribution = np.array(metrics.distribution())
     distribution = distribution[:, distribution[1:].sum(axis=0) > 0]
     if not distribution.size:
@@ -115,7 +117,7 @@ def _distribution(metrics: Metrics) -> np.ndarray:
     return distribution
 
 
-def _above_thresholds(metrics: Metrics) -> np.ndarray:
+def _above_thresholds(metrics: BinaryMetrics) -> np.ndarray:
     """The weight of the negatives and of the positives at or above each prediction, falling."""
     above = _distribution(metrics)[1:, ::-1].cumsum(axis=1)
     if not above[:, -1].all():

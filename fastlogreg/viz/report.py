@@ -7,15 +7,15 @@ import jinja2
 from markupsafe import Markup
 
 from fastlogreg import __version__
-from fastlogreg.features.examples import Data
+from fastlogreg.features.data import Data
 from fastlogreg.inspection import ranking
-from fastlogreg.models.metrics import Metrics
-from fastlogreg.models.model import Model
+from fastlogreg.inspection.info import information
+from fastlogreg.models.metrics import BinaryMetrics, Metrics
 from fastlogreg.options import TUNABLE, RunOptions, Settings
 from fastlogreg.runtime.outputs import Place, replacing
 from fastlogreg.runtime.reporter import Reporter, printable
 from fastlogreg.scoring.evaluation import evaluate
-from fastlogreg.training import summary
+from fastlogreg.state.fitted import FittedModel
 from fastlogreg.viz import charts
 from fastlogreg.viz.svg import drawing
 
@@ -24,16 +24,18 @@ ALWAYS_SHOWN = (*TUNABLE, "optimizer", "epochs")
 
 
 def write_report(
-    model: Model, output: Place, validation: Data | None, run: RunOptions, reporter: Reporter
+    model: FittedModel, output: Place, validation: Data | None, run: RunOptions, reporter: Reporter
 ) -> None:
+    """Write the page, with metrics on validation data if there is any."""
     metrics = evaluate([model], validation, run, reporter)[0].metrics if validation else None
     with replacing(output) as file:
         file.write(page(model, metrics).encode())
     reporter.note(f"saved {output}")
 
 
-def page(model: Model, metrics: Metrics | None = None) -> str:
-    facts = summary.information(model)
+def page(model: FittedModel, metrics: Metrics | None = None) -> str:
+    """The report as HTML."""
+    facts = information(model)
     spec = model.spec
     held_out = metrics and metrics.result()
     return (
@@ -45,10 +47,10 @@ def page(model: Model, metrics: Metrics | None = None) -> str:
             spec=spec,
             held_out=held_out,
             figures={name: drawing(chart) for name, chart in _charts(model, metrics).items()},
-            loss_name=charts.loss_name(model),
+            loss_name=spec.loss.title,
             weights=ranking.top_features(model, TOP),
             columns=ranking.column_importance(model)[:TOP],
-            roles=summary.role_summary(spec) if spec.feature_spec else [],
+            roles=spec.featurizer.summary(),
             # Folders and addresses are not for everyone who gets the page.
             files=[os.path.basename(file["name"]) for file in facts["files"]],
             settings={
@@ -73,13 +75,13 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _charts(model: Model, metrics: Metrics | None) -> dict[str, charts.Chart]:
+def _charts(model: FittedModel, metrics: Metrics | None) -> dict[str, charts.Chart]:
     found = {}
-    if model.record.curve:
+    if model.log.curve:
         found["rows"] = charts.loss_by_rows(model)
-    if len(model.record.history) > 1:
+    if len(model.log.history) > 1:
         found["epochs"] = charts.loss_by_epoch(model)
-    if metrics and metrics.result().get("log_loss") is not None:
+    if isinstance(metrics, BinaryMetrics) and metrics.result()["log_loss"] is not None:
         found["calibration"] = charts.calibration(metrics)
         if metrics.auc() is not None:
             found["roc"] = charts.roc(metrics)

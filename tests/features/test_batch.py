@@ -21,12 +21,6 @@ def rows_of(batch):
     return [part.tolist() for part in np.split(batch.slots, batch.starts)[1:-1]]
 
 
-def test_narrowed_rows_keep_their_first_slots(batch, slots):
-    narrow = batch.narrowed(4)
-    assert rows_of(narrow) == slots[3:40, :4].tolist() and narrow.width == 4
-    assert (narrow.dense == batch.dense).all() and (narrow.labels == batch.labels).all()
-
-
 def test_slots_are_renumbered_as_they_first_appear(batch, slots):
     new, distinct = batch.renumbered(200)
     assert distinct.tolist() == list(dict.fromkeys(slots[3:40].ravel().tolist()))

@@ -53,7 +53,7 @@ def test_dense_moments_are_numpys_even_far_from_zero(width, dtype):
     found, exact = moments_of(X).at(np.arange(width)), X.astype(float)
     np.testing.assert_allclose(found.center, exact.mean(axis=0), rtol=1e-12)
     np.testing.assert_allclose(found.spread, exact.std(axis=0), rtol=1e-7)
-    np.testing.assert_allclose(found.share, (X != 0).mean(axis=0))
+    np.testing.assert_allclose(found.density, (X != 0).mean(axis=0))
 
 
 @pytest.mark.parametrize(("width", "density"), [(30, 0.2), (5000, 0.002)])

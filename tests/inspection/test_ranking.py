@@ -4,7 +4,8 @@ import pytest
 
 from fastlogreg import LogisticRegression
 from fastlogreg.features import sketch
-from fastlogreg.inspection.ranking import SHARED, phrase
+from fastlogreg.features.table_stats import SHARED
+from fastlogreg.inspection.ranking import phrase
 from fastlogreg.persistence import model_file
 
 

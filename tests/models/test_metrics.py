@@ -4,7 +4,6 @@ from sklearn import metrics
 
 from fastlogreg import DataError, LinearRegression, LogisticRegression
 from fastlogreg.models.losses import LOGISTIC
-from fastlogreg.models.metrics import Metrics
 
 
 @pytest.mark.parametrize(("level", "spread"), [(-1, 1), (-7.4, 1), (-7, 0.01), (0, 30)])
@@ -14,12 +13,12 @@ def test_binned_and_merged_auc_is_scikit_learns(level, spread, ties):
     margins = random.normal(size=600_000)
     margins = level + spread * (margins.round(1) if ties else margins)
     labels = (random.logistic(size=len(margins)) < margins).astype(float)
-    whole = Metrics(LOGISTIC, 0.5, level + 0.3)
+    whole = LOGISTIC.new_metrics(0.5, level + 0.3)
     for rows in np.split(np.arange(len(margins)), [300_000, 310_000]):
-        part = Metrics(LOGISTIC, 0.5, level + 0.3)
+        part = LOGISTIC.new_metrics(0.5, level + 0.3)
         part.add(margins[rows], labels[rows], np.ones(len(rows)))
         whole.merge(part)
-    assert whole.bins is not None
+    assert whole.histogram.bins is not None
     assert whole.auc() == pytest.approx(metrics.roc_auc_score(labels, margins), abs=2e-5)
 
 

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 
 from fastlogreg.features.batch import Batch
+from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import LOGISTIC
-from fastlogreg.optim.learner import Design, Knobs, Learner
-from fastlogreg.optim.optimizers import RULES
+from fastlogreg.optim.config import Hyperparams, LearnerConfig, Standardization
+from fastlogreg.optim.learner import Learner
+from fastlogreg.optim.optimizers import Ftrl
 
-SETTINGS = [Knobs(0.3, 0.2, 1.0), Knobs(0.05, 0.0, 0.0), Knobs(0.6, 0.1, 5.0)]
+SETTINGS = [Hyperparams(0.3, 0.2, 1.0), Hyperparams(0.05, 0.0, 0.0), Hyperparams(0.6, 0.1, 5.0)]
 
 
 def plain_ftrl(slots, labels, rate, l1, l2):
@@ -28,19 +30,20 @@ def test_crosses_have_their_own_rate_and_penalties(crosses, settings, dtype, clo
     slots = random.integers(0, values, (150, width)) + values * np.arange(width)
     batch = Batch.of_width(slots.ravel(), width, np.empty((150, 0)))
     batch.labels = (random.random(150) < np.where(slots[:, 7] % 2, 0.8, 0.2)).astype(float)
-    gains, no_intercept = np.ones(width), np.zeros((3, 1))
+    gains, no_intercept = np.ones(width), Standardization(*np.zeros((3, 1)))
     gains[slice(*crosses)] = 0.25
     gains = gains.repeat(values)
-    design = Design(
-        RULES["ftrl"],
+    config = LearnerConfig(
+        LINEAR,
         LOGISTIC,
+        Ftrl(),
         len(gains),
-        dtype,
         no_intercept,
+        dtype,
         crosses=np.array(crosses),
-        cross_gain=0.25,
+        cross_rate_scale=0.25,
     )
-    learner = Learner(design, settings)
+    learner = Learner(config, settings)
     plain = [
         plain_ftrl(slots, batch.labels, rate * gains, l1 / gains, l2 / gains)
         for rate, l1, l2 in settings

@@ -4,6 +4,7 @@ Run this file to save the current version's. Never save over those of a released
 """
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ import fastlogreg
 from fastlogreg import DataError, LinearRegression, LogisticRegression
 from fastlogreg.persistence.model_file import FORMAT_VERSION
 
-SAVED = Path(__file__).parents[1] / "model" / "saved"
+STORED = Path(__file__).parents[1] / "model"
+SAVED = STORED / "saved"
 ROWS = [
     {
         "site": f"site{n % 5}",
@@ -68,6 +70,26 @@ def test_opens_scores_and_resumes(path):
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
     found = behaviour(fastlogreg.load(path), path.stem)
     assert found["names"] == expected["names"]
+    for part in "scores", "resumed":
+        assert found[part] == pytest.approx(expected[part], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("unfinished/*/*.model")), ids=lambda path: path.stem
+)
+def test_a_checkpoint_resumes_to_the_model_of_its_release(path):
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    model = fastlogreg.load(path)
+    assert model.info()["unfinished"]
+    scores = model.partial_fit(ROWS, Y).decision_function(ROWS[:8])
+    assert scores == pytest.approx(expected, abs=1e-6) and model.info()["rows"] == len(ROWS)
+
+
+def test_an_estimator_that_the_first_release_pickled_opens():
+    model = pickle.loads((STORED / "pickled" / "0.1.0.pickle").read_bytes())
+    expected = json.loads((SAVED / "1" / "expected.json").read_text())["table-ftrl"]
+    assert model.get_params()["n_jobs"] == 1 and model.get_params()["quote"] is None
+    found = behaviour(model, "table-ftrl")
     for part in "scores", "resumed":
         assert found[part] == pytest.approx(expected[part], abs=1e-6)
 

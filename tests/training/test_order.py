@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fastlogreg import LogisticRegression
 from fastlogreg.training import caches
-from fastlogreg.training.order import Runs
+from fastlogreg.training.order import LabelRuns
 from tests.helpers import loss
 
 
@@ -33,7 +33,7 @@ def test_a_sorted_part_far_into_a_log_is_shuffled(clicks, all_are_large):
 
 
 def test_drift_keeps_its_order_and_writes_no_file(clicks, all_are_large, monkeypatch):
-    monkeypatch.setattr(caches.Spill, "_write", None)
+    monkeypatch.setattr(caches.DiskCache, "_write", None)
     frame = pd.concat([clicks(8000, seed, level) for seed, level in enumerate([-4, -2, 0, 1])])
     kept = LogisticRegression(shuffle=False).fit(frame, "click")
     assert (LogisticRegression().fit(frame, "click").coef_ == kept.coef_).all()
@@ -54,7 +54,7 @@ def test_hours_are_learned_from_a_log_in_time_order(clicks, all_are_large):
 
 @given(st.lists(st.lists(st.booleans(), min_size=1, max_size=12), max_size=8))
 def test_a_long_run_is_found_where_a_plain_count_finds_it(batches):
-    runs = Runs(np.array([0.0, 1.0]))
+    runs = LabelRuns(np.array([0.0, 1.0]))
     runs.limits = [4, 2]
     last, length = None, 0
     for batch in batches:

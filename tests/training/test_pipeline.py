@@ -9,7 +9,7 @@ import fastlogreg
 from fastlogreg import DataError, LogisticRegression
 from fastlogreg.features.sketch import SlotSketch
 from fastlogreg.io import chunk
-from fastlogreg.optim.grid import Panel
+from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.persistence import model_file
 from tests.helpers import FIXED
 
@@ -37,7 +37,7 @@ def test_class_weights_are_row_weights(clicks):
 
 @pytest.fixture(params=[{"n_jobs": 4}, {"n_jobs": 2, "crosses": "all"}], ids=["spare", "crowded"])
 def beside(request, monkeypatch, all_are_large):
-    """Options that give the census its own thread, where it stalls halfway through each chunk."""
+    """Options that give the sketch its own thread, where it stalls halfway through each chunk."""
     count, lagged = SlotSketch._count, []
 
     def in_halves(self, encoded, rows, weight):
@@ -106,7 +106,7 @@ def test_raw_cells_are_freed_before_their_batch_is_learned(clicks, tmp_path, mon
     monkeypatch.setattr("fastlogreg.training.loader.SMALL_ROWS", 2000)
     clicks(10_000).to_parquet(path := tmp_path / "log.parquet")
     counted, alive = [], []
-    observe, learn = SlotSketch.observe, Panel.learn
+    observe, learn = SlotSketch.observe, LearnerGrid.learn
 
     def observing(self, encoded, *arguments):
         counted[:] = map(weakref.ref, encoded.chunk.cells)
@@ -117,6 +117,6 @@ def test_raw_cells_are_freed_before_their_batch_is_learned(clicks, tmp_path, mon
         learn(self, *arguments)
 
     monkeypatch.setattr(SlotSketch, "observe", observing)
-    monkeypatch.setattr(Panel, "learn", learning)
+    monkeypatch.setattr(LearnerGrid, "learn", learning)
     LogisticRegression(n_jobs=1).fit(path, "click")
     assert len(counted) > 1 and max(alive) <= 1  # the label

@@ -90,15 +90,6 @@ def test_all_pairs_cost_little_if_useless_and_find_a_planted_one(crossed, most):
     assert loss(paired, test) < most * loss(plain, test)
 
 
-@pytest.mark.parametrize("crossed", [False, True])
-def test_a_short_table_keeps_one_pass_if_its_crosses_matter(monkeypatch, crossed):
-    monkeypatch.setattr("fastlogreg.training.loader.SMALL_ENTRIES", 300_000)
-    frame, test = letters(20_000, 0, crossed), letters(20_000, 1, crossed)
-    plain, paired = (LogisticRegression(crosses=each).fit(frame, "y") for each in (None, "all"))
-    assert paired.choices_["shuffle"] and (paired.choices_["epochs"] == 1) == crossed
-    assert loss(paired, test) < (0.9 if crossed else 1.01) * loss(plain, test)
-
-
 def test_one_very_heavy_row_does_not_make_the_choices(clicks):
     frame, weights = clicks(3000), np.ones(3000)
     weights[1] = 1e6

@@ -4,7 +4,6 @@ import pytest
 import fastlogreg
 from fastlogreg import DataError, LogisticRegression
 from fastlogreg.io.csv import reader as csv_reader
-from fastlogreg.persistence import model_file
 from fastlogreg.training import loader
 from tests.helpers import loss, same
 
@@ -57,18 +56,3 @@ def test_validation_stops_early_and_keeps_the_best(clicks):
     losses = model.validation_history_
     assert len(model.history_) == len(losses) < 20 and min(losses) < losses[-1]
     assert loss(model, held_out) == pytest.approx(min(losses), rel=1e-6)
-
-
-def test_a_killed_run_on_a_short_table_resumes_to_the_same_model(
-    clicks, tmp_path, crossed_are_short, killed
-):
-    frame, held_out = clicks(3000), clicks(3000, seed=1)
-    model = LogisticRegression(crosses="all", bits=16)
-    unbroken = model.fit(frame, "click", validation=held_out).model_
-    assert model.choices_["shuffle"] and len(model.history_) > 2
-    with killed(lambda epoch, rows: epoch == 1):
-        model.fit(
-            frame, "click", validation=held_out, checkpoint=tmp_path / "m", checkpoint_seconds=0
-        )
-    resumed = fastlogreg.load(tmp_path / "m").partial_fit(frame, "click", validation=held_out)
-    assert model_file.to_bytes(resumed.model_) == model_file.to_bytes(unbroken)

@@ -5,8 +5,8 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_auc_score, roc_curve
 
 from fastlogreg import DataError
+from fastlogreg.models.histogram import EXACT_ROWS
 from fastlogreg.models.losses import LOGISTIC
-from fastlogreg.models.metrics import EXACT_ROWS, Metrics
 from fastlogreg.viz import charts
 
 
@@ -17,7 +17,7 @@ def scored(rows):
 
 
 def metrics_of(margins, labels, weights=None):
-    metrics = Metrics(LOGISTIC, 0.5, -1.0)
+    metrics = LOGISTIC.new_metrics(0.5, -1.0)
     metrics.add(margins, labels, np.ones(len(labels)) if weights is None else weights)
     return metrics
 

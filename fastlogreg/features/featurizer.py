@@ -1,0 +1,237 @@
+"""The interface between an input and a model. Tables and matrices differ only behind it."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch
+from fastlogreg.features.data import Data, Source
+from fastlogreg.features.drift import DriftMonitor
+from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.labels import Labels
+from fastlogreg.features.sketch import SlotCounts, SlotSketch
+from fastlogreg.io.chunk import Chunk
+from fastlogreg.io.paths import File
+from fastlogreg.options import RunOptions, Settings
+from fastlogreg.runtime.reporter import Reporter
+
+if TYPE_CHECKING:
+    from fastlogreg.features.table_featurizer import TableFeaturizer
+
+FeatureName = tuple[str | None, str | None]  # a column and a value; None where it is unknown
+
+
+class LabeledBatch(NamedTuple):
+    """A batch with its labels; and from a table, the chunk that it was made of."""
+
+    batch: Batch
+    encoded: EncodedChunk | None = None
+    chunk: Chunk | None = None
+    used: np.ndarray | None = None  # which rows of the chunk the batch has, if not all
+
+    def drop_cells(self) -> None:
+        """Free the features' Arrow arrays, after which only `batch` and `used` may be read.
+
+        Each generator that this came through holds it until the next one has been made.
+        """
+        if self.chunk and self.encoded:
+            self.chunk.cells.clear()
+            del self.encoded.chunk, self.encoded.reading
+
+
+class Examples(ABC):
+    """The labelled rows of one input. Iterate once."""
+
+    name: str  # for messages
+    files: Sequence[File] = ()
+
+    @abstractmethod
+    def __iter__(self) -> Generator[LabeledBatch, None, None]: ...
+
+    def in_memory(self) -> Batch | None:
+        """All the rows as one batch to train on, if they can be had without a copy or a read."""
+        return None
+
+    def check_values(self) -> None:
+        """Refuse values that could make training diverge, where reading has not checked all."""
+
+    @property
+    def progress(self) -> float | None:
+        """The fraction of the input that has been read."""
+        return None
+
+    @property
+    def passed_over(self) -> Counter[str]:
+        """The lines that were left out so far, by kind."""
+        return Counter()
+
+
+class ColumnGroups(NamedTuple):
+    """The column, or the cross of columns, that each feature and each linear term belongs to."""
+
+    titles: list[str]
+    of_features: np.ndarray
+    of_terms: np.ndarray
+
+
+class Featurizer(ABC):
+    """Turns an input into batches of sparse *slots* and dense *linear terms*."""
+
+    label: str | None = None  # the column that training took its labels from
+    is_standardized: bool = False  # whether its terms are, even under a given learning rate
+    term_penalty: float = 1.0  # how much of a penalty that `auto` chose falls on a linear term
+
+    @property
+    @abstractmethod
+    def n_inputs(self) -> int:
+        """How many columns it reads."""
+
+    @property
+    @abstractmethod
+    def n_slots(self) -> int: ...
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.term_moments()[0])
+
+    @property
+    @abstractmethod
+    def is_wide(self) -> bool:
+        """Whether the slots' state is too large for the processor's cache."""
+
+    @property
+    def n_fixed(self) -> int:
+        """How many sparse features every row starts with."""
+        return 0
+
+    @property
+    def cross_places(self) -> np.ndarray | None:
+        """The first and the end of the places that crosses have among those."""
+        return None
+
+    @property
+    def hour_places(self) -> list[int]:
+        """The places of hours of the day among those."""
+        return []
+
+    @property
+    def has_many_crosses(self) -> bool:
+        """Whether crosses make a batch far larger than its input."""
+        return False
+
+    @abstractmethod
+    def term_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of each linear term's input."""
+
+    def slot_scales(self) -> np.ndarray | None:
+        """What brings each slot's values to about 1, unless they are near enough already."""
+        return None
+
+    @abstractmethod
+    def examples(
+        self,
+        data: Data,
+        labels: Labels,
+        settings: Settings,
+        run: RunOptions,
+        reporter: Reporter,
+        extra: Sequence[str] = (),
+        optional: Collection[str] = (),
+    ) -> Examples:
+        """Open labelled data. `extra` columns end each chunk; `optional` weights may be absent."""
+
+    @abstractmethod
+    def map_rows(
+        self,
+        source: Source,
+        function: Callable[[Batch], np.ndarray],
+        monitor: DriftMonitor,
+        run: RunOptions,
+        reporter: Reporter,
+    ) -> np.ndarray:
+        """A number for each row of unlabelled data; NaN for a row that is skipped."""
+
+    @abstractmethod
+    def scoring_arrays(
+        self, slots: np.ndarray, hashed: np.ndarray, linear: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The weight of every slot and of every linear term that a batch to score may have."""
+
+    @abstractmethod
+    def stats(self, slots: np.ndarray, counts: SlotCounts | None, rows: int) -> "FeatureStats":
+        """What is known of a model's slots and linear terms, once it has learned so many rows."""
+
+    def new_sketch(self, settings: Settings) -> SlotSketch | None:
+        """What counts and names the slots during training, if they need it."""
+        return None
+
+    def column_groups(self) -> ColumnGroups | None:
+        """None if each column is just one weight."""
+        return None
+
+    def roles(self) -> dict[str, str]:
+        """The role of each named column that it reads."""
+        return {}
+
+    def summary(self) -> list[str]:
+        """Lines that say how the columns are used."""
+        return []
+
+    def description(self) -> dict[str, object]:
+        """The same for `info`."""
+        return {"columns": {}, "crosses": [], "not_features": {}}
+
+    def report_capacity(
+        self, used_slots: int, names: int, settings: Settings, reporter: Reporter
+    ) -> None:
+        """Say how full training has left the slots."""
+
+    @abstractmethod
+    def as_table(self) -> "TableFeaturizer":
+        """Itself, for a job that needs named columns; or else an error."""
+
+    def coefficients(self, slots: np.ndarray, hashed: np.ndarray, linear: np.ndarray) -> np.ndarray:
+        """One flat array: the linear terms' weights, then the slots', which start after them."""
+        coefficients = np.zeros(max(self.n_slots, self.n_terms))
+        coefficients[slots] = hashed
+        coefficients[: len(linear)] += linear
+        return coefficients
+
+
+class FeatureStats(ABC):
+    """What training saw of a model's features. Arrays have its slots, then its linear terms."""
+
+    @abstractmethod
+    def counts(self) -> np.ndarray:
+        """The number of rows in which each feature is not zero."""
+
+    @abstractmethod
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of each feature's input."""
+
+    @abstractmethod
+    def units(self) -> np.ndarray:
+        """The change of each input that its weight is shown for."""
+
+    @abstractmethod
+    def slot_magnitudes(self) -> np.ndarray:
+        """The largest value of each slot."""
+
+    @abstractmethod
+    def names(self, places: Sequence[int]) -> Iterator[FeatureName]:
+        """The names of the features at some places of the arrays."""
+
+    @abstractmethod
+    def of_columns(self, columns: Sequence[str]) -> tuple["FeatureStats", np.ndarray]:
+        """The same for a model that reads only these columns, and a mask of their features."""
+
+    @abstractmethod
+    def subset(self, kept: np.ndarray) -> tuple[Featurizer, SlotCounts | None]:
+        """What a model needs that has only the slots under a mask."""
+
+    def drift_monitor(self, is_selected: bool) -> DriftMonitor:
+        """What compares new rows with those of training."""
+        return DriftMonitor()

@@ -1,0 +1,131 @@
+"""The counts and names of a table model's features."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastlogreg.errors import OptionError
+from fastlogreg.features.bins import bin_names
+from fastlogreg.features.columns import GAP, VALUE
+from fastlogreg.features.display import spell
+from fastlogreg.features.drift import ColumnDriftMonitor, DriftMonitor
+from fastlogreg.features.featurizer import FeatureName, FeatureStats, Featurizer
+from fastlogreg.features.hashing import missing_key
+from fastlogreg.features.names import NAME_BYTES, Names
+from fastlogreg.features.sketch import SlotCounts
+from fastlogreg.features.spec import Feature, FeatureSpec, Part
+from fastlogreg.io.headers import Header
+
+if TYPE_CHECKING:
+    from fastlogreg.features.table_featurizer import TableFeaturizer
+
+MISSING = "(missing)"
+SHARED = " (shared slot)"
+
+
+@dataclass(frozen=True)
+class TableStats(FeatureStats):
+    """Statistics of one-hot features, which follow from the counts that training kept."""
+
+    featurizer: "TableFeaturizer"
+    slots: np.ndarray
+    slot_counts: SlotCounts
+    rows: int
+
+    def counts(self) -> np.ndarray:
+        return np.append(self.slot_counts.counts, np.full(self.featurizer.n_terms, self.rows))
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        fraction = self.slot_counts.counts / max(self.rows, 1)
+        center, spread = self.featurizer.term_moments()
+        std = np.sqrt(np.maximum(fraction * (1 - fraction), 0))
+        return np.append(fraction, center), np.append(std, spread)
+
+    def units(self) -> np.ndarray:
+        return np.append(self.slot_magnitudes(), self.featurizer.term_moments()[1])
+
+    def slot_magnitudes(self) -> np.ndarray:
+        return np.ones(len(self.slots))
+
+    def names(self, places: Sequence[int]) -> Iterator[FeatureName]:
+        spec, counts = self.featurizer.feature_spec, self.slot_counts
+        formatter = NameFormatter(spec, counts.names)
+        named_slots = spec.slots(counts.names.owners)
+        order = np.argsort(named_slots, kind="stable")
+        named_slots = named_slots[order]
+        for place in places:
+            if place >= len(self.slots):
+                yield formatter.term(place - len(self.slots))
+            elif not counts.counts[place]:  # seen only in rows that were not sampled
+                yield None, None
+            else:
+                feature, slot = spec.features[counts.features[place]], np.int32(self.slots[place])
+                start, stop = (
+                    named_slots.searchsorted(slot),
+                    named_slots.searchsorted(slot, "right"),
+                )
+                value = formatter.value(feature, order[start:stop])
+                yield spec.title(feature), value and value + SHARED * bool(counts.shared[place])
+
+    def of_columns(self, columns: Sequence[str]) -> tuple[FeatureStats, np.ndarray]:
+        old, counts = self.featurizer.feature_spec, self.slot_counts
+        wanted = set(map(Header("the model", old.names).spelling, columns))
+        if not wanted:
+            raise OptionError("name at least one column to keep")
+        dropped = [column.name for column in old.columns if column.name not in wanted]
+        new = FeatureSpec(old.columns, old.crosses, old.bits, dropped)
+        features = np.array([*map(new.is_kept, old.features), False])
+        terms = [old.columns[column].name in wanted for column, _ in old.terms]
+        # A slot that was never counted is some rare value's, of a column that is not known.
+        mask = np.append(features[counts.features] & (counts.counts > 0), terms).astype(bool)
+        return replace(self, featurizer=replace(self.featurizer, feature_spec=new)), mask
+
+    def subset(self, kept: np.ndarray) -> tuple[Featurizer, SlotCounts]:
+        old = self.slot_counts
+        named = np.isin(self.featurizer.feature_spec.slots(old.names.owners), self.slots[kept])
+        by_slot = old.counts[kept], old.features[kept], old.shared[kept]
+        return self.featurizer, SlotCounts(*by_slot, old.names.select(named), old.votes[named])
+
+    def drift_monitor(self, is_selected: bool) -> DriftMonitor:
+        spec = self.featurizer.feature_spec
+        return ColumnDriftMonitor(spec, self.slots, self.slot_counts, is_selected)
+
+
+class NameFormatter:
+    """Turns stored `Names` into text: values as they were spelled, and bins as ranges."""
+
+    def __init__(self, feature_spec: FeatureSpec, names: Names) -> None:
+        self.feature_spec, self.names = feature_spec, names
+        self.ends = np.cumsum(names.sizes, dtype=np.int64)
+        self.bins = functools.cache(self._bins)
+
+    def value(self, feature: Feature, entries: Iterable[int]) -> str | None:
+        """A feature's value, from its entries among the names."""
+        parts = [self._part(part, entry) for part, entry in zip(feature, entries, strict=False)]
+        if len(parts) < len(feature) or None in parts:
+            return None
+        return ":".join(map(str, parts))
+
+    def term(self, term: int) -> tuple[str, str]:
+        """The column and the description of a linear term."""
+        index, kind = self.feature_spec.terms[term]
+        column = self.feature_spec.columns[index]
+        return column.name, MISSING if kind == GAP else f"(linear, per {column.spread:.3g})"
+
+    def _bins(self, column: int, kind: int) -> dict[int, str]:
+        seed = self.feature_spec.seeds[column : column + 1]
+        return bin_names(self.feature_spec.columns[column], kind, seed)
+
+    def _part(self, part: Part, entry: int) -> str | None:
+        column, kind = part
+        key, end = int(self.names.keys[entry]), self.ends[entry]
+        text = self.names.text[end - self.names.sizes[entry] : end].tobytes()
+        if kind != VALUE:
+            return self.bins(column, kind).get(key)
+        if key == missing_key(self.feature_spec.seeds[column : column + 1])[0]:
+            return MISSING
+        spelling = spell(text, self.feature_spec.columns[column].role)
+        return f"{spelling}..." if len(text) == NAME_BYTES else spelling

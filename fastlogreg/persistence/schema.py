@@ -1,0 +1,203 @@
+"""Every key and array name of the model file, and the migrations from its older formats.
+
+docs/model-format.md describes the same for readers of the file.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fastlogreg import __version__, limits
+from fastlogreg.features.columns import Column
+from fastlogreg.features.featurizer import Featurizer
+from fastlogreg.features.labels import BinaryLabels, NumericLabels
+from fastlogreg.features.matrices import Moments
+from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
+from fastlogreg.features.names import Names
+from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
+from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.table_featurizer import TableFeaturizer
+from fastlogreg.models.linear import LINEAR
+from fastlogreg.models.losses import LOSSES
+from fastlogreg.optim.config import Hyperparams, Standardization
+from fastlogreg.optim.learner import LearnerSnapshot
+from fastlogreg.options import Settings
+from fastlogreg.persistence.json_objects import Json, JsonObject, require, same
+from fastlogreg.state.fitted import FittedModel
+from fastlogreg.state.log import Choices, Progress, TrainingLog
+from fastlogreg.state.spec import ModelSpec
+
+Arrays = dict[str, np.ndarray]
+FORMAT_VERSION = 2
+
+SETTINGS = (
+    "l1", "l2", "bits", "optimizer", "learning_rate", "decay", "epochs", "batch_size", "shuffle",
+    "random_state", "half_life", "categorical", "numeric", "ignore", "ordinal", "multi_valued",
+    "time_format", "crosses", "positive", "threshold", "weight_column", "impressions_column",
+    "class_weight", "names", "min_name_count", "fit_intercept",
+)  # fmt: skip
+CLASSES = JsonObject(
+    BinaryLabels,
+    same("positive", "negatives", "is_sorted") | {"named": "is_named", "settled": "is_frozen"},
+)
+TABLE = JsonObject(TableFeaturizer, same("label", "layout", "unused"))
+COLUMN = JsonObject(
+    Column,
+    same("name", "role", "repeats", "filled", "largest", "trend", "center", "spread")
+    | same("edges", "levels", "format"),
+)
+CHOICES = JsonObject(
+    Choices,
+    same("learning_rate", "l1", "l2", "epochs", "shuffle", "class_weights", "next_rate")
+    | {"reorders": "reshuffles"},
+)
+PROGRESS = JsonObject(
+    Progress,
+    same("files", "is_partial", "epoch", "rows", "readings")
+    | {"start": "rows_before", "limit": "loss_limit", "best": "best_epoch"}
+    | {"improved": "improved_epoch", "held": "constant_slots", "in_stretches": "has_blocks"},
+)
+RECORD = JsonObject(
+    TrainingLog,
+    same(
+        "rows", "runs", "choices", "history", "validation_history", "passed_over", "margin_variance"
+    )
+    | same("negative_rate", "weight_sum", "label_sum", "loss_sum", "curve", "files", "levels")
+    | {"marks": "importance_sums", "examined": "importance_weight", "unfinished": "unfinished"},
+    nested={"choices": CHOICES, "unfinished": PROGRESS},
+)
+
+
+def _from_format_1(header: Json, arrays: Arrays) -> None:
+    if header["loss"] == "squared":
+        header["classes"] = None
+    header["record"]["margin_variance"] = None
+    if header["record"]["unfinished"]:
+        header["record"]["unfinished"]["is_partial"] = False
+
+
+# By the format that each starts from. It changes a header and its arrays into the next format's.
+MIGRATIONS: dict[int, Callable[[Json, Arrays], None]] = {1: _from_format_1}
+
+
+def dump(model: FittedModel) -> tuple[Json, Arrays]:
+    """A model as the header and the arrays of the current format."""
+    spec = model.spec
+    header = {
+        "written_by": __version__,
+        "loss": spec.loss.name,
+        "settings": {key: getattr(spec.settings, key) for key in SETTINGS},
+        "classes": CLASSES.dump(spec.labels) if isinstance(spec.labels, BinaryLabels) else None,
+        "intercept": model.intercept,
+        "record": RECORD.dump(model.log),
+    }
+    gaps = np.diff(model.slots, prepend=model.slots.dtype.type(0))
+    arrays = {"slot_gaps": _smallest(gaps), "hashed": model.hashed, "linear": model.linear}
+    _dump_featurizer(spec.featurizer, header, arrays)
+    arrays.update(_dump_counts(model.counts) if model.counts else ())
+    arrays.update(_dump_learner(model.learner) if model.learner else ())
+    if sketch := model.sketch:
+        header["record"]["unfinished"]["census"] = [sketch.rows, sketch.named]
+        slots = sketch.records.slots.astype(np.uint32)
+        arrays["state_census"] = np.column_stack([slots, sketch.records.values])
+    return header, arrays
+
+
+def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
+    """The model in a header and its arrays. It has yet to pass `checks.check_model`."""
+    for old in range(version, FORMAT_VERSION):
+        MIGRATIONS[old](header, arrays)
+    settings = Settings.of({key: header["settings"][key] for key in SETTINGS})
+    labels = NumericLabels() if header["classes"] is None else CLASSES.load(header["classes"])
+    featurizer = _load_featurizer(header, arrays, settings)
+    spec = ModelSpec(LINEAR, LOSSES[header["loss"]], settings, labels, featurizer)
+    slots, log = np.cumsum(arrays["slot_gaps"], dtype=np.int64), RECORD.load(header["record"])
+    counts = _load_counts(arrays, len(slots)) if header["encoding"] else None
+    learner = _load_learner(arrays, spec, slots) if "state_cells" in arrays else None
+    sketch = None
+    if counts and log.unfinished:
+        stored, (rows, named) = arrays["state_census"], header["record"]["unfinished"]["census"]
+        records = SparseRows(featurizer.n_slots, stored[:, 0], stored[:, 1:])
+        sketch = SketchSnapshot(records, (counts.names,), int(rows), int(named))
+    weights = arrays["hashed"], arrays["linear"], float(header["intercept"])
+    return FittedModel(spec, log, slots, *weights, counts, learner, sketch, learner is None)
+
+
+def _dump_featurizer(featurizer: Featurizer, header: Json, arrays: Arrays) -> None:
+    if isinstance(featurizer, TableFeaturizer):
+        spec = featurizer.feature_spec
+        columns = [COLUMN.dump(column) for column in spec.columns]
+        encoding = {"columns": columns, "crosses": spec.crosses, "dropped": spec.dropped}
+        header |= TABLE.dump(featurizer) | {"encoding": encoding, "width": 0}
+    elif isinstance(featurizer, MatrixFeaturizer):
+        header |= {"label": None, "layout": None, "unused": {}}
+        header |= {"encoding": None, "width": featurizer.width}
+        own = featurizer.moments
+        arrays["moments"] = np.array(
+            [own.columns, own.center, own.spread, own.largest, own.density]
+        )
+
+
+def _load_featurizer(header: Json, arrays: Arrays, settings: Settings) -> Featurizer:
+    if not (encoding := header["encoding"]):
+        columns, center, spread, largest, density = arrays["moments"]
+        moments = Moments(columns, center, spread, largest, density)
+        return MatrixFeaturizer(header["width"], len(arrays["linear"]) > 0, moments)
+    require(len(encoding["columns"]) <= limits.MAX_COLUMNS, "number of columns")
+    columns = [COLUMN.load(column) for column in encoding["columns"]]
+    spec = FeatureSpec(columns, encoding["crosses"], settings.bits, encoding["dropped"])
+    return TABLE.load(header, feature_spec=spec)
+
+
+def _dump_counts(counts: SlotCounts) -> Iterator[tuple[str, np.ndarray]]:
+    yield "counts", _smallest(counts.counts)
+    yield "features", _smallest(counts.features)
+    yield "shared", np.packbits(counts.shared)
+    yield "leads", _smallest(counts.votes)
+    yield "name_owners", counts.names.owners
+    if not np.array_equal(counts.names.keys, counts.names.owners):  # as they are without crosses
+        yield "name_keys", counts.names.keys
+    yield "name_sizes", counts.names.sizes
+    yield "name_text", counts.names.text
+
+
+def _load_counts(arrays: Arrays, slots: int) -> SlotCounts:
+    owners = arrays["name_owners"]
+    names = Names(
+        owners, arrays.get("name_keys", owners), arrays["name_sizes"], arrays["name_text"]
+    )
+    shared = np.unpackbits(arrays["shared"])[:slots].view(bool)
+    return SlotCounts(arrays["counts"], arrays["features"], shared, names, arrays["leads"])
+
+
+def _dump_learner(learner: LearnerSnapshot) -> Iterator[tuple[str, np.ndarray]]:
+    units, own = learner.config.standardization, learner.hyperparams
+    yield "state_cells", learner.slot_state.values
+    yield "state_linear", learner.term_state
+    yield "state_frame", np.array([units.center, units.scale, units.penalty])
+    yield "state_clock", learner.step_state
+    yield "state_losses", learner.loss_sums
+    yield "state_knobs", np.array([own.learning_rate, own.l1, own.l2, units.gradient_unit], float)
+    if units.slots is not None:
+        yield "state_scales", units.slots
+
+
+def _load_learner(arrays: Arrays, spec: ModelSpec, slots: np.ndarray) -> LearnerSnapshot:
+    rate, l1, l2, gradient_unit = arrays["state_knobs"].tolist()
+    center, scale, penalty = arrays["state_frame"]
+    scales = arrays["state_scales"].astype(np.float64) if "state_scales" in arrays else None
+    config = spec.learner_config(Standardization(center, scale, penalty, scales, gradient_unit))
+    return LearnerSnapshot(
+        replace(config, term_dtype=arrays["state_linear"].dtype),
+        Hyperparams(rate, l1, l2),
+        SparseRows(config.n_slots, slots, arrays["state_cells"]),
+        arrays["state_linear"],
+        arrays["state_clock"],
+        arrays["state_losses"],
+    )
+
+
+def _smallest(counts: np.ndarray) -> np.ndarray:
+    return counts.astype(np.min_scalar_type(counts.max(initial=0)), copy=False)

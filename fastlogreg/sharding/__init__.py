@@ -1,0 +1,1 @@
+"""The jobs in shards, on any pool of workers. `distributed` supplies Dask's."""

@@ -1,0 +1,65 @@
+"""The gradient over all the rows, summed by the workers, for L-BFGS on the client."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlogreg.features import sparse_rows
+from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.models.weights import Weights
+from fastlogreg.optim.objective import add_gradient
+from fastlogreg.options import RunOptions
+from fastlogreg.sharding.messages import BufferedReporter
+from fastlogreg.sharding.pool import Future, WorkerPool
+from fastlogreg.sharding.rounds import SharedState
+from fastlogreg.sharding.shard_reader import ShardInput, read_shard
+from fastlogreg.sharding.shards import Shard
+
+
+class ShardGradient(NamedTuple):
+    """The gradient and the sum of losses of some shards."""
+
+    slots: SparseRows
+    rest: np.ndarray  # of the linear terms and the intercept; then the loss
+
+
+def sharded_gradient(
+    pool: WorkerPool,
+    state: Future,
+    slots: np.ndarray,
+    shards: list[Shard],
+    source: ShardInput,
+    weights: Weights,
+    gradient: Weights,
+) -> float:
+    """A `GradientFunction`, once its first arguments are given. `slots` are the state's."""
+    point = pool.put((weights.table[slots], weights.linear, weights.intercept))
+    parts = pool.map_shards(_of_shard, shards, state, point, source=source)
+    sparse, rest = pool.reduce(_add, parts).result()
+    gradient.table[sparse.slots] += sparse.values
+    gradient.linear += rest[:-2]
+    gradient.intercept += rest[-2]
+    return float(rest[-1])
+
+
+def _of_shard(
+    state: SharedState,
+    point: tuple[np.ndarray, np.ndarray, float],
+    shard: Shard,
+    source: ShardInput,
+    run: RunOptions,
+) -> ShardGradient:
+    spec, (size, slots, _) = state.spec.with_own_labels(), state.learner.slot_state
+    hashed, linear, intercept = point
+    weights = Weights(spec.kind, np.zeros(size), linear.copy(), intercept)
+    weights.table[slots] = hashed
+    rows, sums = read_shard(spec, shard, source, run, BufferedReporter()), weights.zeros_like()
+    offset = spec.loss.sampling_offset(run.negative_rate)
+    loss = add_gradient(spec.loss, rows, offset, run.n_jobs or 1, weights, sums)
+    sparse = SparseRows.of(sums.table, np.flatnonzero(sums.table != 0))
+    return ShardGradient(sparse, np.append(sums.linear, [sums.intercept, loss]))
+
+
+def _add(*parts: ShardGradient) -> ShardGradient:
+    slots, rest = zip(*parts, strict=True)
+    return ShardGradient(sparse_rows.add(*slots), np.sum(rest, axis=0))

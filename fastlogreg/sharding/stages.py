@@ -1,0 +1,79 @@
+"""The tasks of sharded training outside its rounds: its start, the turn of an epoch, its end."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch
+from fastlogreg.features.sketch import SketchSnapshot
+from fastlogreg.optim.learner import Learner
+from fastlogreg.sharding.messages import BufferedReporter
+from fastlogreg.sharding.rounds import ShardReport, SharedState
+from fastlogreg.sharding.sketch_merge import sketch_at
+from fastlogreg.state.fitted import FittedModel
+from fastlogreg.state.log import TrainingLog
+from fastlogreg.state.spec import ModelSpec
+from fastlogreg.state.train_state import TrainState
+from fastlogreg.training import resume
+from fastlogreg.training.job import NewModel, TrainingJob, train, train_head, train_more
+from fastlogreg.training.order import LabelSummary
+
+
+class FirstState(NamedTuple):
+    """What the rounds start from. The client fetches only `summary`."""
+
+    state: SharedState
+    sketch: SketchSnapshot
+    summary: tuple[ModelSpec, TrainingLog, ShardReport]
+
+    @classmethod
+    def of(cls, state: TrainState, report: ShardReport) -> "FirstState":
+        assert state.sketch is not None
+        shared = SharedState.of(state.spec, state.learner)
+        return cls(shared, state.sketch.snapshot(), (state.spec, state.log, report))
+
+
+def train_whole(
+    job: TrainingJob, start: NewModel | FittedModel, given: Mapping[str, object]
+) -> tuple[FittedModel, int, BufferedReporter]:
+    """A whole run on one worker. Returns the model, the rows and the messages."""
+    job = replace(job, reporter=(messages := BufferedReporter()))
+    result = train(job, start) if isinstance(start, NewModel) else train_more(job, start, given)
+    return result.state.to_model(), result.rows, messages
+
+
+def warm_start(job: TrainingJob, new: NewModel) -> FirstState:
+    """Learn the first rows, which decide the columns' roles and whatever is `auto`."""
+    job = replace(job, reporter=(messages := BufferedReporter()), validation=None, is_partial=True)
+    state, rows, _, labels = train_head(job, replace(new, settings=replace(new.settings, epochs=1)))
+    state.spec = replace(state.spec, settings=new.settings)
+    state.log = replace(state.log, runs=0, files=[])
+    messages.notes.clear()  # the client says what holds for the whole run
+    return FirstState.of(state, ShardReport(messages, rows, labels))
+
+
+def reopen(model: FittedModel) -> FirstState:
+    """Get a finished model ready for new rows."""
+    state, spec = TrainState.from_model(model), model.spec
+    resume.start_run(state.learner, state.log, spec.settings)
+    state.log.choices = replace(state.log.choices, shuffle=spec.settings.shuffle is True)
+    return FirstState.of(state, ShardReport(BufferedReporter(), 0, LabelSummary(0, 0, 0, False)))
+
+
+def next_epoch(state: SharedState, rows: int) -> SharedState:
+    """Decay the rate, and spread the next epoch's penalties over so many rows."""
+    learner = Learner.from_snapshot(state.learner)
+    no_rows = Batch.of_width(np.empty(0, np.int32), 0, np.empty((0, learner.config.n_terms)))
+    learner.end_epochs(replace(no_rows, labels=np.empty(0)), 0.0)
+    learner.spread_penalty(rows)
+    return SharedState.of(state.spec, learner)
+
+
+def final_model(state: SharedState, sketch: SketchSnapshot, log: TrainingLog) -> FittedModel:
+    """The model that the run has trained."""
+    spec = state.spec.with_own_labels()
+    spec.labels.freeze()
+    learner = Learner.from_snapshot(state.learner)
+    return TrainState(spec, log, learner, sketch_at(sketch, spec, log.rows)).to_model()

@@ -1,0 +1,132 @@
+"""The training log: what a model has learned from, what was chosen for it, and how that went."""
+
+import copy
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypedDict
+
+ClassWeights = tuple[float, float]  # of the negatives and of the positives
+
+
+class LearnedFile(TypedDict):
+    """What a file is known by, so that it is not learned twice."""
+
+    name: str
+    size: int
+    head: str  # a digest of its first bytes
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the latest run used for the settings that may be `auto`."""
+
+    learning_rate: float
+    l1: float
+    l2: float
+    epochs: int
+    shuffle: bool = False
+    reshuffles: bool = False  # the epochs after the first, even if that one is in order
+    class_weights: ClassWeights = (1.0, 1.0)
+    next_rate: float | None = None  # for later runs, if this run's suits only many epochs
+
+    def as_settings(self) -> dict[str, float]:
+        """Those that stand for an option, by its name."""
+        names = "learning_rate", "l1", "l2", "epochs", "shuffle"
+        return {name: getattr(self, name) for name in names}
+
+
+@dataclass
+class Progress:
+    """How far a run has come. A checkpoint keeps it beside the model."""
+
+    files: list[str]  # their fingerprints
+    rows_before: int  # that the model had learned in earlier runs
+    is_partial: bool = False  # it is a run of `partial_fit`
+    epoch: int = 0  # how many have ended
+    rows: int = 0  # that a checkpoint has learned of the first epoch
+    loss_limit: float | None = None  # a loss that counts as divergence
+
+    # For early stopping.
+    best_epoch: int | None = None
+    improved_epoch: int = 0  # the last in which any candidate did better than before
+
+    # For calibrating the intercept.
+    readings: list[list[float]] = field(default_factory=list)  # rows, then each candidate's level
+    constant_slots: list[int] | None = None  # by feature, the last that it kept for many rows
+    has_blocks: bool = False  # some column holds one value for a block of rows, and then another
+
+
+class ImportanceSums(NamedTuple):
+    """By column: the loss's negative gradient and hessian in a factor on its contributions."""
+
+    by_column: dict[str, list[float]]
+    weight: float  # of the rows that were measured
+
+
+@dataclass
+class TrainingLog:
+    """The record of all the runs that trained a model."""
+
+    choices: Choices
+    rows: int = 0
+    runs: int = 0
+
+    # Of the latest run.
+    history: list[float] = field(default_factory=list)  # the mean loss in each epoch
+    validation_history: list[float] = field(default_factory=list)
+    passed_over: dict[str, int] = field(default_factory=dict)
+    negative_rate: float | None = None
+    margin_variance: float | None = None  # on a sample of its rows
+
+    # Sums over the first epoch of every run.
+    weight_sum: float = 0.0
+    label_sum: float = 0.0
+    loss_sum: float = 0.0
+    curve: list[list[float]] = field(default_factory=list)  # rows, and mean loss up to them
+    importance_sums: dict[str, list[float]] = field(default_factory=dict)
+    importance_weight: float = 0.0
+
+    files: list[LearnedFile] = field(default_factory=list)
+    levels: list[list[float]] = field(default_factory=list)  # see training/calibration.py
+    unfinished: Progress | None = None  # in a checkpoint
+
+    @property
+    def mean_label(self) -> float:
+        return self.label_sum / (self.weight_sum or 1)
+
+    @property
+    def mean_loss(self) -> float:
+        """The progressive loss: on each row just before it was learned."""
+        return self.loss_sum / (self.weight_sum or 1)
+
+    def copy(self) -> "TrainingLog":
+        """A copy to add to. Items of its lists are shared, so they are only ever replaced."""
+        return TrainingLog(**{name: copy.copy(value) for name, value in vars(self).items()})
+
+    def add_rows(self, rows: int, loss_sum: float, weight_sum: float) -> None:
+        """Record rows that were learned for the first time."""
+        self.rows += rows
+        self.loss_sum += loss_sum
+        self.weight_sum += weight_sum
+        self.curve.append([self.rows, self.mean_loss])
+
+    def end_run(self, files: list[LearnedFile], passed_over: Mapping[str, int]) -> None:
+        """Record that a run has learned all of these files, but for some lines."""
+        self.runs += 1
+        self.files = self.files + files
+        self.passed_over = dict(passed_over)
+
+    def add_importance(self, sums: ImportanceSums, position: int) -> None:
+        """Record a measurement that was made once so many rows had been learned."""
+        trust = math.sqrt(position)  # the later it is, the more its model is the final one
+        for title, (grad, hess) in sums.by_column.items():
+            before = self.importance_sums.get(title, [0.0, 0.0])
+            self.importance_sums[title] = [before[0] + grad * trust, before[1] + hess * trust]
+        self.importance_weight += sums.weight * trust
+
+    def importance(self, title: str) -> float:
+        """What a column's contributions save of the mean loss, if they are scaled at their best."""
+        grad, hess = self.importance_sums.get(title, (0.0, 0.0))
+        return grad * abs(grad) / (2 * hess) / (self.importance_weight or 1) if hess > 0 else 0.0

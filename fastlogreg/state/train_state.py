@@ -1,0 +1,109 @@
+"""A model while it learns: whole tables that change in place, made from a fitted model and back."""
+
+import contextlib
+import copy
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastlogreg.errors import TrainingError
+from fastlogreg.features.sketch import SlotSketch
+from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.optim.learner import Learner
+from fastlogreg.runtime.threads import ordered_map
+from fastlogreg.state.fitted import FittedModel
+from fastlogreg.state.log import Progress, TrainingLog
+from fastlogreg.state.spec import ModelSpec
+
+TASK_SLOTS = 1 << 17
+DIVERGED = "training diverged; lower --learning-rate (learning_rate), or leave it at 'auto'"
+
+
+@dataclass
+class TrainState:
+    """All that training changes. `partial_fit` keeps it between calls."""
+
+    spec: ModelSpec
+    log: TrainingLog
+    learner: Learner
+    sketch: SlotSketch | None
+
+    @classmethod
+    def from_model(cls, model: FittedModel) -> "TrainState":
+        """The state to go on from. It shares nothing with the model that training changes."""
+        learner = Learner.from_snapshot(model.learner_to_resume())
+        sketch = model.spec.featurizer.new_sketch(model.spec.settings)
+        if sketch and model.sketch:
+            sketch.restore(model.sketch)
+        elif sketch and model.counts:
+            sketch.restore_counts(model.slots, model.counts, model.log.rows)
+        return cls(model.spec.with_own_labels(), copy.deepcopy(model.log), learner, sketch)
+
+    def to_model(self, threads: int = 1, unfinished: Progress | None = None) -> FittedModel:
+        """A copy of the state as a fitted model; with `unfinished`, as a checkpoint."""
+        slots, state, hashed, *by_slot = self._gather(threads)
+        linear, intercept = self.learner.linear_weights()
+        if not (np.isfinite(linear).all() and math.isfinite(intercept)):
+            raise TrainingError(DIVERGED)
+        slot_state = SparseRows(self.learner.config.n_slots, slots, state)
+        return FittedModel(
+            self.spec.with_own_labels(),
+            copy.deepcopy(replace(self.log, unfinished=unfinished)),
+            slots,
+            hashed,
+            linear,
+            intercept,
+            counts=self.sketch.summary(*by_slot) if self.sketch else None,
+            learner=replace(self.learner.snapshot(slots[:0]), slot_state=slot_state),
+            sketch=self.sketch.snapshot() if self.sketch and unfinished else None,
+        )
+
+    @contextlib.contextmanager
+    def rollback_on_failure(self, slots: np.ndarray | None) -> Iterator[None]:
+        """Put everything back if the body fails. It may touch only `slots`, if they are given."""
+        before = replace(self)
+        learner, sketch = self.learner.snapshot(slots), self.sketch and self.sketch.snapshot(slots)
+        self.log = self.log.copy()
+        try:
+            yield
+        except BaseException:
+            self.spec, self.log, self.learner = before.spec, before.log, before.learner
+            if slots is None:
+                self.learner.slot_state[:] = 0
+            self.learner.restore(learner)
+            if self.sketch and sketch:
+                if slots is None:
+                    self.sketch.records[:] = 0
+                self.sketch.restore(sketch)
+            raise
+
+    def _gather(self, threads: int) -> list[np.ndarray]:
+        """The used slots, their state, their weights and their counts, in cache-sized tasks."""
+        learner = self.learner
+
+        def used(start: int) -> np.ndarray:
+            return learner.used_slots(start, start + TASK_SLOTS).astype(np.int32)
+
+        def gathered(slots: np.ndarray) -> list[np.ndarray]:
+            state = learner.slot_state.take(slots, axis=0)[:, :, 0]
+            with np.errstate(all="ignore"):
+                hashed = learner.slot_weights(slots, state=state)
+            if not (np.isfinite(state).all() and np.isfinite(hashed).all()):
+                raise TrainingError(DIVERGED)
+            return [state, hashed, *(self.sketch.by_slot(slots) if self.sketch else ())]
+
+        def fill(start: int) -> None:
+            own = slice(start, start + TASK_SLOTS)
+            for whole, part in zip(results, gathered(slots[own]), strict=True):
+                whole[own] = part
+
+        starts = range(0, max(learner.config.n_slots, 1), TASK_SLOTS)
+        slots = np.concatenate(list(ordered_map(used, starts, threads)))
+        results = [
+            np.empty((len(slots), *like.shape[1:]), like.dtype) for like in gathered(slots[:0])
+        ]
+        deque(ordered_map(fill, range(0, len(slots), TASK_SLOTS), threads), maxlen=0)
+        return [slots, *results]
