@@ -14,6 +14,31 @@ LN2_HIGH = 0.693359375  # short, so that its multiples are exact
 LN2_LOW = -2.1219444005469058e-4
 
 
+def exp(x: Lanes) -> Lanes:
+    """What `np.exp` does to lanes, for any float."""
+    info = _info(x)
+    limit = (info.maxexp + info.nmant + 1) * math.log(2)  # beyond it, the result is 0 or infinity
+    factor, exponent = _split_exp(np.minimum(np.maximum(x, -limit), limit))
+    # In two halves, each a normal number, so that only the last product overflows or underflows.
+    exponent = exponent.astype(np.int16).astype(exponent.dtype)
+    half = exponent >> 1
+    return factor * _two_to(half, x.dtype) * _two_to(exponent - half, x.dtype)
+
+
+def log(x: Value) -> Value:
+    """What `np.log` does to lanes, for any float."""
+    info, integer = _info(x), f"i{x.dtype.itemsize}"
+    is_subnormal = x < info.smallest_normal
+    bits = np.where(is_subnormal, x * 2.0**info.nmant, x).view(integer)
+    # x = factor * 2^power, with the factor from sqrt(1/2) to sqrt(2), so that nothing cancels.
+    exponent = bits - np.array(math.sqrt(0.5), x.dtype).view(integer).item() >> info.nmant
+    factor = (bits - (exponent << info.nmant)).view(x.dtype)
+    power = np.where(is_subnormal, exponent - info.nmant, exponent).astype(np.int32).astype(x.dtype)
+    finite = power * LN2_HIGH + (_log_series(factor) + power * LN2_LOW)
+    other = np.where(x == 0, -np.inf, np.where(x < 0, np.nan, x))
+    return np.where((x > 0) & (x < np.inf), finite, other)
+
+
 def exp_nonpositive(x: Value) -> Value:
     """`np.exp` for x up to 0 only, which is quicker in lanes. There it stops short of zero."""
     if not isinstance(x, Lanes):
@@ -63,4 +88,4 @@ def _polynomial(x: Lanes, coefficients: Sequence[Value]) -> Lanes:
     return _polynomial(x * x, [*joined, *coefficients[2 * len(joined) :]])
 
 
-UFUNCS[np.exp], UFUNCS[np.log] = exp_nonpositive, log_1_to_2
+UFUNCS[np.exp], UFUNCS[np.log] = exp, log
