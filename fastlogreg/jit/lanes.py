@@ -240,7 +240,7 @@ class Lanes(Untyped):
         if own.kind == "f" or own.itemsize >= other.itemsize:
             return own
         if len(self) > len(shorter):  # to enlarge the vector instead would be slow, and silently so
-            return own  # PENDING
+            raise TypeError(f"{other} would be cut to the {own} of more lanes; use astype")
         return other
 
     def _shuffle(self, other: "Lanes", picks: Iterable[int]) -> "Lanes":

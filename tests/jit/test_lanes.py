@@ -150,6 +150,7 @@ REFUSED = {
     "cannot be tiled": lambda a: a + a[:3],
     "never leaves 1": lambda a: a[:6].fold(),
     "out of range": lambda a: a[[8]],
+    "int64 would be cut to the uint8": lambda a: a.astype("u1") == a[:1],
     "would be cut to int64": lambda a: a * 0.5,
 }
 
