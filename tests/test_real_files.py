@@ -121,7 +121,7 @@ def test_parquet_testing_reads_as_pyarrow_does_or_is_refused_by_column(shared):
     paths = sorted((shared / "formats/parquet-testing").glob("*.parquet"))
     assert len(paths) == 59
     for path in paths:
-        expected = pq.ParquetFile(path).read()
+        expected = pq.ParquetFile(path, coerce_int96_timestamp_unit="us").read()
         if not len(expected):
             continue
         y, ignored = np.arange(len(expected)) % 7 + 0.5, []

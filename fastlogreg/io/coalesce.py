@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastlogreg.io.arrays import frozen, with_wide_codes
-from fastlogreg.io.chunk import Chunk, ChunkTask, Spans, ready_task
+from fastlogreg.io.chunk import Chunk, ChunkTask, Spans, decoded_bytes, ready_task
 
 SMALL_BYTES = 1 << 20
 JOINED_BYTES = 3 << 20
@@ -42,7 +42,11 @@ def coalesce_small(chunk_tasks: Iterable[tuple[ChunkTask, int | None]]) -> Itera
 
 
 def _size(chunk: Chunk) -> int:
-    arrays = sum(cells.nbytes for cells in chunk.cells if not isinstance(cells, int))
+    arrays = sum(
+        max(cells.nbytes, decoded_bytes(cells))
+        for cells in chunk.cells
+        if not isinstance(cells, int)
+    )
     return arrays + (len(chunk.spans.data) if chunk.spans else 0)
 
 

@@ -9,10 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
-from fastlogreg.io.chunk import Chunk, ChunkTask, numbered, rows_per_chunk
+from fastlogreg.io.chunk import (
+    Chunk,
+    ChunkTask,
+    decoded_bytes,
+    numbered,
+    row_ranges,
+    rows_per_chunk,
+    sliced,
+)
 from fastlogreg.io.reader import Reader
 
 FEW_ROWS = 1024
+WEIGHED_EVERY = 251  # rows; a prime, so as not to fall in step with the data
 SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -75,15 +84,21 @@ class ColumnsReader(Reader):
 
     def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
         columns = [self.column(position) for position in positions]
-        step = rows_per_chunk(len(columns))
+        starts = range(0, self.rows, rows_per_chunk(len(columns)))
 
-        def chunk(start: int) -> Chunk:
-            stop = min(start + step, self.rows)
+        def size(start: int, stop: int) -> int:
+            """From a sample, since one Python object in many rows is copied into each."""
+            rows = range(start + WEIGHED_EVERY // 2, stop, WEIGHED_EVERY)
+            samples = (column[rows.start : stop : rows.step] for column in columns if rows)
+            weight = sum(decoded_bytes(to_arrow(sample)) for sample in samples)
+            return weight * (stop - start) // max(len(rows), 1)
+
+        def chunk(start: int, stop: int) -> Chunk:
             whole = stop - start == self.rows
             cells = [to_arrow(column if whole else column[start:stop]) for column in columns]
             return Chunk(stop - start, cells, numbered(self.name, start), progress=stop / self.rows)
 
-        return (functools.partial(chunk, start) for start in range(0, self.rows, step))
+        return (functools.partial(chunk, *ends) for ends in row_ranges(starts, size))
 
 
 def frame_reader(frame: Any) -> ColumnsReader:
@@ -118,11 +133,13 @@ class StreamReader(Reader):
     def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
         step, start = rows_per_chunk(len(positions)), 0
         for batch in self._sizeable_batches(positions or [0]):
-            for offset in range(0, len(batch), step):
-                part = batch.slice(offset, step)
-                cells = part.columns[: len(positions)]
-                yield functools.partial(Chunk, len(part), cells, numbered(self.name, start))
-                start += len(part)
+            for rows, columns in sliced(batch.columns, step):
+                cells = columns[: len(positions)]
+                yield functools.partial(Chunk, rows, cells, numbered(self.name, start))
+                start += rows
+
+    def column_type(self, position: int) -> pa.DataType:
+        return self.stream.schema[position].type
 
     def close(self) -> None:
         self.stream.close()

@@ -17,6 +17,5 @@ class ReadRequest:
     expected: Sequence[str] = ()  # names that help to tell a header from a title
     label: str | None = None  # the column that a file without a header may lack
     last_dialect: Dialect | None = None  # serves again for a file that starts alike
-    is_begun: bool = False  # once the first chunk has been drawn
     passed_over: Counter[str] = field(default_factory=Counter)
     cache: ChunkCache = field(default_factory=ChunkCache)

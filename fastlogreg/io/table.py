@@ -110,7 +110,6 @@ class Table:
                     task()  # which counts its lines
                 for task in chunk_tasks:
                     yield functools.partial(complete, task), file.size
-                    self.request.is_begun = True
                     # On disk a file cut short just ends; in a store the read itself fails.
                     needs_check = not urls.is_url(file.path)
             if needs_check:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fastlogreg.errors import OptionError, quoted
 from fastlogreg.features.data import Source
 from fastlogreg.io.chunk import Chunk
-from fastlogreg.io.writers import column_types, writer_for
+from fastlogreg.io.writers import check_kept, column_types, writer_for
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.outputs import Place, check_output, replacing
 from fastlogreg.runtime.reporter import Reporter
@@ -42,6 +42,7 @@ def predict_to(
     names = [*kept, loss.prediction_column]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise OptionError(f"the output would have two columns {quoted(repeated[0])}; check --keep")
+    check_kept(table, kept)
     if output is not None:
         check_output(output, [file.path for file in table.files])
     writer = writer_for(
