@@ -183,7 +183,7 @@ class ArrayReader(Reader):
         keys = self.buffer("data", U64)
         numbers = self.buffer("numbers", np.float64)
         for index, codes in self._groups(np.uint32):
-            self.keys.store(self.out + index, np.minimum(codes, keys.size - 1))
+            self.keys.store(self.out + index, np.minimum(codes, (keys.size - 1).astype(np.uint32)))
         entries = (self.numbers, numbers, np.nan), (self.keys, keys, missing_key(self.seed))
         for out, known, missing in entries:
             for index in for_range(0, np.where(known.size > 0, self.count, 0), GROUP):
