@@ -11,8 +11,9 @@ from fastlogreg.runtime.threads import usable_threads
 from fastlogreg.scoring import evaluation, prediction
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.train_state import TrainState
-from fastlogreg.training import job as local
-from fastlogreg.training.job import NewModel, TrainingJob
+from fastlogreg.training import new_model, resumed_model
+from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.new_model import NewModel
 
 if TYPE_CHECKING:
     from fastlogreg.sharding.pool import Connect
@@ -36,7 +37,7 @@ def as_model(trained: Trained, n_jobs: int | None = None) -> FittedModel:
 def train(job: TrainingJob, new: NewModel) -> TrainingResult:
     """Train a new model."""
     if job.run.scheduler is None:
-        return TrainingResult(*local.train(job, new)[:2])
+        return TrainingResult(*new_model.train(job, new)[:2])
     from fastlogreg.sharding import training
 
     return TrainingResult(*training.train(job, new, _dask()))
@@ -45,7 +46,7 @@ def train(job: TrainingJob, new: NewModel) -> TrainingResult:
 def train_more(job: TrainingJob, trained: Trained, given: Mapping[str, object]) -> TrainingResult:
     """Learn more rows. On one machine, a state changes in place."""
     if job.run.scheduler is None:
-        return TrainingResult(*local.train_more(job, trained, given)[:2])
+        return TrainingResult(*resumed_model.train_more(job, trained, given)[:2])
     from fastlogreg.sharding import training
 
     return TrainingResult(*training.train_more(job, as_model(trained), given, _dask()))

@@ -104,6 +104,9 @@ def train(parser: Parser) -> None:
     parser.add_argument(
         "--repeat", action="store_true", help="learn files that the model has learned before"
     )
+    parser.add_argument(
+        "--force", action="store_true", help="resume although the new data or model looks broken"
+    )
 
 
 def predict(parser: Parser) -> None:

@@ -17,7 +17,8 @@ from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training import fingerprints, resume, summary
-from fastlogreg.training.job import NewModel, TrainingJob, tune_model
+from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.new_model import NewModel, tune_model
 
 
 def train(arguments: Arguments, reporter: Reporter) -> None:

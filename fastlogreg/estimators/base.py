@@ -23,7 +23,8 @@ from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring import evaluation, prediction
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training import summary
-from fastlogreg.training.job import NewModel, TrainingJob
+from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.new_model import NewModel
 
 NOT_ON_A_CLUSTER = (
     "only fit, partial_fit, predict_to and evaluate run on a cluster; leave out scheduler"

@@ -16,7 +16,7 @@ from fastlogreg.options import TUNABLE, Settings
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.outputs import Place
 from fastlogreg.scoring import one_row
-from fastlogreg.training.job import NewModel, tune_model
+from fastlogreg.training.new_model import NewModel, tune_model
 
 
 class LogisticRegression(ClassifierMixin, Estimator):

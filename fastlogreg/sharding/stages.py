@@ -17,8 +17,10 @@ from fastlogreg.state.log import TrainingLog
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import resume
-from fastlogreg.training.job import NewModel, TrainingJob, train, train_head, train_more
+from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.new_model import NewModel, train, train_head
 from fastlogreg.training.order import LabelSummary
+from fastlogreg.training.resumed_model import train_more
 
 
 class FirstState(NamedTuple):

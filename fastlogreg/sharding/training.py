@@ -15,7 +15,8 @@ from fastlogreg.sharding.pool import Connect, Future, WorkerPool, gather
 from fastlogreg.sharding.splits import files_of, plan_splits
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.training import fingerprints, resume
-from fastlogreg.training.job import NewModel, TrainingJob
+from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.new_model import NewModel
 from fastlogreg.training.summary import report_choices
 from fastlogreg.training.trainer import Trainer
 

@@ -1,1 +1,1 @@
-"""Training, from data to a model. Start at `job.py`, then `trainer.py`."""
+"""Training, from data to a model. Start at `new_model.py`, then `trainer.py`."""

@@ -1,0 +1,108 @@
+"""Training a new model on this machine, from its data to its state."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlogreg.errors import OptionError
+from fastlogreg.features.inference import infer_featurizer
+from fastlogreg.models.linear import LINEAR
+from fastlogreg.models.losses import Loss
+from fastlogreg.optim.grid import LearnerGrid
+from fastlogreg.options import AUTO, Settings
+from fastlogreg.state.log import Choices, TrainingLog
+from fastlogreg.state.spec import ModelSpec
+from fastlogreg.state.train_state import TrainState
+from fastlogreg.training import grid_search
+from fastlogreg.training.job import (
+    RunResult,
+    TrainingJob,
+    calibration_for,
+    run_plan,
+    validation_loader,
+)
+from fastlogreg.training.pipeline import InputPipeline
+from fastlogreg.training.planner import Planner
+from fastlogreg.training.summary import report_choices
+
+
+@dataclass(frozen=True)
+class NewModel:
+    """What is given of a model before it has seen any data."""
+
+    loss: Loss
+    settings: Settings
+    classes: np.ndarray | None = None
+    coef_init: ArrayLike | None = None
+    intercept_init: ArrayLike | None = None
+    grid: grid_search.ParameterGrid = field(default_factory=dict)  # for `tune`
+
+
+def train(job: TrainingJob, new: NewModel) -> RunResult:
+    """Train a new model."""
+    result = train_head(job, new)
+    result.state.spec.labels.freeze()
+    return result
+
+
+def tune_model(job: TrainingJob, new: NewModel) -> RunResult:
+    """Train every candidate of a grid in one read. The best becomes the model, settings and all."""
+    result = train(job, replace(new, grid=grid_search.checked_grid(new.settings, new.grid)))
+    state = result.state
+    best = {name: getattr(state.log.choices, name) for name in new.grid}
+    state.spec = replace(state.spec, settings=replace(new.settings, **best))
+    return result
+
+
+def train_head(job: TrainingJob, new: NewModel) -> RunResult:
+    """`train` for the start of a larger input, whose other rows may still add to the labels."""
+    settings, loss, reporter = new.settings, new.loss, job.reporter
+    labels = loss.new_labels(settings, job.data.y, new.classes)
+    offset = loss.sampling_offset(job.run.negative_rate)
+    with InputPipeline(job.run, reporter) as pipeline:
+        featurizer, examples = infer_featurizer(
+            job.data, labels, settings, job.run, reporter, loss.wants_linear_terms
+        )
+        for line in featurizer.summary():
+            reporter.note(line)
+        spec = ModelSpec(LINEAR, loss, settings, labels, featurizer)
+        sketch = featurizer.new_sketch(settings)
+        loader = pipeline.loader(pipeline.open(examples, 0), spec, sketch)
+        validation = validation_loader(job, spec, pipeline)
+        if loader.is_cached:
+            pipeline.check_totals(spec, examples.name, job.is_partial)
+
+        setup = Planner(spec, loader, offset, new.grid, job.is_partial, bool(validation)).setup()
+        grid = LearnerGrid.of(setup.config, setup.candidates, setup.intercept)
+        _set_initial_weights(grid, new)
+        plan = setup.plan
+        if new.intercept_init is None and list(new.grid.get("learning_rate", [AUTO])) == [AUTO]:
+            plan = replace(plan, calibration=calibration_for(job, spec, plan, loader, is_new=True))
+        choices = Choices(
+            *setup.candidates[0], plan.epochs, reshuffles=plan.reshuffles, next_rate=setup.next_rate
+        )
+        report_choices(spec, choices, bool(validation), reporter, len(grid) > 1)
+
+        state = TrainState(spec, TrainingLog(choices), grid.learners[0], sketch)
+        result = run_plan(job, state, grid, plan, pipeline, examples, loader, validation)
+        pipeline.check_totals(spec, examples.name, job.is_partial)
+    return result
+
+
+def _set_initial_weights(grid: LearnerGrid, new: NewModel) -> None:
+    if new.coef_init is None and new.intercept_init is None:
+        return
+    terms, size = grid.config.n_terms, max(grid.config.n_slots, grid.config.n_terms)
+    coefficients = np.ravel(np.zeros(size) if new.coef_init is None else new.coef_init).astype(
+        float
+    )
+    intercept = np.ravel(0 if new.intercept_init is None else new.intercept_init).astype(float)
+    if len(coefficients) != size or len(intercept) != 1:
+        raise OptionError(f"coef_init must have {size:,} weights, and intercept_init one")
+    if not np.isfinite(coefficients).all() or not np.isfinite(intercept).all():
+        raise OptionError("coef_init and intercept_init must be finite")
+    slots = np.flatnonzero(coefficients[terms:]) + terms
+    for learner, lane in grid:
+        learner.set_slot_weights(slots, coefficients[slots], lane)
+        learner.set_linear_weights(coefficients[:terms], float(intercept[0]), lane)
