@@ -6,7 +6,6 @@ asked for, as they are for the few rows that are sampled.
 
 import itertools
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +14,10 @@ from fastlogreg.features import column_views
 from fastlogreg.features.cells import read_cell
 from fastlogreg.features.column_views import CODES, FIELDS, SPANS, ColumnView, placed
 from fastlogreg.features.hashing import U64, missing_key
-from fastlogreg.features.numbers import POINT, TEXT
+from fastlogreg.features.modes import KIND, NUMERALS, POINT, TEXT, for_dialect, for_typed
 from fastlogreg.features.plan import NO_FEATURES, FeaturePlan, derive_features
 from fastlogreg.features.tiles import GROUP, TILE, read_others, read_plain_spans, tiles_of
+from fastlogreg.io import arrays
 from fastlogreg.io.chunk import Chunk, ChunkCache
 from fastlogreg.jit import (
     Memory,
@@ -37,7 +37,10 @@ BAND = 4  # tiles of an array that are read in one turn, since memory is quicker
 
 
 class Cells:
-    """Row i of `keys` and `numbers` is column i's; further rows of `keys` are derived features'."""
+    """The keys and numbers of some rows' cells, and the slots and dense terms made from them.
+
+    Row i of `keys` and `numbers` is column i's; further rows of `keys` are derived features'.
+    """
 
     def __init__(
         self,
@@ -59,49 +62,57 @@ class Cells:
         self.slots = np.ndarray(entries, np.int32, memory, dense_bytes)
 
     def is_missing(self, column: int) -> np.ndarray:
+        """Which cells of a column hold no value."""
         return self.keys[column, : self.rows] == missing_key(self.seeds[column : column + 1])
 
     def is_text(self, column: int) -> np.ndarray:
+        """Which cells of a column hold a value that is no number."""
         return np.isnan(self.numbers[column, : self.rows]) & ~self.is_missing(column)
 
 
 class CellReader:
-    """Columns described for the kernel. It holds all that it has taken an address of."""
+    """Reads a chunk's columns into `Cells`. It keeps alive all that it has taken an address of."""
 
     def __init__(self, rows: int, seeds: np.ndarray, cache: ChunkCache | None = None) -> None:
         self.rows = rows
         self.seeds = seeds
         self.cache = cache
-        self.carriers: dict[int, ColumnView] = {}
+        self.views: dict[int, ColumnView] = {}
         self.of_dictionaries: dict[int, ColumnView] = {}
-        self.held: list[Any] = []
+        self.held: list[object] = []
         self.band = BAND
-        self.table: np.ndarray | None = None  # of the carriers, once they are all there
+        self.table: np.ndarray | None = None  # of the views, once they are all there
 
     @classmethod
     def of(cls, chunk: Chunk, modes: Mapping[int, int], seeds: np.ndarray) -> "CellReader":
         """The chunk's columns that have a mode."""
-        reading = cls(chunk.rows, seeds, chunk.cache)
+        reader = cls(chunk.rows, seeds, chunk.cache)
         if chunk.spans:
-            reading.held.append(chunk.spans)
-            reading.band = 1  # a row's cells lie together
+            reader.held.append(chunk.spans)
+            reader.band = 1  # a row's cells lie together
             spans = column_views.of_spans(chunk.spans)
         for column, mode in modes.items():
             if isinstance(cells := chunk.cells[column], int):
-                reading.carriers[column] = spans._replace(column=column, mode=mode, field=cells)
+                mode = for_dialect(mode, chunk.point)
+                reader.views[column] = spans._replace(column=column, mode=mode, field=cells)
             else:
-                reading.add(cells, column, mode, chunk.point)
-        return reading
+                reader.add(cells, column, mode, chunk.point)
+        return reader
 
     def add(self, array: pa.Array, column: int, mode: int, point: int = POINT) -> None:
+        """Read a column from this array, in place of any earlier one."""
+        is_text = arrays.is_text(arrays.value_type(array.type))
+        mode = for_dialect(mode, point) if is_text else for_typed(mode)
+        if mode & NUMERALS and pa.types.is_decimal(arrays.value_type(array.type)):
+            array = arrays.decimal_text(array)
         self.held.append(array := column_views.readable(array, mode))
-        carrier = column_views.of_array(array, column, mode, point)
-        if carrier.kind == CODES:
+        view = column_views.of_array(array, column, mode, point)
+        if view.kind == CODES:
             own, buffers = self._read_dictionary(array.dictionary, column, mode)
             self.held.append(own)  # another thread may replace it in the memo
-            self.of_dictionaries[column] = own.carriers[0]
-            carrier = carrier._replace(**buffers)
-        self.carriers[column] = carrier
+            self.of_dictionaries[column] = own.views[0]
+            view = view._replace(**buffers)
+        self.views[column] = view
         self.table = None
 
     def read(
@@ -118,7 +129,7 @@ class CellReader:
     def read_column(self, column: int) -> Cells:
         """One column alone, as column 0."""
         own = CellReader(self.rows, self.seeds[column : column + 1])
-        own.carriers[0] = self.carriers[column]._replace(column=0)
+        own.views[0] = self.views[column]._replace(column=0)
         return own.read()
 
     def texts(
@@ -128,11 +139,9 @@ class CellReader:
 
         A cell that is not held as text has the size -1.
         """
-        coded = {
-            i: own for i, own in self.of_dictionaries.items() if self.carriers[i].kind == CODES
-        }
+        coded = {i: own for i, own in self.of_dictionaries.items() if self.views[i].kind == CODES}
         tables = np.full((2, len(self.seeds), FIELDS), -1)
-        tables[:, list(self.carriers)] = self._table
+        tables[:, list(self.views)] = self._table
         tables[1, list(coded)] = _tabulated(coded)
         text = np.empty((len(rows), limit), np.uint8)
         sizes = np.empty(len(rows), np.int64)
@@ -142,13 +151,13 @@ class CellReader:
     @property
     def _table(self) -> np.ndarray:
         if self.table is None:
-            self.table = _tabulated(self.carriers)
+            self.table = _tabulated(self.views)
         return self.table
 
     def _read_dictionary(
         self, dictionary: pa.Array, column: int, mode: int
     ) -> tuple["CellReader", dict[str, int]]:
-        """Its own reading, and where its keys and numbers are."""
+        """Its own reader, and where its keys and numbers are."""
         key = int(self.seeds[column]), mode
         last = self.cache.dictionaries if self.cache else {}
         known, own, buffers = last.get(key, (None, None, None))
@@ -157,7 +166,7 @@ class CellReader:
             own.add(dictionary, 0, mode)
             entries = own.read()
             own.held.append(entries)
-            numbers = entries.numbers[0, : 0 if mode == TEXT else entries.rows]
+            numbers = entries.numbers[0, : 0 if mode & KIND == TEXT else entries.rows]
             places = *placed(entries.keys[0, : entries.rows]), *placed(numbers)
             names = "data", "data_size", "numbers", "numbers_size"
             buffers = dict(zip(names, places, strict=True))
@@ -166,9 +175,10 @@ class CellReader:
 
 
 def cells_of(array: pa.Array, seed: np.ndarray, mode: int, point: int = POINT) -> Cells:
-    reading = CellReader(len(array), seed)
-    reading.add(array, 0, mode, point)
-    return reading.read()
+    """One array, read as column 0."""
+    reader = CellReader(len(array), seed)
+    reader.add(array, 0, mode, point)
+    return reader.read()
 
 
 def _tabulated(by_column: dict[int, ColumnView]) -> np.ndarray:
@@ -178,17 +188,17 @@ def _tabulated(by_column: dict[int, ColumnView]) -> np.ndarray:
 
 @helper
 def _read_left(
-    carrier: np.ndarray, row: int, left: Any, seed: int, keys: np.ndarray, numbers: np.ndarray
+    view: np.ndarray, row: int, left: np.uint64, seed: int, keys: np.ndarray, numbers: np.ndarray
 ) -> None:
     """The cells of a tile that are under a mask, one by one."""
-    bounds = array_at(carrier[AT.values], carrier[AT.values_size], np.int32(0))
-    data = array_at(carrier[AT.data], carrier[AT.data_size], np.uint8(0))
-    point, mode = carrier[AT.point], carrier[AT.mode]
+    bounds = array_at(view[AT.values], view[AT.values_size], np.int32(0))
+    data = array_at(view[AT.data], view[AT.data_size], np.uint8(0))
+    point, mode = view[AT.point], view[AT.mode]
     while left:
         index = U64(lowest_bit(left))
-        cell = (U64(row) + index) * U64(carrier[AT.stride]) + U64(carrier[AT.field])
+        cell = (U64(row) + index) * U64(view[AT.stride]) + U64(view[AT.field])
         start = np.int64(bounds[cell])
-        end = bounds[cell + U64(1)] - carrier[AT.gap]
+        end = bounds[cell + U64(1)] - view[AT.gap]
         keys[index], numbers[index] = read_cell(data, start, end, point, mode, seed)
         left &= left - U64(1)
 
@@ -206,20 +216,21 @@ def read_tiles(
     slots: np.ndarray,
     dense: np.ndarray,
 ) -> None:
+    """Read the tiles of every column in `table`, and derive the plan's features from them."""
     done = 0
     for first in range(0, len(tiles), band):
         end = min(first + band, len(tiles))
         start = done * kept
         for at in range(len(table)):
-            carrier, column, out = table[at], table[at, AT.column], start
+            view, column, out = table[at], table[at, AT.column], start
             for tile in range(first, end):
-                if carrier[AT.kind] == SPANS:
+                if view[AT.kind] == SPANS:
                     left = read_plain_spans(table, at, seeds, keys, numbers, tiles, tile, band, out)
                     if left:
                         own_keys = keys[column][out:]
                         own_numbers = numbers[column][out:]
                         row = tiles[tile, 0]
-                        _read_left(carrier, row, left, seeds[column], own_keys, own_numbers)
+                        _read_left(view, row, left, seeds[column], own_keys, own_numbers)
                 read_others(table, at, seeds, keys, numbers, tiles, tile, band, out)
                 out += tiles[tile, 1]
         for tile in range(first, end):
@@ -233,7 +244,7 @@ def read_tiles(
 def copy_texts(
     of_columns: Memory, of_texts: Memory, columns: Memory, rows: Memory, text: Memory, sizes: Memory
 ) -> None:
-    """By column, `of_texts` has the carrier of its text: its own, or its dictionary's."""
+    """By column, `of_texts` has the view of its text: its own, or its dictionary's."""
     limit = text.shape[1]
     for cell in for_range(0, rows.size):
         coded, own = (ColumnView.at(table, columns[cell]) for table in (of_columns, of_texts))

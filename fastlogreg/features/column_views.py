@@ -1,18 +1,18 @@
-"""What carries a column's cells, told to kernels by the addresses of its buffers.
+"""Column views: a column's cells, described to kernels by the addresses of their buffers.
 
 So one kernel call can read all the columns of a chunk, whatever their types.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from fastlogreg.features.numbers import POINT, TEXT
+from fastlogreg.features.modes import KIND, POINT, TEXT
 from fastlogreg.io import arrays
 from fastlogreg.io.chunk import Spans
-from fastlogreg.jit import Lanes, Memory
+from fastlogreg.jit import Lanes, Memory, Value
 
 SPANS, CODES, INT32, INT64, FLOAT64 = range(5)
 TYPED = {INT32: np.int32, INT64: np.int64, FLOAT64: np.float64}
@@ -22,24 +22,24 @@ LONGEST_DICTIONARY = 8  # times the rows; a longer one costs more to read than t
 
 
 class ColumnView(NamedTuple):
-    """A row of whole numbers. Each buffer is an address, and a length in its own elements."""
+    """One column's buffers and mode, as integers. A buffer is an address and an element count."""
 
-    kind: Any
-    column: Any  # its row in `keys` and `numbers`
-    mode: Any
-    values: Any  # typed values, dictionary codes, or the bounds of spans
-    values_size: Any
-    data: Any = 0  # the bytes of spans, or the keys of a dictionary
-    data_size: Any = 0
-    field: Any = 0  # these four are as in `Spans`
-    stride: Any = 1
-    gap: Any = 0
-    point: Any = POINT
-    valid: Any = 0  # a bit for each row; none if no row is null
-    valid_size: Any = 0
-    first_bit: Any = 0
-    numbers: Any = 0  # of a dictionary
-    numbers_size: Any = 0
+    kind: Value
+    column: Value  # its row in `keys` and `numbers`
+    mode: Value
+    values: Value  # typed values, dictionary codes, or the bounds of spans
+    values_size: Value
+    data: Value = 0  # the bytes of spans, or the keys of a dictionary
+    data_size: Value = 0
+    field: Value = 0  # these four are as in `Spans`
+    stride: Value = 1
+    gap: Value = 0
+    point: Value = POINT
+    valid: Value = 0  # a bit for each row; none if no row is null
+    valid_size: Value = 0
+    first_bit: Value = 0
+    numbers: Value = 0  # of a dictionary
+    numbers_size: Value = 0
 
     @classmethod
     def at(cls, table: Memory, row: Lanes) -> "ColumnView":
@@ -51,6 +51,7 @@ FIELDS = len(ColumnView._fields)
 
 
 def placed(array: np.ndarray) -> tuple[int, int]:
+    """The address and the length of an array."""
     return array.__array_interface__["data"][0], len(array)
 
 
@@ -66,14 +67,14 @@ def of_array(array: pa.Array, column: int, mode: int, point: int) -> ColumnView:
     if not rows:
         return ColumnView(INT64, column, mode, 0, 0)
     if kind.id in TEXT_TYPES:
-        carried, start, count = SPANS, values.address + 4 * offset, rows + 1
+        view_kind, start, count = SPANS, values.address + 4 * offset, rows + 1
     else:
-        carried = NUMBER_TYPES.get(kind.id, CODES)
+        view_kind = NUMBER_TYPES.get(kind.id, CODES)
         start, count = values.address + kind.byte_width * offset, rows
     text = _extent(data[0] if data else None)
     address, size = _extent(valid)
     return ColumnView(
-        carried, column, mode, start, count, *text, 0, 1, 0, point, address, size, offset
+        view_kind, column, mode, start, count, *text, 0, 1, 0, point, address, size, offset
     )
 
 
@@ -84,7 +85,7 @@ def _extent(buffer: pa.Buffer | None) -> tuple[int, int]:
 def readable(array: pa.Array, mode: int) -> pa.Array:
     """The same cells in one of the few types that kernels read."""
     kind = array.type
-    if kind.id in TEXT_TYPES or (mode != TEXT and kind.id in NUMBER_TYPES):
+    if kind.id in TEXT_TYPES or (mode & KIND != TEXT and kind.id in NUMBER_TYPES):
         return array
     if types.is_dictionary(kind) and 0 < len(array.dictionary) <= LONGEST_DICTIONARY * len(array):
         if kind.index_type.byte_width == 4:
@@ -93,7 +94,7 @@ def readable(array: pa.Array, mode: int) -> pa.Array:
         return pa.DictionaryArray.from_arrays(codes, array.dictionary, safe=False)
     if types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType):
         return readable(arrays.decoded(array), mode)
-    if mode != TEXT and (numbers := _widened(array)) is not None:
+    if mode & KIND != TEXT and (numbers := _widened(array)) is not None:
         return arrays.from_numpy(numbers, _nulls(array))
     return arrays.with_short_offsets(arrays.as_text(array))
 

@@ -3,18 +3,22 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fastlogreg.features import hashing, numbers
+from fastlogreg.features import hashing, modes
+from fastlogreg.features.spelling import UNKNOWN_ORDER, Spelling
 
 # The kinds of hashed feature. A bin's kind is also what is added to its column's seed.
 VALUE = hashing.TEXT
 MAGNITUDE, QUANTILE = hashing.MAGNITUDE, hashing.QUANTILE
 HOUR, WEEKDAY = hashing.HOUR, hashing.WEEKDAY
+COARSE, FINE = hashing.COARSE, hashing.FINE
 # The kinds of linear term.
 TREND, RAW, GAP = "trend", "raw", "gap"
 TREND_LIMIT = 10.0  # in spreads; one wild value must not swamp a score
 
 
 class Role(NamedTuple):
+    """How one kind of column is read, and the features that it gets."""
+
     description: str
     mode: int | None  # how its cells are read; None if the role has a reader of its own
     hashed: tuple[int, ...]
@@ -23,14 +27,15 @@ class Role(NamedTuple):
 
 
 ROLES = {
-    "text": Role("text", numbers.TEXT, (VALUE,), VALUE),
-    "flag": Role("true or false", numbers.FLAG, (VALUE,), VALUE),
-    "whole": Role("whole numbers", numbers.NUMBER, (VALUE, MAGNITUDE), VALUE),
-    "real": Role("fractions", numbers.NUMBER, (VALUE, MAGNITUDE, QUANTILE), QUANTILE),
+    "text": Role("text", modes.TEXT, (VALUE,), VALUE),
+    "flag": Role("true or false", modes.FLAG, (VALUE,), VALUE),
+    "whole": Role("whole numbers", modes.NUMBER, (VALUE, MAGNITUDE), VALUE),
+    "real": Role("fractions", modes.NUMBER, (VALUE, MAGNITUDE, QUANTILE), QUANTILE),
+    "open": Role("constant or empty so far", modes.NUMBER, (VALUE, COARSE, FINE), VALUE),
     "time": Role("times", None, (HOUR, WEEKDAY), HOUR),
     "list": Role("lists", None, (), VALUE),
-    "numeric": Role("linear", numbers.PADDED_NUMBER, (), QUANTILE, (RAW, GAP)),
-    "ordinal": Role("ordinal", numbers.TEXT, (), QUANTILE, (RAW, GAP)),
+    "numeric": Role("linear", modes.PADDED_NUMBER, (), QUANTILE, (RAW, GAP)),
+    "ordinal": Role("ordinal", modes.TEXT, (), QUANTILE, (RAW, GAP)),
 }
 
 
@@ -48,13 +53,26 @@ class Column:
     spread: float = 1.0
     edges: list[float] = field(default_factory=list)  # of the quantile bins
     levels: list[str] = field(default_factory=list)  # of an ordinal
-    format: str | None = None  # of times that are not ISO; or what separates a list in text
+    format: str | None = None  # strptime's, for times; or what separates a list in text
+    spelling: Spelling | None = None  # None in a model of format 1, which keeps its own rules
+
+    @property
+    def mode(self) -> int | None:
+        """How kernels read the column's cells; None if its role has a reader of its own."""
+        kind = ROLES[self.role].mode
+        if kind is None or self.spelling is None:
+            return kind
+        return self.spelling.mode(kind, is_whole=self.role == "whole")
 
     @property
     def hashed(self) -> tuple[int, ...]:
+        """The kinds of hashed feature that the column gives."""
         kinds = ROLES[self.role].hashed
+        if self.spelling and self.spelling.date_order == UNKNOWN_ORDER:
+            return (HOUR,)
         return kinds[1:] if self.role == "real" and not self.repeats else kinds
 
     @property
     def linear(self) -> tuple[str, ...]:
+        """The kinds of linear term that the column gives."""
         return (TREND,) if self.trend else ROLES[self.role].linear

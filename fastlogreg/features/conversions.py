@@ -1,57 +1,99 @@
 """Columns that need more than reading: times and levels become numbers, and some are checked."""
 
+import operator
+from collections.abc import Iterable
+from dataclasses import replace
+
 import numpy as np
+import pyarrow as pa
 from pyarrow import types
 
 from fastlogreg.errors import quoted
 from fastlogreg.features import times
 from fastlogreg.features.cell_reader import CellReader, Cells, cells_of
 from fastlogreg.features.columns import Column
-from fastlogreg.features.numbers import EXACT_LIMIT, NUMBER, TEXT, float_key
-from fastlogreg.io import arrays
+from fastlogreg.features.modes import NUMBER, TEXT
+from fastlogreg.features.numbers import EXACT_LIMIT, float_key
+from fastlogreg.features.spelling import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
+from fastlogreg.io import arrays, frames
 from fastlogreg.io.chunk import Chunk
 
+DATE_NAMES: dict[str | None, str] = {
+    DAY_FIRST: "the day first",
+    MONTH_FIRST: "the month first",
+    YEAR_FIRST: "the year first",
+}
 
-def _replace(reading: CellReader, index: int, numbers: np.ndarray) -> None:
-    reading.add(arrays.from_numpy(numbers), index, NUMBER)
+
+def _replace(reader: CellReader, index: int, numbers: np.ndarray) -> None:
+    reader.add(arrays.from_numpy(numbers), index, NUMBER)
 
 
-def _read_times(chunk: Chunk, reading: CellReader, column: Column, index: int) -> None:
-    array = chunk.column(index)
-    _replace(reading, index, seconds := times.seconds(array, column.format))
-    gaps = np.flatnonzero(np.isnan(seconds))
-    if len(gaps) and not times.is_time(array.type):
-        missing = cells_of(chunk.column(index, gaps), reading.seeds[:1], NUMBER).is_missing(0)
+def _read_times(chunk: Chunk, reader: CellReader, column: Column, index: int) -> None:
+    seconds = times.seconds(chunk.column(index), column)
+    if len(unread := np.flatnonzero(seconds == times.NOT_A_TIME)):
+        seconds[unread] = np.nan
+        missing = cells_of(chunk.column(index, unread), reader.seeds[:1], NUMBER).is_missing(0)
         wanted = f"a time like {column.format}" if column.format else "an ISO time"
+        if column.spelling and not column.format:
+            order = DATE_NAMES.get(column.spelling.date_order)
+            wanted += f" or one with {order}" if order else ", nor one in an unambiguous spelling"
         fix = "give its format with --time-format, or name it in --categorical"
-        chunk.reject(gaps[~missing], index, f"in {quoted(column.name)} is not {wanted}; {fix}")
+        chunk.reject(unread[~missing], index, f"in {quoted(column.name)} is not {wanted}; {fix}")
+    _replace(reader, index, seconds)
 
 
-def _check_numeric(chunk: Chunk, reading: CellReader, column: Column, index: int) -> None:
-    cells = reading.read_column(index)
+def _read_open_times(chunk: Chunk, reader: CellReader, column: Column, index: int) -> None:
+    """Put the numbers that times count as in their place, among an open column's other cells."""
+    cells = reader.read_column(index)
+    could_be = cells.is_text(0)
+    if column.format:
+        could_be |= cells.numbers[0, : cells.rows] >= times.RECENT[0]
+    keys = cells.keys[0, : cells.rows][could_be]
+    if not len(keys):
+        return
+    if (keys == keys[0]).all():  # as long as the column stays constant, one cell tells
+        [text] = chunk.texts(index, [int(could_be.argmax())])
+        if np.isnan(times.open_number_of_text(text, column)):
+            return
+    array = chunk.column(index)
+    numbers = times.open_numbers(array, column)
+    if (is_time := ~np.isnan(numbers)).any():
+        import pyarrow.compute as pc
+
+        parts = arrays.from_numpy(numbers, ~is_time), array
+        texts = [arrays.as_text(part).cast(pa.large_binary()) for part in parts]
+        assert column.mode is not None
+        reader.add(pc.coalesce(*texts), index, column.mode, chunk.point)
+
+
+def _check_numeric(chunk: Chunk, reader: CellReader, column: Column, index: int) -> None:
+    cells = reader.read_column(index)
     numbers = cells.numbers[0, : cells.rows]
     if not np.isfinite(numbers).all():
         bad = np.flatnonzero(cells.is_text(0) | np.isinf(numbers))
         problem = f"is not a finite number, but {quoted(column.name)} is declared --numeric"
         chunk.reject(bad, index, problem)
         numbers[bad] = np.nan
-    _replace(reading, index, numbers)
+    _replace(reader, index, numbers)
 
 
-def _rank_levels(chunk: Chunk, reading: CellReader, column: Column, index: int) -> None:
-    cells = reading.read_column(index)
+def _rank_levels(chunk: Chunk, reader: CellReader, column: Column, index: int) -> None:
+    cells = reader.read_column(index)
     keys = cells.keys[0, : cells.rows]
     texts = [level.encode() for level in column.levels]
-    levels = cells_of(arrays.from_bytes(texts), cells.seeds, TEXT).keys[0, : len(texts)]
+    levels = cells_of(arrays.from_bytes(texts), cells.seeds, column.mode or TEXT).keys[
+        0, : len(texts)
+    ]
     order = np.argsort(levels)
     nearest = order[np.minimum(np.searchsorted(levels, keys, sorter=order), len(order) - 1)]
     listed = levels[nearest] == keys
     problem = f"is not a level of {quoted(column.name)}; add it to --ordinal"
     chunk.reject(np.flatnonzero(~listed & ~cells.is_missing(0)), index, problem)
-    _replace(reading, index, np.where(listed, nearest + 1, np.nan))
+    _replace(reader, index, np.where(listed, nearest + 1, np.nan))
 
 
-def _refuse_inexact_ids(chunk: Chunk, reading: CellReader, column: Column, index: int) -> None:
+def _refuse_inexact_ids(chunk: Chunk, reader: CellReader, column: Column, index: int) -> None:
     array = chunk.cells[index]
     is_float = not isinstance(array, int) and types.is_floating(arrays.value_type(array.type))
     if is_float and (column.role == "text" or column.largest > 0):
@@ -62,7 +104,7 @@ def _refuse_inexact_ids(chunk: Chunk, reading: CellReader, column: Column, index
             return
         inexact = (sizes >= limit) & (sizes < np.inf) & ~arrays.nulls(array)
     elif column.largest >= EXACT_LIMIT:
-        inexact = is_inexact(reading.read_column(index), 0)
+        inexact = is_inexact(reader.read_column(index), 0)
     else:
         return
     problem = f"is a float too large to hold an id of {quoted(column.name)} exactly"
@@ -70,6 +112,7 @@ def _refuse_inexact_ids(chunk: Chunk, reading: CellReader, column: Column, index
 
 
 PREPARERS = {
+    "open": _read_open_times,
     "time": _read_times,
     "numeric": _check_numeric,
     "ordinal": _rank_levels,
@@ -78,11 +121,22 @@ PREPARERS = {
 }
 
 
+def with_common_types(chunk: Chunk, indices: Iterable[int]) -> Chunk:
+    """The chunk with these columns' UUIDs, periods and the like as their usual text."""
+    cells = list(chunk.cells)
+    for index in indices:
+        if not isinstance(cells[index], int):
+            cells[index] = frames.with_common_type(cells[index])
+    return chunk if all(map(operator.is_, cells, chunk.cells)) else replace(chunk, cells=cells)
+
+
 def check_type(chunk: Chunk, index: int, name: str, is_list: bool) -> None:
+    """Refuse a column whose Arrow type cannot be read as text or as numbers."""
     if isinstance(chunk.cells[index], int):
         return
     kind = arrays.value_type(chunk.cells[index].type)
-    if types.is_nested(kind.value_type if is_list and arrays.is_list(kind) else kind):
+    inner = kind.value_type if is_list and arrays.is_list(kind) else kind
+    if types.is_nested(inner) or types.is_interval(inner):
         problem = (
             f"column {quoted(name)} has the type {quoted(kind, 80)}, which cannot be used here"
         )

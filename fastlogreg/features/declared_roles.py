@@ -42,6 +42,7 @@ def declared_roles(settings: Settings, header: Header) -> dict[str, Column]:
 
 
 def resolve_crosses(settings: Settings, header: Header, columns: list[Column]) -> list[list[str]]:
+    """The column names of each cross that the options ask for."""
     roles = {column.name: column.role for column in columns}
     crosses: list[Sequence[str]] = []
     for cross in settings.crosses or []:

@@ -5,11 +5,36 @@ from decimal import Decimal, InvalidOperation
 
 import numpy as np
 
+from fastlogreg.features import modes
+from fastlogreg.features.bins import is_open_time, open_time_name
+from fastlogreg.features.cell_reader import cells_of
+from fastlogreg.features.columns import Column
+from fastlogreg.features.numbers import EXACT_LIMIT
+from fastlogreg.io import arrays
+
 WHOLE = re.compile(r"(-?\d+)[.,]0")
+ZERO_FRACTION = re.compile(r"(-?\d+)[.,]0+")
 UNPADDED = re.compile(r"[-+]?(?!0\d)[\d.,]+([eE][-+]?\d{1,2})?")
+SEED = np.ones(1, np.uint64)
+
+
+def value_name(cell: bytes, column: Column) -> str:
+    """The name of a value, from the text of a cell that had it."""
+    text, mode = cell.decode(errors="replace").strip(), column.mode or modes.TEXT
+    is_word = column.role == "open" and text.isalpha()
+    if column.role in ("whole", "real", "open") and column.spelling and not is_word:
+        number = float(cells_of(arrays.from_bytes([cell]), SEED, mode).numbers[0, 0])
+        if column.role == "open" and is_open_time(number):
+            return open_time_name(number)
+        if abs(number) < EXACT_LIMIT:
+            return str(int(number)) if number.is_integer() else str(np.float32(number))
+    if mode & modes.NUMERALS and (match := ZERO_FRACTION.fullmatch(text)):
+        return match[1]
+    return spell(cell, column.role)
 
 
 def spell(cell: bytes, role: str) -> str:
+    """`value_name` as far as the role alone can tell it."""
     text = cell.decode(errors="replace").strip()
     if role in ("whole", "real") and UNPADDED.fullmatch(text):
         try:

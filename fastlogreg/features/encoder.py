@@ -2,14 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from fastlogreg import limits
+from fastlogreg.errors import quoted
 from fastlogreg.features import lists
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.cell_reader import CellReader, Cells
-from fastlogreg.features.conversions import PREPARERS, check_type
+from fastlogreg.features.conversions import PREPARERS, check_type, with_common_types
 from fastlogreg.features.hashing import hash_word
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.io.chunk import Chunk
@@ -26,21 +29,27 @@ class Detail(NamedTuple):
     # Only with lists: each list column's members, and for each entry its key and its member.
     members: dict[int, lists.Members]
     keys: np.ndarray | None = None
-    entry_members: Any = None
+    entry_members: np.ndarray = np.empty(0, np.int64)
 
 
 class EncodedChunk:
-    """`places` are where the chunk has the encoding's `names`: by default, first."""
+    """A chunk with its batch of features, and the means to look at some rows in detail.
+
+    `places` are where the chunk has the spec's `names`: by default, first.
+    """
 
     def __init__(
         self, feature_spec: FeatureSpec, chunk: Chunk, places: Sequence[int] | None = None
     ) -> None:
         self.feature_spec = feature_spec
-        self.chunk = chunk = chunk.rearranged(
+        chunk = chunk.rearranged(
             dict(zip(feature_spec.kept, places or range(len(feature_spec.kept)), strict=True))
         )
+        if feature_spec.has_spellings:
+            chunk = with_common_types(chunk, feature_spec.kept)
         for index in feature_spec.kept:
             check_type(chunk, index, feature_spec.columns[index].name, index in feature_spec.lists)
+        self.chunk = chunk = _within_limit(feature_spec, chunk) if feature_spec.lists else chunk
         self.reading = CellReader.of(chunk, feature_spec.modes, feature_spec.seeds)
         for index in feature_spec.kept:
             if prepare := PREPARERS.get((column := feature_spec.columns[index]).role):
@@ -50,7 +59,7 @@ class EncodedChunk:
         self.batch, self.has_keys = self.whole.batch, keeps
 
     def detail(self, rows: np.ndarray) -> Detail:
-        """`rows` are rising positions."""
+        """The detail of the rows at some rising positions."""
         return self.whole if self.has_keys and len(rows) == self.chunk.rows else self._detail(rows)
 
     def _detail(self, rows: np.ndarray | None, kept: bool = True) -> Detail:
@@ -60,13 +69,38 @@ class EncodedChunk:
         members = {
             index: lists.members(
                 self.chunk.column(index, rows),
-                feature_spec.columns[index].format,
+                feature_spec.columns[index],
                 feature_spec.seeds[index : index + 1],
             )
             for index in feature_spec.lists
         }
         detail = Detail(np.arange(cells.rows) if rows is None else rows, cells, batch, members)
         return _with_lists(feature_spec, detail) if members else detail
+
+
+def _within_limit(feature_spec: FeatureSpec, chunk: Chunk) -> Chunk:
+    """Reject the rows whose lists give too many features, before any memory is spent on those."""
+    columns = feature_spec.columns
+    lengths = {i: lists.lengths(chunk.column(i), columns[i]) for i in feature_spec.lists}
+    parts = (column for _, feature in feature_spec.ragged for column, _ in feature)
+    counts = sum((lengths[i] for i in parts if i in lengths), np.array(len(feature_spec.fixed)))
+    is_over = counts > limits.MAX_FEATURES
+    if not is_over.any():
+        return chunk
+    if not chunk.skips:
+        row = int(is_over.argmax())
+        longest = max(lengths, key=lambda index: lengths[index][row])
+        raise chunk.error(
+            row,
+            f"the {lengths[longest][row]:,} members of {quoted(columns[longest].name)} make "
+            f"{counts[row]:,} features, but the limit is {limits.MAX_FEATURES:,} a row; "
+            "shorten the list, or use --on-bad-rows skip",
+        )
+    chunk.rejected += np.flatnonzero(is_over).tolist()
+    cells = list(chunk.cells)
+    for index in lengths:
+        cells[index] = lists.emptied(chunk.column(index), is_over)
+    return replace(chunk, cells=cells)
 
 
 def _with_lists(feature_spec: FeatureSpec, detail: Detail) -> Detail:

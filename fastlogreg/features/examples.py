@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.errors import OptionError, no_rows, quoted
-from fastlogreg.features import numbers
+from fastlogreg.features import modes
 from fastlogreg.features.cell_reader import CellReader, Cells
+from fastlogreg.features.columns import Column
 from fastlogreg.features.conversions import check_type
 from fastlogreg.features.data import Data
 from fastlogreg.features.encoder import EncodedChunk
@@ -16,7 +17,9 @@ from fastlogreg.features.featurizer import Examples, LabeledBatch
 from fastlogreg.features.hashing import U64
 from fastlogreg.features.labels import AmountColumn, Labels, NumericLabels
 from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.spelling import Spelling
 from fastlogreg.io.chunk import Chunk, ChunkTask, ready_task
+from fastlogreg.io.headers import fold
 from fastlogreg.io.scan import TableScan
 from fastlogreg.io.table import Table
 from fastlogreg.options import Settings
@@ -35,6 +38,7 @@ class Targets(NamedTuple):
 
     @classmethod
     def of(cls, data: Data, settings: Settings, usual_label: str | None) -> "Targets":
+        """The columns that the data and the settings name, with the model's label by default."""
         if data.y is None and usual_label is None:
             raise OptionError("name the label column with --label (y), or pass the labels as y")
         label = usual_label if data.y is None else data.label_column
@@ -42,11 +46,33 @@ class Targets(NamedTuple):
 
     @property
     def names(self) -> list[str]:
+        """Those that there are."""
         return [name for name in self if name is not None]
 
     def place(self, role: str) -> int:
-        """Among `names`."""
+        """Where the label, the weight or the impressions are among `names`."""
         return sum(name is not None for name in self[: self._fields.index(role)])
+
+    def amounts(self, labels: Labels) -> dict[int, Column]:
+        """Those that hold amounts and not classes, by place. Counts have the role `whole`."""
+        roles = {"weight": "real", "impressions": "whole"}
+        if self.impressions or isinstance(labels, NumericLabels):
+            roles["label"] = "whole" if self.impressions else "real"
+        return {
+            self.place(target): Column(name, roles[target], spelling=Spelling())
+            for target, name in self._asdict().items()
+            if name is not None and target in roles
+        }
+
+
+def _target_modes(feature_spec: FeatureSpec, targets: Targets, labels: Labels) -> dict[int, int]:
+    """By place among the targets. An amount that training did not see has the default spelling."""
+    found = dict.fromkeys(range(len(targets.names)), modes.NUMBER)
+    if feature_spec.has_spellings:
+        stored = {fold(column.name): column for column in feature_spec.targets}
+        for place, column in targets.amounts(labels).items():
+            found[place] = stored.get(fold(column.name), column).mode or modes.NUMBER
+    return found
 
 
 def bounded_tasks(feature_spec: FeatureSpec, tasks: Iterable[ChunkTask]) -> Iterable[ChunkTask]:
@@ -85,6 +111,7 @@ class TableExamples(Examples):
         labels = NumericLabels() if targets.impressions else labels  # it then counts clicks
         self.y = labels.of_array(data.y) if isinstance(data.y, np.ndarray) else None
         self.label_column = labels.column_reader(targets.label or "")
+        self.target_modes = _target_modes(feature_spec, targets, labels)
         self.position = 0
 
     @property
@@ -112,8 +139,7 @@ class TableExamples(Examples):
         own = chunk.rearranged({index: self.first_target + index for index in range(count)})
         for index, name in enumerate(self.targets.names):
             check_type(own, index, name, is_list=False)
-        modes = dict.fromkeys(range(count), numbers.NUMBER)
-        cells = CellReader.of(own, modes, np.ones(count, U64)).read()
+        cells = CellReader.of(own, self.target_modes, np.ones(count, U64)).read()
         return EncodedChunk(self.feature_spec, chunk, self.places), own, cells
 
     def _label(

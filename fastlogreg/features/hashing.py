@@ -12,26 +12,31 @@ MULTIPLIER = 0xC6A4A7935BD1E995
 U64 = np.uint64
 # Added to a column's seed, so that text, numbers and bins with the same bytes get different keys.
 TEXT, WHOLE, FRACTION, MAGNITUDE, QUANTILE, HOUR, WEEKDAY, LONG_WHOLE = range(8)
+COARSE, FINE = 8, 9  # no long whole number has fewer than 20 digits to add to its tag
 
 
 @traced(U64)
 def begin(seed: Value, size: Value) -> Value:
+    """The state before the first of `size` bytes."""
     return seed ^ size.astype(U64) * MULTIPLIER
 
 
 @traced(U64)
 def scramble(word: Value) -> Value:
+    """Mix a full word before it is absorbed."""
     word = word * MULTIPLIER
     return (word ^ word >> 47) * MULTIPLIER
 
 
 @traced(U64)
 def absorb(state: Value, word: Value) -> Value:
+    """The state after one more word."""
     return (state ^ word) * MULTIPLIER
 
 
 @traced(U64)
 def finish(state: Value) -> Value:
+    """The hash, from the last state."""
     state = (state ^ state >> 47) * MULTIPLIER
     return state ^ state >> 47
 
@@ -51,11 +56,13 @@ def hash_short(word: Value, size: Value, seed: Value) -> Value:
 
 @traced(U64)
 def load_word(data: Memory, at: Lanes) -> Lanes:
+    """Eight bytes from any place, as a little-endian word."""
     return data.load(at, 8).view(U64)
 
 
 @helper
 def hash_span(data: np.ndarray, start: int, end: int, seed: int) -> int:
+    """The hash of data[start:end]."""
     state = begin(seed, end - start)
     while end - start >= 8:
         state = absorb(state, scramble(load_word(data, start)))

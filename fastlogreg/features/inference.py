@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fastlogreg.errors import DataError, OptionError, quoted
-from fastlogreg.features import numbers, roles
+from fastlogreg.features import roles
 from fastlogreg.features.columns import Column
 from fastlogreg.features.data import Data
 from fastlogreg.features.declared_roles import declared_roles, resolve_crosses
@@ -12,10 +12,9 @@ from fastlogreg.features.featurizer import Examples, Featurizer
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.leaks import Leak, find_leak
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
-from fastlogreg.features.samples import sample_rows, take_samples
+from fastlogreg.features.samples import Sample, Sampler
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.features.table_featurizer import TableFeaturizer
-from fastlogreg.io.chunk import Chunk, peek
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.headers import fold, is_index
 from fastlogreg.io.paths import natural
@@ -25,8 +24,8 @@ from fastlogreg.options import RunOptions, Settings
 from fastlogreg.runtime.reporter import Reporter
 
 
-class _Roles(NamedTuple):
-    features: list[Column]
+class _Candidates(NamedTuple):
+    features: list[tuple[Column, Sample]]
     leaks: dict[str, Leak]
 
 
@@ -61,43 +60,46 @@ def infer_featurizer(
     wanted = [*(column.name for column in columns), *targets.names]
     header.check_distinct(wanted)
 
-    sampled, chunk_tasks = peek(table.chunk_tasks(wanted), sample_rows(len(columns)))
-    if not sampled:
+    sampler = Sampler(table.chunk_tasks(wanted), wanted, len(columns))
+    if not sampler.first:
         raise DataError(f"{table.name}: there are no rows, only a header")
-    features, leaks = _infer_roles(columns, sampled, data, all_trends, reporter)
-    if not features:
+    sampled, leaks = _without_leaks(columns, sampler.take(range(len(columns))), data, reporter)
+    if not sampled:
         raise DataError(f"{table.name}: no column is left to learn from; check --sep and --ignore")
+    sampler.past_constant_starts(sampled)
+    amounts = targets.amounts(labels)
+    amount_samples = sampler.take([len(columns) + place for place in amounts])
+    sampled_amounts = list(zip(amounts.values(), amount_samples, strict=True))
+    roles.infer_columns(sampled, sampled_amounts, settings.decimal, all_trends, reporter)
+
+    features = [column for column, _ in sampled]
+    crosses = resolve_crosses(settings, header, features)
     copies = [name for name, leak in leaks.items() if leak is Leak.COPY]
     copies.sort(key=lambda name: fold(name) != fold(data.y_name or ""))
     featurizer = TableFeaturizer(
-        FeatureSpec(features, resolve_crosses(settings, header, features), settings.bits, []),
+        FeatureSpec(features, crosses, settings.bits, [], list(amounts.values())),
         label=targets.label or next(iter(copies), None),
         layout=None if table.has_header else [n for n in header.names if n not in table.partitions],
         unused=unused | dict.fromkeys(leaks, "label"),
     )
-    started = wanted, chunk_tasks
+    started = wanted, sampler.chunk_tasks
     examples = TableExamples(
         table, featurizer.feature_spec, data, labels, targets, reporter, started=started
     )
     return featurizer, examples
 
 
-def _infer_roles(
-    columns: list[Column], sampled: list[Chunk], data: Data, all_trends: bool, reporter: Reporter
-) -> _Roles:
-    """The columns with what their samples show; and apart, any that turns out to be the label."""
-    found = _Roles([], {})
-    if not columns:
-        return found
-    numeric = [index for index, column in enumerate(columns) if column.role == "numeric"]
-    modes = dict.fromkeys(numeric, numbers.PADDED_NUMBER)
-    samples = take_samples(sampled, [column.name for column in columns], modes)
+def _without_leaks(
+    columns: list[Column], samples: list[Sample], data: Data, reporter: Reporter
+) -> _Candidates:
+    """The columns with their samples; and apart, any that turns out to be the label."""
+    found = _Candidates([], {})
     for column, sample in zip(columns, samples, strict=True):
         is_suspect = not column.role and (len(columns) > 1 or data.y_name == column.name)
         if is_suspect and (leak := find_leak(column.name, sample, data, reporter)):
             found.leaks[column.name] = leak
         else:
-            found.features.append(roles.infer_column(column, sample, all_trends, reporter))
+            found.features.append((column, sample))
     return found
 
 

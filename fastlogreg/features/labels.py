@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from fastlogreg.errors import DataError, OptionError, quoted
-from fastlogreg.features import numbers
+from fastlogreg.features import modes
 from fastlogreg.features.cell_reader import Cells, cells_of
 from fastlogreg.features.hashing import U64
 from fastlogreg.io import arrays
@@ -24,7 +24,7 @@ LISTED_CLASSES = 100
 def word_of(text: str) -> str:
     """What a label is compared by: its number if it has one, else its folded text."""
     cell = arrays.from_bytes([text.encode(errors="surrogateescape")])
-    number = cells_of(cell, SEED, numbers.NUMBER).numbers[0, 0]
+    number = cells_of(cell, SEED, modes.NUMBER).numbers[0, 0]
     return text.strip().casefold() if np.isnan(number) else f"{number:.17g}"
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from fastlogreg.features.cell_reader import cells_of
+from fastlogreg.features.columns import Column
 from fastlogreg.features.hashing import missing_key
-from fastlogreg.features.numbers import TEXT
-from fastlogreg.io import arrays
+from fastlogreg.features.modes import MISSING_WORDS, TEXT
+from fastlogreg.io import arrays, frames
 
 
 class Members(NamedTuple):
@@ -20,15 +21,36 @@ class Members(NamedTuple):
     items: pa.Array
 
 
-def members(array: pa.Array, separator: str | None, seed: np.ndarray) -> Members:
+def lengths(array: pa.Array, column: Column) -> np.ndarray:
+    """How many members each cell lists, with repeats and empty ones. No cell is split for this."""
+    import pyarrow.compute as pc
+
+    array = arrays.decoded(array)
+    if is_list := arrays.is_list(array.type):
+        counts = pc.list_value_length(array)
+    else:
+        counts = pc.count_substring(arrays.as_text(array), column.format or "\0")
+    return np.where(arrays.nulls(counts), 0, arrays.values(counts).astype(np.int64) + (not is_list))
+
+
+def emptied(array: pa.Array, mask: np.ndarray) -> pa.Array:
+    """The array with nulls under the mask."""
+    return arrays.take(array, np.arange(len(array)), mask)
+
+
+def members(array: pa.Array, column: Column, seed: np.ndarray) -> Members:
+    """The members of a column of Arrow lists, or of text with the column's separator."""
     import pyarrow.compute as pc
 
     array = arrays.decoded(array)
     if not arrays.is_list(array.type):
-        array = pc.split_pattern(arrays.as_text(array), separator or "\0")
-    items = arrays.as_text(array.flatten())
-    lengths = pc.list_value_length(array)
-    counts = np.where(arrays.nulls(lengths), 0, arrays.values(lengths))
+        if column.spelling and column.spelling.missing_words:
+            is_missing = cells_of(array, seed, MISSING_WORDS).is_missing(0)
+            array = emptied(array, is_missing) if is_missing.any() else array
+        array = pc.split_pattern(arrays.as_text(array), column.format or "\0")
+    items = array.flatten()
+    items = arrays.as_text(frames.with_common_type(items) if column.spelling else items)
+    counts = lengths(array, column)
     rows = np.repeat(np.arange(len(array)), counts)
     cells = cells_of(items, seed, TEXT)
     places = np.flatnonzero(~cells.is_missing(0))

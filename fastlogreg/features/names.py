@@ -14,7 +14,7 @@ NAME_BYTES = 200
 
 
 class Names(NamedTuple):
-    """One entry for each part of each named value; a cross has several in a row."""
+    """The text of named values: one entry for each part, so a cross has several in a row."""
 
     owners: np.ndarray  # the key of the whole feature
     keys: np.ndarray  # the key of the part
@@ -23,15 +23,19 @@ class Names(NamedTuple):
 
     @classmethod
     def join(cls, pieces: list["Names"]) -> "Names":
+        """The entries of all the pieces, in order."""
         empty = cls(np.empty(0, U64), np.empty(0, U64), np.empty(0, np.uint8), arrays.NO_BYTES)
         return cls(*map(np.concatenate, zip(empty, *pieces, strict=True)))
 
     def select(self, mask: np.ndarray) -> "Names":
+        """The entries under a mask."""
         by_entry = self.owners[mask], self.keys[mask], self.sizes[mask]
         return Names(*by_entry, self.text[mask.repeat(self.sizes)])
 
 
 class NameCollector:
+    """Finds the text of the cells behind some entries of a batch."""
+
     def __init__(self, feature_spec: FeatureSpec) -> None:
         self.feature_spec, features = feature_spec, feature_spec.features
         self.is_number = np.array(

@@ -4,12 +4,11 @@ import numpy as np
 
 from fastlogreg.features import hashing
 from fastlogreg.features.hashing import U64, hash_span, hash_word, load_word, missing_key
+from fastlogreg.features.modes import FLAG, PADDED_NUMBER, POINT
 from fastlogreg.jit import Value, helper, traced
 
-# How a column's cells are read. Each mode after TEXT reads more of them as numbers.
-TEXT, NUMBER, PADDED_NUMBER, FLAG = range(4)
 EXACT_LIMIT = 2.0**53  # from here on a float64 cannot hold every whole number
-ZERO, MINUS, PLUS, POINT, EXPONENT = b"0-+.e"
+ZERO, MINUS, PLUS, EXPONENT = b"0-+e"
 POWERS = 10.0 ** np.arange(23)
 
 _WORDS = dict.fromkeys(["na", "nan", "null", "\\n", "n/a", "none", "#n/a", "<na>"], np.nan)
@@ -27,6 +26,7 @@ def rounded(number: Value) -> Value:
 
 
 def is_whole(number: Value) -> Value:
+    """Whether a float has no fraction, and is small enough to be exact."""
     return (np.floor(number) == number) & (abs(number) < EXACT_LIMIT)
 
 
@@ -55,6 +55,7 @@ def not_digits(word: Value) -> Value:
 
 @traced(U64)
 def join_digits(word: Value) -> Value:
+    """The number that eight digits make, one to a byte with the first lowest."""
     word = word * 10 + (word >> 8) & 0x00FF00FF00FF00FF
     word = word * 100 + (word >> 16) & 0x0000FFFF0000FFFF
     return word * 10000 + (word >> 32) & 0xFFFFFFFF
@@ -64,7 +65,7 @@ ZEROS = 0x3030303030303030
 
 
 @helper
-def _digits(
+def read_digits(
     data: np.ndarray, at: int, end: int, value: Value, size: float
 ) -> tuple[int, int, float]:
     """Append a run of digits to `value`, which wraps at 2^64, and to `size`, which rounds."""
@@ -92,13 +93,52 @@ def _scaled(number: float, scale: int) -> float:
 
 
 @helper
-def _known_word(data: np.ndarray, start: int, end: int, mode: int) -> int:
+def _rescaled(data: np.ndarray, at: int, end: int, whole_digits: int) -> float:
+    """A mantissa's value with the point moved behind so many digits. The whole part is exact."""
+    whole, fraction, unit = 0, 0.0, 1.0
+    for place in range(at, end):
+        digit = int(data[place] - ZERO)
+        if data[place] >= ZERO:  # not the point
+            if whole_digits > 0:
+                whole = whole * 10 + digit
+            else:
+                unit /= 10
+                fraction += digit * unit
+            whole_digits -= 1
+    for _ in range(whole_digits):
+        whole *= 10
+    return whole + fraction
+
+
+@helper
+def whole_of(
+    value: int, size: float, digits: int, is_negative: bool, seed: int
+) -> tuple[int, float]:
+    """The key and value of an integer from `read_digits`. The value is NaN if it overflows."""
+    number = np.float64(value) if size < 1e19 else size if size < np.inf else np.nan
+    kind = hashing.WHOLE if digits < 20 else hashing.LONG_WHOLE + digits
+    key = hash_word(U64(0) - value if is_negative else value, seed, kind)
+    return key, 0.0 - number if is_negative else number
+
+
+@helper
+def fraction_of(
+    value: int, size: float, scale: int, is_negative: bool, seed: int
+) -> tuple[int, float]:
+    """The key and value of such an integer times 10^scale."""
+    number = _scaled(np.float64(value) if size < 1e19 else size, scale)
+    number = canonical(-number if is_negative else number)
+    return float_key(number, seed), number
+
+
+@helper
+def _known_word(data: np.ndarray, start: int, end: int, kind: int) -> int:
     """The place in `WORDS` of a word such as `NaN` or `True`, or -1."""
     if start < end <= start + 8:
         word = U64(0)
         for at in range(end - 1, start - 1, -1):
             word = word << U64(8) | U64(data[at] + 32 * (65 <= data[at] <= 90))
-        for index in range(len(WORDS) if mode == FLAG else LETTERS_FROM):
+        for index in range(len(WORDS) if kind == FLAG else LETTERS_FROM):
             if word == WORDS[index]:
                 return index
     return -1
@@ -106,19 +146,19 @@ def _known_word(data: np.ndarray, start: int, end: int, mode: int) -> int:
 
 @helper
 def read_number(
-    data: np.ndarray, start: int, end: int, point: int, mode: int, seed: int
-) -> tuple[int, float]:
+    data: np.ndarray, start: int, end: int, point: int, kind: int, seed: int
+) -> tuple[Value, float]:
     """The key and value of a trimmed, non-empty cell. Text that is no number has the value NaN."""
     negative = data[start] == MINUS
     first = start + (negative or data[start] == PLUS)
-    at, value, size = _digits(data, first, end, U64(0), 0.0)
+    at, value, size = read_digits(data, first, end, U64(0), 0.0)
     whole_digits = at - first
     whole_value = value
     whole_size = size
     scale = 0
     if at < end and (data[at] == POINT or data[at] == point):
         fraction = at + 1
-        at, value, size = _digits(data, fraction, end, value, size)
+        at, value, size = read_digits(data, fraction, end, value, size)
         scale = fraction - at
         while fraction < at and data[fraction] == ZERO:
             fraction += 1
@@ -128,29 +168,29 @@ def read_number(
     else:
         has_digits = whole_digits > 0
     spelled_whole = scale == 0
+    mantissa_end, shift = at, 0
     if has_digits and at + 1 < end and data[at] | 32 == EXPONENT:
         down = data[at + 1] == MINUS
         digits_from = at + 1 + (down or data[at + 1] == PLUS)
-        at, _, exponent = _digits(data, digits_from, end, U64(0), 0.0)
+        at, _, exponent = read_digits(data, digits_from, end, U64(0), 0.0)
         has_digits = at > digits_from and exponent < 400
-        scale += -int(exponent) if down else int(exponent)
+        shift = -int(exponent) if down else int(exponent)
         spelled_whole = False
 
-    number = np.nan
-    is_padded = whole_digits > 1 and data[first] == ZERO and mode != PADDED_NUMBER
-    if has_digits and at == end and not is_padded:
-        number = np.float64(value) if size < 1e19 else size
-        if spelled_whole and number < np.inf:
-            kind = hashing.WHOLE if whole_digits < 20 else hashing.LONG_WHOLE + whole_digits
-            key = hash_word(U64(0) - value if negative else value, seed, kind)
-            return key, 0.0 - number if negative else number
-        number = _scaled(number, scale)
+    key, number = U64(0), np.nan
+    is_padded = whole_digits > 1 and data[first] == ZERO and kind != PADDED_NUMBER
+    if not has_digits or at < end or is_padded:
+        word = _known_word(data, first, end, kind)
+        if word >= 0:
+            number = canonical(-WORD_VALUES[word] if negative else WORD_VALUES[word])
+            return float_key(number, seed), number if number == number else np.nan
+    elif spelled_whole:
+        key, number = whole_of(value, size, whole_digits, negative, seed)
     else:
-        word = _known_word(data, first, end, mode)
-        number = WORD_VALUES[word] if word >= 0 else np.nan
-        if word >= 0 and number != number:
-            return missing_key(seed), number
-    if number != number:
-        return hash_span(data, start, end, seed), number
-    number = canonical(-number if negative else number)
-    return float_key(number, seed), number
+        key, number = fraction_of(value, size, scale + shift, negative, seed)
+        # Here rounding no longer hides the error that scaling leaves in a whole number.
+        if mantissa_end < end and 2**24 <= abs(number) <= EXACT_LIMIT:
+            number = _rescaled(data, first, mantissa_end, whole_digits + shift)
+            number = canonical(-number if negative else number)
+            key = float_key(number, seed)
+    return (key if number == number else hash_span(data, start, end, seed)), number

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastlogreg.features import hashing
 from fastlogreg.features.hashing import hash_word
+from fastlogreg.features.modes import POINT
 from fastlogreg.features.numbers import (
     MINUS,
-    POINT,
     POWERS,
     ZERO,
     ZEROS,
@@ -38,11 +38,12 @@ LONG_WORDS = 3
 
 
 def read_long_numbers(
-    head: Value, tails: list[Value], size: Value, point: Value, seed: Value
+    head: Value, tails: list[Value], size: Value, point: Value, thousands: Value, seed: Value
 ) -> tuple[Value, Value, Value]:
     """Cells such as `-0.375` and `1700000000000`: their keys and values, and which are such.
 
-    `head` is a cell's first eight bytes, and `tails` are the words that end it, last first.
+    `head` is a cell's first eight bytes, and `tails` are the words that end it, last first. A cell
+    with the `thousands` mark is not plain.
     """
     negative = (head & 255) == MINUS
     head = np.where(negative, head >> 8, head)
@@ -66,6 +67,7 @@ def read_long_numbers(
     fits = (whole_part * power + top * 1e16 < 9e18) & (trailing < len(POWERS))
     padded = ((head & 255) == ZERO) & (leading > 1) & (size > 1)
     is_plain = fits & (flaws == 0) & (leading > 0) & (trailing > 0) & ~padded
+    is_plain &= ~(has_point & (mark == thousands))
 
     value = whole * np.minimum(power, 1e18).astype(np.int64) + rest
     number = np.where(rest == 0, whole_part, value.astype(np.int64).astype(np.float64) / power)

@@ -1,7 +1,7 @@
 """From cells to a batch: bins, crosses and linear terms; then slots, row by row."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,19 +16,20 @@ LINEAR_STEP = ("column", "center", "scale", "limit", "fallback")
 
 
 class FeaturePlan(NamedTuple):
-    """How to get from cells to a batch. Its tables have a row for each step."""
+    """The steps from cells to a batch, as tables with a row for each step."""
 
-    bins: Any
-    edges: Any
-    crosses: Any
-    features: Any  # the row of keys behind each slot of a row
-    terms: Any
-    size: Any
+    bins: Value
+    edges: Value
+    crosses: Value
+    features: Value  # the row of keys behind each slot of a row
+    terms: Value
+    size: Value
 
     @classmethod
     def of(
         cls, bins: list, edges: list, crosses: list, features: list, terms: list, size: int
     ) -> "FeaturePlan":
+        """The plan with these steps, in the array types that kernels are compiled for."""
         return cls(
             np.array(bins, np.int64).reshape(-1, len(BIN_STEP)),
             np.array(edges, np.float64),
@@ -43,12 +44,15 @@ NO_FEATURES = FeaturePlan.of([], [], [], [], [], 0)
 
 
 class Tile(NamedTuple):
+    """In a kernel: the keys and numbers of `rows` rows, from the place `at`."""
+
     keys: Memory
     numbers: Memory
     at: Lanes
     rows: Lanes
 
     def place(self, key_row: Lanes) -> Lanes:
+        """Where the tile starts in one row of keys or numbers."""
         return key_row * self.keys.shape[1] + self.at
 
 

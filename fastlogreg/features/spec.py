@@ -1,5 +1,7 @@
 """A model's features: which there are, and the plan that derives them from cells."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fastlogreg import limits
@@ -22,19 +24,25 @@ class FeatureSpec:
     """
 
     def __init__(
-        self, columns: list[Column], crosses: list[list[str]], bits: int, dropped: list[str]
+        self,
+        columns: list[Column],
+        crosses: list[list[str]],
+        bits: int,
+        dropped: list[str],
+        targets: Sequence[Column] = (),
     ) -> None:
         self.columns = columns
         self.crosses = crosses
         self.bits = bits
         self.dropped = dropped
+        self.targets = list(targets)  # the label, weight and impressions, where they are amounts
         self.size = 1 << bits
         self.seeds = column_seeds([column.name for column in columns])
         self.index = {column.name: index for index, column in enumerate(columns)}
         self.kept = sorted(set(range(len(columns))) - {self.index[name] for name in dropped})
         self.names = [columns[index].name for index in self.kept]
         self.lists = [index for index in self.kept if columns[index].role == "list"]
-        modes = {index: ROLES[columns[index].role].mode for index in self.kept}
+        modes = {index: columns[index].mode for index in self.kept}
         self.modes = {index: mode for index, mode in modes.items() if mode is not None}
 
         features: list[Feature] = [
@@ -64,7 +72,12 @@ class FeatureSpec:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         # Built anew, since kernels are compiled for writable arrays, which Dask's copies are not.
-        return FeatureSpec, (self.columns, self.crosses, self.bits, self.dropped)
+        return FeatureSpec, (self.columns, self.crosses, self.bits, self.dropped, self.targets)
+
+    @property
+    def has_spellings(self) -> bool:
+        """False for a model that was first trained in format 1."""
+        return any(column.spelling for column in self.columns)
 
     @property
     def has_many_crosses(self) -> bool:
@@ -83,12 +96,15 @@ class FeatureSpec:
         return np.array([singles, len(self.fixed)]) if singles < len(self.fixed) else None
 
     def is_kept(self, feature: Feature) -> bool:
+        """Whether none of a feature's columns is dropped."""
         return not self.dropped or all(self.columns[i].name not in self.dropped for i, _ in feature)
 
     def title(self, feature: Feature) -> str:
+        """The names of a feature's columns, as in `site:country`."""
         return ":".join(self.columns[column].name for column, _ in feature)
 
     def slots(self, keys: np.ndarray) -> np.ndarray:
+        """The slot of each key."""
         return slot_of(keys, U64(len(self.terms)), U64(self.size)).astype(np.int32)
 
     def _crossed(self, name: str) -> Part:

@@ -20,6 +20,7 @@ from fastlogreg.features.labels import Labels
 from fastlogreg.features.sketch import SlotCounts, SlotSketch
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.features.table_stats import TableStats
+from fastlogreg.io import frames
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.headers import fold
@@ -88,6 +89,8 @@ class TableFeaturizer(Featurizer):
     def open(self, source: Source, run: RunOptions, reporter: Reporter) -> Table:
         if not is_table(source):
             raise DataError("this model was trained on a table; pass paths, a data frame or dicts")
+        known = [*self.unused, self.label or ""]
+        source = frames.with_columns(source, self.feature_spec.names, known)
         table = Table(source, request := self.read_request(run))
         if (
             self.label

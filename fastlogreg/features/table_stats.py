@@ -10,7 +10,7 @@ import numpy as np
 from fastlogreg.errors import OptionError
 from fastlogreg.features.bins import bin_names
 from fastlogreg.features.columns import GAP, VALUE
-from fastlogreg.features.display import spell
+from fastlogreg.features.display import value_name
 from fastlogreg.features.drift import ColumnDriftMonitor, DriftMonitor
 from fastlogreg.features.featurizer import FeatureName, FeatureStats, Featurizer
 from fastlogreg.features.hashing import missing_key
@@ -76,7 +76,7 @@ class TableStats(FeatureStats):
         if not wanted:
             raise OptionError("name at least one column to keep")
         dropped = [column.name for column in old.columns if column.name not in wanted]
-        new = FeatureSpec(old.columns, old.crosses, old.bits, dropped)
+        new = FeatureSpec(old.columns, old.crosses, old.bits, dropped, old.targets)
         features = np.array([*map(new.is_kept, old.features), False])
         terms = [old.columns[column].name in wanted for column, _ in old.terms]
         # A slot that was never counted is some rare value's, of a column that is not known.
@@ -127,5 +127,5 @@ class NameFormatter:
             return self.bins(column, kind).get(key)
         if key == missing_key(self.feature_spec.seeds[column : column + 1])[0]:
             return MISSING
-        spelling = spell(text, self.feature_spec.columns[column].role)
+        spelling = value_name(text, self.feature_spec.columns[column])
         return f"{spelling}..." if len(text) == NAME_BYTES else spelling

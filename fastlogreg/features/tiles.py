@@ -1,21 +1,25 @@
 """Reading a tile of one column's cells, many at a time in vector lanes."""
 
+import functools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from fastlogreg.features import hashing
-from fastlogreg.features.cells import SPACE
+from fastlogreg.features import hashing, modes
+from fastlogreg.features.cells import NULL_WORDS
 from fastlogreg.features.column_views import CODES, SPANS, TYPED, ColumnView
+from fastlogreg.features.formatted_numbers import SPACE
 from fastlogreg.features.hashing import U64, hash_short, hash_word, missing_key
-from fastlogreg.features.numbers import POINT, TEXT, ZERO, canonical, float_key
+from fastlogreg.features.numbers import ZERO, ZEROS, canonical, float_key, not_digits
 from fastlogreg.features.plain_numbers import LONG_WORDS, read_long_numbers, read_short_wholes
 from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, if_, traced
 
 TILE = 64  # rows that are read together
 GROUP = 8
 TEXT_GROUP = 16  # two vectors' worth, so that one's multiplications overlap the other's
+FIRST_TWO = 0x3333333333333333  # a bit for the first two bytes of each four
 MANY_LONG = 6  # cells of a tile; fewer are quicker read one by one
 
 
@@ -35,7 +39,7 @@ def tiles_of(rows: int | np.ndarray) -> np.ndarray:
     return tiles
 
 
-class Reader:
+class TileReader:
     """Emits the reading of one tile of one column, to the place `out`.
 
     It prefetches for its next two turns, each of which is `band` tiles further on.
@@ -53,17 +57,17 @@ class Reader:
         band: Lanes,
         out: Lanes,
     ) -> None:
-        self.carrier = ColumnView.at(table, at)
+        self.view = ColumnView.at(table, at)
         self.keys = keys
         self.numbers = numbers
         turns = (np.minimum(tile + turn * band, tiles.shape[0] - 1) for turn in range(3))
         self.row, self.next_row, self.later_row = (tiles[2 * turn] for turn in turns)
         self.count = tiles[2 * tile + 1]
-        self.seed = seeds[self.carrier.column]
-        self.out = self.carrier.column * keys.shape[1] + out
+        self.seed = seeds[self.view.column]
+        self.out = self.view.column * keys.shape[1] + out
 
     def buffer(self, name: str, dtype: type) -> Memory:
-        address, size = (getattr(self.carrier, field) for field in (name, f"{name}_size"))
+        address, size = (getattr(self.view, field) for field in (name, f"{name}_size"))
         return self.keys.elsewhere(address, size, dtype)
 
     def of_numbers(self, values: Lanes) -> tuple[Lanes, Lanes]:
@@ -78,16 +82,16 @@ class Reader:
         self.numbers.store(self.out + index, np.where(present, numbers, np.nan))
 
 
-class SpanReader(Reader):
-    """For a column of text."""
+class SpanReader(TileReader):
+    """Reads the plain cells of a tile of text."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.data = self.buffer("data", np.uint8)
         self.bounds = self.buffer("values", np.uint32)
-        self.field = self.carrier.field
-        self.stride = self.carrier.stride
-        self.gap = self.carrier.gap
+        self.field = self.view.field
+        self.stride = self.view.stride
+        self.gap = self.view.gap
 
     def read(self) -> Lanes:
         """Returns a mask of the rows that are left for `read_cell`."""
@@ -96,14 +100,16 @@ class SpanReader(Reader):
         whole = self.count & -TEXT_GROUP
         last = self.bounds[self._place(np.maximum(whole - 1, 0))]
         whole = np.where(self.data.size - last >= 8, whole, 0)
-        left = Var(np.where(whole < self.count, (2 << self.count - 1) - (1 << whole), 0))
-        is_text = self.carrier.mode == TEXT
+        self.left = left = Var(
+            np.where(whole < self.count, (2 << self.count - 1) - (1 << whole), 0)
+        )
+        is_text = self.view.mode & modes.KIND == modes.TEXT
         for wanted, read in (is_text, self._texts), (~is_text, self._wholes):
             for index in for_range(0, np.where(wanted, whole, 0), TEXT_GROUP):
                 _, word, size = self._cells(index, TEXT_GROUP)
                 word = np.where(size < 8, word & (1 << (8 * size & 63)) - 1, word)
                 is_plain = read(word, size, index)
-                left.add(((size > 8) | (size > 0) & ~is_plain).bits() << index)
+                self._leave((size > 8) | ~is_plain, size > 0, index)
 
         has_room = self.bounds[self._place(0)] >= 8 * LONG_WORDS  # for loads from before a cell
         is_worthwhile = np.bitwise_count(left.get()) > MANY_LONG
@@ -134,8 +140,20 @@ class SpanReader(Reader):
     def _texts(self, word: Lanes, size: Lanes, index: Lanes) -> Lanes:
         self.keys.store(self.out + index, hash_short(word, size, self.seed))
         ending = word << (64 - 8 * size & 63) >> 48
-        point_zero = (ending | 2) == POINT | ZERO << 8  # a comma is a point less 2
+        point_zero = (ending | 2) == modes.POINT | ZERO << 8  # a comma is a point less 2
+        with if_(self.view.mode & modes.NUMERALS != 0):
+            digits = (word ^ ZEROS) << (64 - 8 * size & 63)
+            self._leave((not_digits(digits) != 0) | ((word & 255) == ZERO), size > 1, index)
+        start = word.astype(np.uint32)
+        # Each null word has an N among its first two bytes, which few groups of cells do.
+        has_n = (start | 0x20202020).view(np.uint8) == ord("n")
+        with if_((self.view.mode & modes.MISSING_WORDS != 0) & (has_n.bits() & FIRST_TWO != 0)):
+            matches = (start == null_word for null_word in NULL_WORDS.tolist())
+            self._leave(functools.reduce(operator.or_, matches), size > 1, index)
         return ((word & 255) > SPACE) & (ending >> 8 > SPACE) & ~point_zero
+
+    def _leave(self, is_unusual: Lanes, applies: Lanes, index: Lanes) -> None:
+        self.left.set(self.left.get() | (is_unusual & applies).bits() << index)
 
     def _wholes(self, word: Lanes, size: Lanes, index: Lanes) -> Lanes:
         value, is_short_whole = read_short_wholes(word, size)
@@ -149,17 +167,18 @@ class SpanReader(Reader):
             self.data.gather([end - 8 * (word + 1) for end in ends], 8).view(U64)
             for word in range(LONG_WORDS)
         ]
-        *read, is_plain = read_long_numbers(head, tails, size, self.carrier.point, self.seed)
+        marks = self.view.point, self.view.mode >> modes.THOUSANDS_SHIFT
+        *read, is_plain = read_long_numbers(head, tails, size, *marks, self.seed)
         for out, new in zip((self.keys, self.numbers), read, strict=True):
             out.store(self.out + index, np.where(is_plain, new, out.load(self.out + index, GROUP)))
         return is_plain
 
 
-class ArrayReader(Reader):
-    """For a column that is typed or coded; and for the nulls of any column."""
+class ArrayReader(TileReader):
+    """Reads a tile of a typed or dictionary-encoded column, and the nulls of any column."""
 
     def read(self) -> None:
-        kind = self.carrier.kind
+        kind = self.view.kind
         self.valid = self._validity()
         for own, dtype in TYPED.items():
             with if_(kind == own):
@@ -167,7 +186,7 @@ class ArrayReader(Reader):
                     self.store(index, self._present(index), *self.of_numbers(values))
         with if_(kind == CODES):
             self._codes()
-        with if_((kind == SPANS) & (self.carrier.valid_size > 0)):
+        with if_((kind == SPANS) & (self.view.valid_size > 0)):
             for index in for_range(0, self.count, GROUP):
                 read = (each.load(self.out + index, GROUP) for each in (self.keys, self.numbers))
                 self.store(index, self._present(index), *read)
@@ -193,9 +212,9 @@ class ArrayReader(Reader):
     def _validity(self) -> Lanes:
         """A bit for each row of the tile."""
         valid = self.buffer("valid", np.uint8)
-        bit = self.carrier.first_bit + self.row
+        bit = self.view.first_bit + self.row
         first, skip = bit >> 3, bit & 7
-        valid.prefetch((self.carrier.first_bit + self.later_row) >> 3)
+        valid.prefetch((self.view.first_bit + self.later_row) >> 3)
         bits = Var(~self.keys.zeros(1))
         with if_(valid.size > 0):
             words = valid.load_some(first, 16, valid.size - first).view(U64)
@@ -209,9 +228,11 @@ class ArrayReader(Reader):
 
 @traced(U64)
 def read_plain_spans(*arguments: Any) -> Lanes:
+    """In a kernel: read a tile of text, and return a mask of the cells that are not plain."""
     return SpanReader(*arguments).read()
 
 
 @traced()
 def read_others(*arguments: Any) -> None:
+    """In a kernel: read a tile that is not text, and mark the nulls of any."""
     ArrayReader(*arguments).read()

@@ -16,13 +16,14 @@ NO_BYTES = np.frombuffer(b"", np.uint8)
 
 
 def view(buffer: pa.Buffer, dtype: type | np.dtype, start: int, count: int) -> np.ndarray:
-    """Always read-only, so that one compiled kernel serves every source."""
+    """Some elements of a buffer. Always read-only, so that one kernel serves every source."""
     if not count:
         return np.frombuffer(b"", dtype)
     return frozen(np.frombuffer(buffer, dtype, count, start * np.dtype(dtype).itemsize))
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
+    """The array, made read-only."""
     array.flags.writeable = False
     return array
 
@@ -37,6 +38,7 @@ def values(array: pa.Array) -> np.ndarray:
 
 
 def nulls(array: pa.Array) -> np.ndarray:
+    """A mask of the null cells."""
     return ~_bits(array.buffers()[0], array) if array.null_count else np.zeros(len(array), bool)
 
 
@@ -67,6 +69,7 @@ def _valid(missing: np.ndarray | None) -> pa.Buffer | None:
 def from_text_buffers(
     data: np.ndarray | bytes, offsets: np.ndarray, missing: np.ndarray | None = None
 ) -> pa.Array:
+    """A string array over these bytes and 32-bit offsets."""
     buffers = [_valid(missing), pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
@@ -92,26 +95,29 @@ def without_nulls(text: pa.Array) -> pa.Array:
 
 
 def from_bytes(cells: Sequence[bytes]) -> pa.Array:
+    """A string array of these cells."""
     offsets = np.zeros(len(cells) + 1, np.int32)
     np.cumsum(np.fromiter(map(len, cells), np.int32, len(cells)), out=offsets[1:])
     return from_text_buffers(b"".join(cells), offsets)
 
 
 def to_bytes(array: pa.Array) -> list[bytes]:
+    """The cells of a string or binary array. A null has no bytes."""
     data, offsets = text_buffers(array)
     cells = zip(offsets[:-1].tolist(), offsets[1:].tolist(), nulls(array), strict=True)
     return [b"" if null else data[start:end].tobytes() for start, end, null in cells]
 
 
 def from_numpy(array: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
+    """An Arrow array of these numbers, null where `missing`."""
     buffers = [_valid(missing), pa.py_buffer(np.ascontiguousarray(array))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), buffers)
 
 
-def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
-    """pyarrow cannot take from views of text, which is how Polars holds it."""
+def take(array: pa.Array, rows: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
+    """Some rows of an array. pyarrow cannot take from views of text, which Polars uses."""
     kind = _without_views(array.type)
-    return (array if kind == array.type else array.cast(kind)).take(from_numpy(rows))
+    return (array if kind == array.type else array.cast(kind)).take(from_numpy(rows, missing))
 
 
 def _without_views(kind: pa.DataType) -> pa.DataType:
@@ -122,7 +128,7 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
 
 
 def with_wide_codes(kind: pa.DataType) -> pa.DataType:
-    """pandas gives categories narrow codes, which may not fit those of several files together."""
+    """The type with 32-bit dictionary codes, as pandas' narrow ones may not fit several files."""
     if types.is_dictionary(kind) and kind.index_type.byte_width < 4:
         return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
     if is_list(kind) and (inner := with_wide_codes(kind.value_type)) != kind.value_type:
@@ -140,21 +146,41 @@ def decoded(array: pa.Array) -> pa.Array:
     return decoded(array.storage) if isinstance(array, pa.ExtensionArray) else array
 
 
+def decimal_text(array: pa.Array) -> pa.Array:
+    """Decimals as text, with a plain zero where Arrow writes `0E-9`."""
+    import pyarrow.compute as pc
+
+    return pc.replace_substring_regex(as_text(array), r"^0E.*", "0")
+
+
+def uuid_text(array: pa.Array) -> pa.Array:
+    """UUIDs of 16 bytes as their usual 36 characters."""
+    data = view(array.buffers()[1], np.uint8, 16 * array.offset, 16 * len(array))
+    digits = np.frombuffer(data.tobytes().hex().encode(), np.uint8).reshape(-1, 32)
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+    offsets = np.arange(len(array) + 1, dtype=np.int32) * text.shape[1]
+    return from_text_buffers(text.ravel(), offsets, nulls(array))
+
+
 def value_type(kind: pa.DataType) -> pa.DataType:
+    """The type inside a dictionary or an extension type."""
     return kind.value_type if types.is_dictionary(kind) else getattr(kind, "storage_type", kind)
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Whether this is any type of string or binary."""
     views = types.is_string_view(kind) or types.is_binary_view(kind)
     return kind in OFFSETS or views or types.is_fixed_size_binary(kind)
 
 
 def is_list(kind: pa.DataType) -> bool:
+    """Whether this is any type of list."""
     plain = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
     return plain or types.is_list_view(kind) or types.is_large_list_view(kind)
 
 
 def is_spelled_plainly(kind: pa.DataType) -> bool:
+    """Whether `plain_bytes` can read cells of this type."""
     kind = kind.value_type if types.is_dictionary(kind) else kind
     return types.is_integer(kind) or types.is_string(kind) or types.is_binary(kind)
 

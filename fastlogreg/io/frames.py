@@ -2,13 +2,14 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
+from fastlogreg.io import arrays
 from fastlogreg.io.chunk import (
     Chunk,
     ChunkTask,
@@ -18,22 +19,26 @@ from fastlogreg.io.chunk import (
     rows_per_chunk,
     sliced,
 )
+from fastlogreg.io.headers import fold
 from fastlogreg.io.reader import Reader
 
 FEW_ROWS = 1024
 WEIGHED_EVERY = 251  # rows; a prime, so as not to fall in step with the data
 SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
+PANDAS_TYPES = ("pandas.period", "pandas.interval")
 
 
-def is_frame(source: Any) -> bool:
+def is_frame(source: object) -> bool:
+    """Whether this is a pandas data frame, without importing pandas to find out."""
     return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
 
 
-def is_records(source: Any) -> bool:
+def is_records(source: object) -> bool:
+    """Whether this is a list of dicts."""
     return isinstance(source, list | tuple) and bool(source) and isinstance(source[0], Mapping)
 
 
-def cell_text(value: Any) -> str:
+def cell_text(value: object) -> str:
     """A Python value as a CSV file would hold it."""
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
@@ -68,11 +73,36 @@ def to_arrow(values: Any) -> pa.Array:
 
 
 def _is_uniform(values: Any) -> bool:
-    return len(set(map(type, values)) - {type(None)}) <= 1
+    kinds = set(map(type, values)) - {type(None)}
+    return len(kinds) <= 1 or kinds == {int, float}
+
+
+def register_pandas_types(schema: pa.Schema) -> bool:
+    """Teach pyarrow pandas' periods and intervals, if the schema has any as bare numbers.
+
+    Returns whether it had, in which case the schema must be read again.
+    """
+    names = ((field.metadata or {}).get(b"ARROW:extension:name", b"").decode() for field in schema)
+    if is_needed := any(name in PANDAS_TYPES for name in names):
+        import pandas as pd
+
+        pa.array(pd.PeriodIndex([], freq="D").array)  # which registers both types
+    return is_needed
+
+
+def with_common_type(array: pa.Array) -> pa.Array:
+    """UUIDs, periods and intervals as text, as in a CSV file. Others stay as they are."""
+    kind = array.type
+    name = getattr(kind, "extension_name", None)
+    if name == "arrow.uuid":
+        return arrays.uuid_text(array.storage)
+    if name in PANDAS_TYPES:
+        return to_arrow(kind.to_pandas_dtype().__from_arrow__(array))
+    return array
 
 
 class ColumnsReader(Reader):
-    """A table whose columns can be sliced: `column(position)` gives one."""
+    """Reads a table in memory whose columns can be sliced: `column(position)` gives one."""
 
     def __init__(
         self, name: str, names: list[str], rows: int, column: Callable[[int], Any]
@@ -102,6 +132,7 @@ class ColumnsReader(Reader):
 
 
 def frame_reader(frame: Any) -> ColumnsReader:
+    """A reader of a pandas data frame."""
     series = [column for _, column in frame.items()]
 
     def column(position: int) -> Any:
@@ -111,7 +142,23 @@ def frame_reader(frame: Any) -> ColumnsReader:
     return ColumnsReader("the data frame", list(map(str, frame.columns)), len(frame), column)
 
 
+def with_columns(source: Any, names: Sequence[str], others: Iterable[str]) -> Any:
+    """A list of dicts that has these columns, if only as missing values. Other sources as they are.
+
+    Dicts with keys, but none among `names` or `others`, are no rows of this table and are left so.
+    """
+    if not is_records(source):
+        return source
+    keys = {key for record in source if isinstance(record, Mapping) for key in record}
+    found = {fold(str(key)) for key in keys}
+    absent = [name for name in names if fold(name) not in found]
+    if not absent or (found and found.isdisjoint(map(fold, [*names, *others]))):
+        return source
+    return [{**source[0], **dict.fromkeys(absent)}, *source[1:]]
+
+
 def records_reader(records: Sequence[Mapping[Any, Any]]) -> ColumnsReader:
+    """A reader of a list of dicts, in which an absent key is a missing value."""
     if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
         row = next(row for row, record in enumerate(records) if not isinstance(record, Mapping))
         raise DataError(f"the list of rows, row {row + 1}: expected a dict, like the first")
@@ -124,6 +171,8 @@ def records_reader(records: Sequence[Mapping[Any, Any]]) -> ColumnsReader:
 
 
 class StreamReader(Reader):
+    """Reads anything that exports an Arrow stream, such as a pyarrow table or a Polars frame."""
+
     name = "the Arrow stream"
 
     def __init__(self, source: Any) -> None:

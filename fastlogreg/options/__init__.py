@@ -28,8 +28,8 @@ from fastlogreg.options.values import (
 AUTO = "auto"
 TUNABLE = ("learning_rate", "l1", "l2")
 TABLE_OPTIONS = (
-    "categorical", "numeric", "ignore", "ordinal", "multi_valued", "time_format", "crosses",
-    "weight_column", "impressions_column",
+    "categorical", "numeric", "ignore", "ordinal", "multi_valued", "time_format", "decimal",
+    "crosses", "weight_column", "impressions_column",
 )  # fmt: skip
 
 
@@ -112,6 +112,9 @@ class Settings(Options):
     time_format: Any = option(
         None, by_column(str), "a column of times, and its strptime format",
         metavar="COL=FORMAT", action="add")
+    decimal: str | None = option(
+        None, one_of(".", ","), "the decimal mark, where 1.250 could be either (default: inferred)",
+        metavar="MARK")
     crosses: Any = option(
         None, crosses, "a conjunction of columns, or 'all' for every pair",
         flag="--cross", metavar="A:B", action="add")

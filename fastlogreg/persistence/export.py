@@ -1,32 +1,34 @@
 """A model as plain JSON, for scorers in other languages. See docs/encoding.md."""
 
 import json
-from typing import Any
 
 import numpy as np
 
 from fastlogreg.features import columns
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.features.table_featurizer import TableFeaturizer
+from fastlogreg.persistence.json_objects import Json
+from fastlogreg.persistence.schema import SPELLING
 from fastlogreg.runtime.outputs import Place, replacing
 from fastlogreg.state.fitted import FittedModel
 
-EXPORT_VERSION = 1
 KINDS = {
     columns.VALUE: "value",
     columns.MAGNITUDE: "magnitude",
     columns.QUANTILE: "quantile",
     columns.HOUR: "hour",
     columns.WEEKDAY: "weekday",
+    columns.COARSE: "coarse",
+    columns.FINE: "fine",
 }
 COLUMN_FIELDS = ("role", "center", "spread", "edges", "levels", "format")
 
 
 def export(model: FittedModel, path: Place) -> None:
     """Write the non-zero weights, and how to compute the features that they belong to."""
-    document: dict[str, Any] = {
+    document: dict[str, Json] = {
         "format": "fastlogreg export",
-        "version": EXPORT_VERSION,
+        "version": 1,
         "loss": model.spec.loss.name,
         "intercept": model.intercept,
     }
@@ -44,9 +46,10 @@ def export(model: FittedModel, path: Place) -> None:
         file.write(json.dumps(document).encode() + b"\n")
 
 
-def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, Any]:
+def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, Json]:
     names = [column.name for column in feature_spec.columns]
     return {
+        "version": 2 if feature_spec.has_spellings else 1,  # which older scorers would misread
         "bits": feature_spec.bits,
         "first_slot": len(feature_spec.terms),
         "columns": {
@@ -64,7 +67,8 @@ def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, A
     }
 
 
-def _column_fields(feature_spec: FeatureSpec, index: int) -> dict[str, Any]:
+def _column_fields(feature_spec: FeatureSpec, index: int) -> dict[str, Json]:
     seed = f"{feature_spec.seeds[index]:016x}"  # as text, since many JSON readers round 64 bits
     column = feature_spec.columns[index]
-    return {"seed": seed} | {field: getattr(column, field) for field in COLUMN_FIELDS}
+    spelling = {"spelling": SPELLING.dump(column.spelling)} if column.spelling else {}
+    return {"seed": seed} | {field: getattr(column, field) for field in COLUMN_FIELDS} | spelling

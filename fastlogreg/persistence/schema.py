@@ -18,6 +18,7 @@ from fastlogreg.features.names import Names
 from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
 from fastlogreg.features.sparse_rows import SparseRows
 from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.spelling import Spelling
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import LOSSES
@@ -36,17 +37,21 @@ SETTINGS = (
     "l1", "l2", "bits", "optimizer", "learning_rate", "decay", "epochs", "batch_size", "shuffle",
     "random_state", "half_life", "categorical", "numeric", "ignore", "ordinal", "multi_valued",
     "time_format", "crosses", "positive", "threshold", "weight_column", "impressions_column",
-    "class_weight", "names", "min_name_count", "fit_intercept",
+    "class_weight", "names", "min_name_count", "fit_intercept", "decimal",
 )  # fmt: skip
 CLASSES = JsonObject(
     BinaryLabels,
     same("positive", "negatives", "is_sorted") | {"named": "is_named", "settled": "is_frozen"},
 )
 TABLE = JsonObject(TableFeaturizer, same("label", "layout", "unused"))
+SPELLING = JsonObject(
+    Spelling, same("marks", "date_order", "stray_words", "missing_words", "numerals")
+)
 COLUMN = JsonObject(
     Column,
     same("name", "role", "repeats", "filled", "largest", "trend", "center", "spread")
-    | same("edges", "levels", "format"),
+    | same("edges", "levels", "format", "spelling"),
+    nested={"spelling": SPELLING},
 )
 CHOICES = JsonObject(
     Choices,
@@ -76,6 +81,11 @@ def _from_format_1(header: Json, arrays: Arrays) -> None:
     header["record"]["margin_variance"] = None
     if header["record"]["unfinished"]:
         header["record"]["unfinished"]["is_partial"] = False
+    header["settings"]["decimal"] = None
+    if encoding := header["encoding"]:
+        encoding["targets"] = []
+        for column in encoding["columns"]:
+            column["spelling"] = None  # so that its cells are read as they were in training
 
 
 # By the format that each starts from. It changes a header and its arrays into the next format's.
@@ -130,6 +140,7 @@ def _dump_featurizer(featurizer: Featurizer, header: Json, arrays: Arrays) -> No
         spec = featurizer.feature_spec
         columns = [COLUMN.dump(column) for column in spec.columns]
         encoding = {"columns": columns, "crosses": spec.crosses, "dropped": spec.dropped}
+        encoding["targets"] = [COLUMN.dump(column) for column in spec.targets]
         header |= TABLE.dump(featurizer) | {"encoding": encoding, "width": 0}
     elif isinstance(featurizer, MatrixFeaturizer):
         header |= {"label": None, "layout": None, "unused": {}}
@@ -146,8 +157,9 @@ def _load_featurizer(header: Json, arrays: Arrays, settings: Settings) -> Featur
         moments = Moments(columns, center, spread, largest, density)
         return MatrixFeaturizer(header["width"], len(arrays["linear"]) > 0, moments)
     require(len(encoding["columns"]) <= limits.MAX_COLUMNS, "number of columns")
-    columns = [COLUMN.load(column) for column in encoding["columns"]]
-    spec = FeatureSpec(columns, encoding["crosses"], settings.bits, encoding["dropped"])
+    columns, targets = (list(map(COLUMN.load, encoding[key])) for key in ("columns", "targets"))
+    require(all(column.role in ("whole", "real") for column in targets), "targets")
+    spec = FeatureSpec(columns, encoding["crosses"], settings.bits, encoding["dropped"], targets)
     return TABLE.load(header, feature_spec=spec)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError
-from fastlogreg.features import numbers
+from fastlogreg.features import modes
 from fastlogreg.features.cell_reader import cells_of
 from fastlogreg.features.conversions import check_type
 from fastlogreg.features.data import Data
@@ -124,7 +124,7 @@ class _Slicer:
         index = len(chunk.cells) - 1
         check_type(chunk, index, self.by, is_list=False)
         rows = np.arange(chunk.rows) if labeled.used is None else np.flatnonzero(labeled.used)
-        keys = cells_of(chunk.column(index), SEED, numbers.TEXT).keys[0, rows]
+        keys = cells_of(chunk.column(index), SEED, modes.TEXT).keys[0, rows]
         distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
         new = [at for at, key in enumerate(distinct.tolist()) if key not in names]
         _check_slices(len(names) + len(new), self.by)

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from fastlogreg.features import times
+from fastlogreg.features import modes, times
 from fastlogreg.features.cell_reader import Cells
-from fastlogreg.features.cells import read_cell
+from fastlogreg.features.cells import NULL_TEXTS, read_cell
 from fastlogreg.features.columns import Column
-from fastlogreg.features.numbers import EXACT_LIMIT, PADDED_NUMBER, POINT, float_key
+from fastlogreg.features.numbers import EXACT_LIMIT, float_key
 from fastlogreg.features.plan import FeaturePlan, derive_features
+from fastlogreg.features.spelling import POINT_THOUSANDS
 from fastlogreg.io.frames import cell_text
+from fastlogreg.io.headers import fold
 from fastlogreg.jit import kernel
 from fastlogreg.models.kind import ModelKind
 from fastlogreg.models.weights import row_margin_function
@@ -31,31 +33,42 @@ def probability(margin: float) -> float:
 
 
 class RowScorer:
-    """Joins a row's cells into one string for one kernel call, which holds the interpreter's lock.
+    """Scores a dict by joining its cells into one string for one kernel call. Safe on any thread.
 
-    That is what lets every thread share the scratch arrays.
+    A call takes its scratch arrays out of a list and puts them back, so no two ever share any.
     """
 
     def __init__(self, model: FittedModel) -> None:
         self.model = model
         self.featurizer = model.spec.featurizer.as_table()
         feature_spec = self.featurizer.feature_spec
-        weights = model.weights
         self.values: Callable[[Any], Any] | None = None
         if feature_spec.lists:
             return
         pick = operator.itemgetter(*feature_spec.names)
         self.values = pick if len(feature_spec.kept) > 1 else lambda row: (pick(row),)
-        columns = {index: feature_spec.columns[index] for index in feature_spec.kept}
-        readers = {i: _reader(c) for i, c in columns.items() if c.role in ("time", "ordinal")}
-        self.readers = [(feature_spec.kept.index(index), read) for index, read in readers.items()]
-        modes = [
-            PADDED_NUMBER if i in readers else feature_spec.modes[i] for i in feature_spec.kept
+        columns = [feature_spec.columns[index] for index in feature_spec.kept]
+        readers = enumerate(map(_reader, columns))
+        self.readers = [(at, read) for at, read in readers if read]
+        self.blanks = dict.fromkeys(feature_spec.names)
+        self.folded = set(map(fold, feature_spec.names))
+        is_strict = [column.role in ("time", "ordinal", "numeric") for column in columns]
+        cell_modes = [
+            modes.NUMBER
+            if c.role in ("time", "ordinal")
+            else modes.for_dialect(c.mode or 0, modes.POINT)
+            for c in columns
         ]
-        cells = Cells(1, feature_spec.seeds, feature_spec.plan)
+        self.cell_modes = np.array([feature_spec.kept, cell_modes, is_strict])
         self.score = _row_kernel(model.spec.kind)
-        self.arguments = (
-            np.array([feature_spec.kept, modes]),
+        self.idle = [self._new_arguments()]
+
+    def _new_arguments(self) -> tuple[np.ndarray | int, ...]:
+        """What the kernel takes after the text, with scratch arrays of its own."""
+        feature_spec, weights = self.featurizer.feature_spec, self.model.weights
+        cells = Cells(1, feature_spec.seeds, feature_spec.plan)
+        return (
+            self.cell_modes,
             *feature_spec.plan,
             feature_spec.seeds,
             cells.keys,
@@ -68,10 +81,14 @@ class RowScorer:
         )
 
     def margin(self, row: Mapping[Any, Any]) -> float:
+        """The margin of one row, in which an absent key is a missing value."""
         margin = math.nan
         if self.values:
             try:
-                values = self.values(row)
+                try:
+                    values = self.values(row)
+                except KeyError:
+                    values = self.values(self._with_blanks(row))
                 texts = [
                     v
                     if (kind := type(v)) is str
@@ -84,18 +101,31 @@ class RowScorer:
                 ]
                 for at, read in self.readers:
                     texts[at] = read(values[at])
-                margin = self.score(np.frombuffer(END.join(texts).encode(), BYTE), *self.arguments)
+                text = np.frombuffer(END.join(texts).encode(), BYTE)
+                try:
+                    arguments = self.idle.pop()
+                except IndexError:
+                    arguments = self._new_arguments()
+                margin = self.score(text, *arguments)
+                self.idle.append(arguments)
             except (KeyError, UnicodeError):
                 pass
         if margin != margin:  # the general way finds the score, or the error
             return float(self.model.weights.margins(self.featurizer.encode_row(row).batch)[0])
         return margin + self.model.intercept
 
+    def _with_blanks(self, row: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """The row with its absent keys as missing values, unless its other keys need a look."""
+        others = row.keys() - self.blanks.keys()
+        if len(others) == len(row) or any(fold(str(key)) in self.folded for key in others):
+            return row
+        return {**self.blanks, **row}
+
 
 BYTE = np.dtype(np.uint8)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     """A cell that is no string or integer, if its text tells all that its type would."""
     if isinstance(value, float):
         if 1e-4 <= abs(value) < 1e15 or value == 0:
@@ -106,19 +136,34 @@ def _text(value: Any) -> str:
     return cell_text(value) if isinstance(value, int | np.integer | np.bool_ | str) else UNUSUAL
 
 
-def _reader(column: Column) -> Callable[[Any], str]:
-    """What turns a time into its seconds, or a level into its rank, as text."""
-    ranks = {level: str(rank + 1) for rank, level in enumerate(column.levels)}
+def _reader(column: Column) -> Callable[[object], str] | None:
+    """What turns a value into the text that the kernel needs, if its own text will not do."""
+    if column.role == "time":
+        return functools.partial(_time_text, column)
+    if column.role == "ordinal":
+        ranks = {level: str(rank + 1) for rank, level in enumerate(column.levels)}
+        if NULL_TEXTS.isdisjoint(ranks):  # or else a missing cell may be that level
+            ranks[""] = ""
+        return lambda value: ranks.get(cell_text(value), UNUSUAL)
+    if column.role == "open":
+        return functools.partial(_open_text, column)
+    return _number_text if column.spelling and column.spelling.marks == POINT_THOUSANDS else None
 
-    def read(value: Any) -> str:
-        if not (text := cell_text(value)):
-            return ""
-        if ranks:
-            return ranks.get(text, UNUSUAL)
-        seconds = times.parse_time(text, column.format)
-        return UNUSUAL if seconds != seconds else repr(seconds)
 
-    return read
+def _time_text(column: Column, value: object) -> str:
+    seconds = times.seconds_of_text(text, column) if (text := cell_text(value)) else math.nan
+    return UNUSUAL if seconds == times.NOT_A_TIME else repr(seconds)  # NaN reads as missing
+
+
+def _number_text(value: object) -> str:
+    """A typed 1.234 gets one more digit, so that its point cannot part thousands."""
+    text = _text(value)
+    return f"{text}0" if not isinstance(value, str) and text[-4:-3] == "." else text
+
+
+def _open_text(column: Column, value: object) -> str:
+    number = times.open_number_of_text(cell_text(value), column)
+    return _number_text(value) if number != number else repr(number)
 
 
 @functools.cache
@@ -153,9 +198,9 @@ def _row_kernel(kind: ModelKind) -> Callable[..., float]:
             while end < len(text) and text[np.uint64(end)]:
                 end += 1
             column, mode = columns[0, cell], columns[1, cell]
-            key, number = read_cell(text, start, end, POINT, mode, seeds[column])
+            key, number = read_cell(text, start, end, modes.POINT, mode, seeds[column])
             keys[column, 0], numbers[column, 0] = key, number
-            is_unread = mode == PADDED_NUMBER and end > start and not abs(number) < np.inf
+            is_unread = columns[2, cell] and end > start and not abs(number) < np.inf
             if is_unread or (
                 abs(number) >= EXACT_LIMIT and key == float_key(number, seeds[column])
             ):
@@ -166,4 +211,4 @@ def _row_kernel(kind: ModelKind) -> Callable[..., float]:
         derive_features(plan, seeds, keys, numbers, 0, 1, slots, dense, 0)
         return row_margin(starts, slots, None, dense, table, linear, 0)
 
-    return kernel(score_row, kind.name, nogil=False)
+    return kernel(score_row, kind.name, nogil=False)  # too short to be worth releasing the lock

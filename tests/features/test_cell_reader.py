@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastlogreg.features.cell_reader import CellReader, cells_of
-from fastlogreg.features.numbers import TEXT
+from fastlogreg.features.modes import TEXT
 from fastlogreg.io.chunk import ChunkCache
 
 

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from fastlogreg.features.cell_reader import CellReader, cells_of
-from fastlogreg.features.numbers import NUMBER, TEXT
+from fastlogreg.features.modes import NUMBER, TEXT
 
 SEED, ROWS = np.ones(1, np.uint64), 300
 WHOLES = [row * 37 % 101 - 50 for row in range(ROWS)]

@@ -11,14 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastlogreg.features import numbers
+from fastlogreg.features import modes
 from fastlogreg.features.cell_reader import cells_of
 
 SEED = np.ones(1, np.uint64)
 GRAMMAR = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
-def parse(values, mode=numbers.NUMBER, point=numbers.POINT):
+def parse(values, mode=modes.NUMBER, point=modes.POINT):
     """Keys and numbers. Each value is read both in a vector and alone, which must agree."""
     array = pa.array(values)
     many = cells_of(pa.concat_arrays([array] * (1 + 40 // len(array))), SEED, mode, point)
@@ -39,14 +39,15 @@ def counted(number):
 def test_floats_read_as_python_reads_them(values):
     for form in "{!r}", "{:.17e}", "{:+.20E}":
         texts = [form.format(value) for value in values]
-        small = [text for text in texts if not 1e9 < abs(float(text)) < 1e17] or ["1.5"]
-        assert parse(small)[1] == [counted(float(text)) for text in small]
-        assert parse(small)[0] == parse([float(text) for text in small])[0]
+        # `9007199254740994.0` is an integer, and so stays exact.
+        texts = [f"{text}e0" if text.endswith(".0") else text for text in texts]
+        assert parse(texts)[1] == [counted(float(text)) for text in texts]
+        assert parse(texts)[0] == parse([float(text) for text in texts])[0]
 
 
 @given(st.lists(st.integers(-(2**53) + 1, 2**53 - 1), min_size=1))
 def test_every_spelling_of_a_whole_number_agrees(values):
-    for form in "{}", "{:+}", "{}.0", "{}.000", "{}e0", " {} ", "{}.":
+    for form in "{}", "{:+}", "{}.0", "{}.000", "{}e0", " {} ", "{}.", "{:.18e}", "{:.25E}":
         assert parse([form.format(value) for value in values]) == parse(values)
     assert parse(values)[1] == values
 
@@ -69,12 +70,12 @@ def test_decimals_with_a_point_or_a_comma(values):
 def test_missing_tokens_are_one_value_in_number_columns_only():
     tokens = ["", " ", "NA", "NaN", "nan", "NULL", "null", "\\N", "N/A", None]
     assert len(set(parse(tokens)[0])) == 1
-    assert len(set(parse(tokens, numbers.TEXT)[0])) == 8
+    assert len(set(parse(tokens, modes.TEXT)[0])) == 8
 
 
 def test_zero_padding_makes_text_unless_the_column_is_declared_numeric():
     assert math.isnan(parse(["007"])[1][0])
-    assert parse(["007"], numbers.PADDED_NUMBER)[1] == [7]
+    assert parse(["007"], modes.PADDED_NUMBER)[1] == [7]
 
 
 def test_random_text_is_a_number_exactly_when_it_is_spelled_as_one(rounds=20_000, seed=0):

@@ -1,16 +1,18 @@
 """Scores rows from a `fastlogreg export` file, as docs/encoding.md says, in plain Python.
 
 A row is a dict of cells as a CSV file holds them; a cell of a list column may also be a list.
+It knows the spellings of times whose clock, if they have one, is written with colons.
 """
 
 import bisect
+import contextlib
 import functools
 import itertools
 import json
 import math
 import re
 import struct
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 MASK, MULTIPLIER = 2**64 - 1, 0xC6A4A7935BD1E995
 BLANKS = "".join(map(chr, range(33)))
@@ -19,12 +21,32 @@ MISSING = {"na", "nan", "null", "\\n", "n/a", "none", "#n/a", "<na>"}
 WORDS = {"inf": math.inf, "infinity": math.inf, "true": 1, "yes": 1, "false": 0, "no": 0}
 LETTERS = {"t": 1, "y": 1, "f": 0, "n": 0}
 TAGS = {"whole": 1, "fraction": 2, "magnitude": 3, "quantile": 4, "hour": 5, "weekday": 6}
+TAGS |= {"coarse": 8, "fine": 9}
 CODES = {
     "magnitude": lambda number, column: bits_of(number) >> 51,
     "quantile": lambda number, column: bisect.bisect_right(column["edges"], number),
     "hour": lambda seconds, column: int(seconds // 3600) % 24,
     "weekday": lambda seconds, column: (int(seconds // 86400) + 3) % 7,
+    "coarse": lambda number, column: open_code(number, "hour", 51),
+    "fine": lambda number, column: open_code(number, "weekday", 48),
 }
+NULL_WORDS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan", "\\N"}
+LOOKALIKES = str.maketrans("\xa0\u202f\u2009\u2019\u2212\u2013\u2014", "   '---")
+PLACEHOLDER = re.compile(r"[-.?]*|#.*[!?]", re.DOTALL)
+UNITS = (
+    "$ % € £ ¥ ￥ ₹ ₩ ₽ ₺ ₪ ₫ ₱ ₴ ₦ ฿ ¢ 円 元 US$ R$ A$ AU$ C$ CA$ HK$ MX$ NT$ NZ$ S$ CN¥ JP¥ "
+    "kr kr. zł Kč Ft lei Fr. Rs Rs. Rp RM USD EUR GBP JPY CNY INR CHF CAD AUD NZD BRL MXN SEK NOK "
+    "DKK PLN CZK HUF RON RUB TRY KRW SGD HKD ZAR AED ILS IDR THB"
+)
+GROUPED = re.compile(r"([1-9]\d{0,2}([.,' ])(?:\d{2,3}\2)*\d{3})(?:(?!\2)[.,](\d+))?", re.ASCII)
+WEEK = 7 * 86400
+OPEN_TIME = WEEK * 2**32
+CLOCK = re.compile(
+    r"(?:^|[\s,T]|(?<=\d{4}):)(\d\d?):(\d\d)(?::\d\d(?:[.,:]\d+)?)?\s*(?:([AP])\.?M\b\.?)?"
+    r"\s*(?:Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?:\s*(?:[A-Z]{2,5}|\(.*\)))?"
+)
+WEEKDAY = re.compile(r"\b(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|\bAT\b|(?<=\d)(ST|ND|RD|TH)")
+MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 
 
 def murmur(data, seed):
@@ -62,18 +84,56 @@ def canonical(number):
     return number + 0.0
 
 
-def text_of(cell):
+def open_code(number, kind, shift):
+    is_time = OPEN_TIME <= number < OPEN_TIME + WEEK
+    return 2**16 + CODES[kind](number, None) if is_time else bits_of(number) >> shift
+
+
+def text_of(cell, spelling=None):
     text = cell.strip(BLANKS)
+    if spelling and spelling["missing_words"] and text in NULL_WORDS:
+        return ""
+    if spelling and spelling["numerals"] and re.fullmatch(r"-?\d+(\.\d*)?", text, re.ASCII):
+        text = re.sub(r"^0+(?=\d)", "", text.rstrip("0").rstrip(".") if "." in text else text)
     return text[:-2] if re.fullmatch(r"(-\d*|\d+)\.0", text, re.ASCII) else text
 
 
-def read_number(cell, seed, role):
+def numeral_of(text, marks):
+    """A formatted number as a plain numeral, or None."""
+    parts = re.fullmatch(r"(\D*?)([.,]?\d(?:.*\d)?)(\D*)", text.translate(LOOKALIKES), re.ASCII)
+    if not parts:
+        return None
+    before, digits, after = (part.strip() for part in parts.groups())
+    signs = re.sub(r"[^-+(]", "", before) + re.sub(r"[^-+)]", "", after)
+    units = [re.sub(r"[-+( ]", "", before), re.sub(r"[-+) ]", "", after)]
+    is_signed = signs in ("", "-", "()") or (signs == "+" and "+" in before)
+    if not is_signed or all(units) or "".join(units) not in ["", *UNITS.split()]:
+        return None
+    sign = "-" if signs in ("-", "()") else ""
+    thousands = {None: ",", "1,234.5": ",", "1.234,5": ".", "1234,5": None}[marks]
+    if grouped := GROUPED.fullmatch(digits):
+        whole, mark, fraction = grouped.groups()
+        if fraction or mark in (thousands, " ", "'") or whole.count(mark) > 1:
+            return f"{sign}{whole.replace(mark, '')}.{fraction or 0}"
+    is_plain = re.fullmatch(r"\d*[.,]?\d+", digits, re.ASCII)
+    return sign + digits.replace(",", ".") if is_plain else None
+
+
+def read_number(cell, seed, role, spelling):
     """The key, and the number if there is one."""
     text = cell.strip(BLANKS)
+    if spelling and PLACEHOLDER.fullmatch(text.translate(LOOKALIKES)):
+        text = ""
+    elif spelling:
+        with_point = text.replace(",", ".")
+        text = numeral_of(text, spelling["marks"]) or (
+            with_point if NUMBER.fullmatch(with_point) else text
+        )
     match, sign = NUMBER.fullmatch(text), -1 if text.startswith("-") else 1
     word = re.sub("^[-+]", "", text).lower()
     words = WORDS | LETTERS if role == "flag" else WORDS
-    is_padded = match and re.match(r"0\d", match[1]) and role != "numeric"
+    takes_padding = role == "numeric" or (spelling and role != "flag")
+    is_padded = match and re.match(r"0\d", match[1]) and not takes_padding
     if match and not is_padded and int(match[3] or 0) < 400 and math.isfinite(float(text)):
         digits, fraction, exponent = match.groups()
         if not exponent and not (fraction or "").strip("0"):
@@ -90,32 +150,81 @@ def read_number(cell, seed, role):
     return hash_word(bits_of(number), seed + TAGS["fraction"]), number
 
 
-def read_time(cell, format):
-    text = text_of(cell)
-    if not text or text.lower() in MISSING:
-        return None
-    if format:
-        time = datetime.strptime(text, format)
-    else:
-        time = datetime.fromisoformat(text.removesuffix(" UTC"))
+def seconds_of(time):
     return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() // 1
+
+
+def unix_seconds(text):
+    number = float(text)
+    unit = 1000 ** sum(abs(number) >= limit for limit in (1e11, 1e14, 1e17))
+    return number // unit if abs(number) > 1 else None
+
+
+def written_time(text, order):
+    """A date with separators and perhaps a clock with colons, in the first order that can be."""
+    text, offset = WEEKDAY.sub("", text.upper().strip("[]")), timedelta()
+    if clock := CLOCK.search(text):
+        hour, minute, half, sign, hours, minutes = clock.groups("0")
+        hour = int(hour) % 12 + 12 * (half == "P") if half != "0" else int(hour)
+        zone = timedelta(hours=int(hours), minutes=int(minutes)) * (-1 if sign == "-" else 1)
+        offset = timedelta(hours=hour, minutes=int(minute)) - zone
+        text = f"{text[: clock.start()]} {text[clock.end() :]}"
+    fields = re.findall(r"\d+|[A-Z]+", text) or (["1970", "1", "1"] if clock else [])
+    if len(fields) != 3:
+        return None
+    if len(fields[0]) == 4 or fields[0].isalpha() or fields[1].isalpha():
+        order = "mdy" if fields[0].isalpha() else "ymd" if len(fields[0]) == 4 else "dmy"
+    for each in [order] if order in ("dmy", "mdy", "ymd") else ["dmy", "mdy", "ymd"]:
+        year, month, day = (fields[each.index(field)] for field in "ymd")
+        with contextlib.suppress(ValueError):
+            month = MONTHS.index(month[:3]) + 1 if month.isalpha() else month
+            form = "%Y %m %d" if len(year) == 4 else "%y %m %d"
+            return seconds_of(datetime.strptime(f"{year} {month} {day}", form) + offset)
+    return None
+
+
+def read_time(cell, format, spelling):
+    """Text that fastlogreg would refuse counts as missing here."""
+    text = text_of(cell)
+    if spelling and format in (None, "%s") and NUMBER.fullmatch(text):
+        return unix_seconds(text)
+    with contextlib.suppress(ValueError):
+        if format:
+            return seconds_of(datetime.strptime(text, format))
+        return seconds_of(datetime.fromisoformat(text.removesuffix(" UTC")))
+    return written_time(text, spelling["date_order"]) if spelling else None
+
+
+def open_cell(cell, format):
+    """A cell of an open column, with a time replaced by the number that it counts as."""
+    text = cell.strip(BLANKS)
+    if not NUMBER.fullmatch(text):
+        seconds = written_time(text, None)
+    else:
+        seconds = unix_seconds(text) if format else None
+        seconds = seconds if seconds and 946_684_800 <= seconds < 2_208_988_800 else None
+    return cell if seconds is None else str(OPEN_TIME + int(seconds) // 3600 * 3600 % WEEK)
 
 
 def read(cell, column):
     """The keys of a cell's values, and its number if it has one."""
-    role, seed = column["role"], int(column["seed"], 16)
+    role, seed, spelling = column["role"], int(column["seed"], 16), column.get("spelling")
     if role == "text":
-        return [murmur(text_of(cell).encode(), seed)], None
+        return [murmur(text_of(cell, spelling).encode(), seed)], None
     if role == "list":
-        items = cell.split(column["format"]) if isinstance(cell, str) else cell
-        texts = set(map(text_of, items)) - {""} or {""}
+        if isinstance(cell, str):
+            cell = cell.split(column["format"]) if text_of(cell, spelling) else []
+        texts = set(map(text_of, cell)) - {""} or {""}
         return [murmur(text.encode(), seed) for text in texts], None
     if role == "time":
-        return [], read_time(cell, column["format"])
+        return [], read_time(cell, column["format"], spelling)
     if role == "ordinal":
-        levels, text = list(map(text_of, column["levels"])), text_of(cell)
-        return [], levels.index(text) + 1 if text else None
-    key, number = read_number(cell, seed, role)
+        levels = [text_of(level, spelling) for level in column["levels"]]
+        text = text_of(cell, spelling)
+        return [], levels.index(text) + 1 if text or text in levels else None
+    if role == "open":
+        cell = open_cell(cell, column["format"])
+    key, number = read_number(cell, seed, role, spelling)
     return [key], canonical(number) if role == "numeric" and number else number
 
 
@@ -128,7 +237,7 @@ def part_keys(cell, column, kind):
 
 
 def feature_keys(row, columns, feature):
-    parts = [part_keys(row[name], columns[name], kind) for name, kind in feature]
+    parts = [part_keys(row.get(name, ""), columns[name], kind) for name, kind in feature]
     return [
         functools.reduce(lambda left, right: hash_word(right, left), keys)
         for keys in itertools.product(*parts)
@@ -163,7 +272,7 @@ class Scorer:
                 total += self.weights.get(slot_of(key, model["bits"], model["first_slot"]), 0)
         for term in model["linear"]:
             name = term["column"]
-            total += term["weight"] * linear_input(row[name], columns[name], term["kind"])
+            total += term["weight"] * linear_input(row.get(name, ""), columns[name], term["kind"])
         return total
 
     def predict(self, row):

@@ -35,17 +35,26 @@ USUAL = {
     "tags": ["a|b", "b| c |b", "", "|", "5.0|a"],
     "bid": ["1.5", "2", "007", "-0.25", "NA", ""],
     "size": ["S", "M", "L", ""],
+    "late": ["0", ""],
 }
 NUMBERS = [" 32 ", "+32", "32.000", "3.2e1", "32.", ".1", "-0", "-0.0", "032", "inf", "-Infinity"]
 NUMBERS += ["null", "\\N", "-nan", "Yes", "t", "1e999", "1e", "-", "abc", "31.9999999", "5.e-300"]
+NUMBERS += ["$1,234.50", "(32)", "19,41 %", "1,250", "1.250", "?"]
 ODD = {  # spellings that turn up only after the roles are settled
     "Site": [" news.example\t", "5.0", "5.00", "-.0", "unseen", "NEWS.example"],
     "flag": ["TRUE", "1", "0.0", "t", "N", "no", "maybe", "NA"],
     "age": NUMBERS,
     "price": [*NUMBERS, "19.410000001", "1e30", "16777217.5"],
-    "time": ["2026-03-02", "2026-03-02 10:00:00 UTC", "2026-03-02T10:00:00Z", "NA"],
+    "time": [
+        "2026-03-02",
+        "2026-03-02 10:00:00 UTC",
+        "2026-03-02T10:00:00Z",
+        "NA",
+        "2 Mar 2026 1:00",
+    ],
     "stamp": ["14102100.0", "null"],
     "size": [" M "],
+    "late": [*NUMBERS, "$1,250", "2026-03-02 10:00", "3/26/26 1:00 PM"],
 }
 OPTIONS = {
     "numeric": ["bid"],
@@ -137,7 +146,7 @@ def test_the_command_writes_the_same_strict_json(cli, clicks, tmp_path):
     cli("export", "m.model", "-o", "command.json")
     text = (tmp_path / "command.json").read_text()
     assert text == (tmp_path / "python.json").read_text()
-    assert json.loads(text, parse_constant=pytest.fail)["version"] == 1
+    assert json.loads(text, parse_constant=pytest.fail)["version"] == 2
 
 
 def test_the_plain_scorer_needs_only_the_standard_library():

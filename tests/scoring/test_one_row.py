@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fastlogreg import DataError, LinearRegression, LogisticRegression
+from fastlogreg.scoring import one_row
 
 
 @pytest.fixture(scope="module")
@@ -59,9 +60,38 @@ def test_names_match_and_errors_read_as_in_a_batch(model, frame):
     for change in {"cost": "dear"}, {"size": "XL"}, {"time": "noon"}, {"user": 1e17}:
         with pytest.raises(DataError, match=next(iter(change))):
             model.predict_proba_one(row | change)
-    del row["site"]
-    with pytest.raises(DataError, match="no column 'site'"):
-        model.predict_proba_one(row)
+    with pytest.raises(DataError, match="no column 'cost'"):
+        model.predict_proba_one({"another": 1})
+
+
+def test_an_absent_key_is_a_missing_value(frame):
+    records = frame.to_dict("records")
+    rows = [dict(list(row.items())[n % 6 :]) for n, row in enumerate(records)] + [{"click": 1}]
+    model = LogisticRegression(epochs=1).fit(rows, "click")
+    expected = model.predict_proba(rows)[:, 1]
+    np.testing.assert_allclose(list(map(model.predict_proba_one, rows)), expected, rtol=1e-12)
+    assert model.predict_proba(rows[-1:])[0, 1] == expected[-1]
+    assert model.explain(rows[-1]).contribution.sum() == pytest.approx(
+        model.decision_function(rows)[-1]
+    )
+
+
+def test_calls_that_overlap_share_no_scratch_arrays(model, frame):
+    """As they do without the interpreter's lock: here one starts while another is in the kernel."""
+    first, second = frame[:2].to_dict("records")
+    scorer = one_row.RowScorer(model.model_)
+    score, keys = scorer.score, []
+
+    def interrupted(text, *arguments):
+        keys.append({id(each) for each in arguments[-7:-3]})
+        if len(keys) == 1:
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(scorer.margin, second).result()
+        return score(text, *arguments)
+
+    scorer.score = interrupted
+    scorer.margin(first)
+    assert len(keys) == 2 and keys[0].isdisjoint(keys[1])
 
 
 def test_follows_further_training_and_serves_lists(frame):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
-from fastlogreg.io import chunk
+from fastlogreg.io import chunk, frames
 from fastlogreg.io.chunk import Chunk, ChunkTask, numbered, ready_task
 from fastlogreg.io.parquet import int96
 from fastlogreg.io.parquet.decoders import (
@@ -53,6 +53,8 @@ class ParquetReader(FileReader):
             raise DataError("Parquet cannot be read from a pipe; name the file instead")
         self.source = file.arrow_source()
         footer = self._open(None)
+        if frames.register_pandas_types(footer.schema_arrow):
+            footer = self._open(None)
         self.metadata, schema = footer.metadata, footer.schema_arrow
         self.span = file.span or Span(0, self.metadata.num_row_groups, 0)
         self.names = schema.names

@@ -205,7 +205,7 @@ def test_ids_draw_no_warning(saved, form):
     [
         (r"s\d", "", "'site' is missing in every row"),
         (r"s(\d)", r"new\1", "'site' is all but wholly unseen"),
-        (r"\.25", ".25 USD", "'price' is mostly text"),
+        (r"\.25", ".25 kg", "'price' is mostly text"),
     ],
 )
 def test_scoring_says_when_a_column_has_changed(saved, pattern, replacement, warning):

@@ -1,0 +1,61 @@
+"""The scale of a column's numbers: its centre, its spread and the edges of its quantile bins."""
+
+import itertools
+import math
+
+import numpy as np
+
+from fastlogreg.features import numbers
+from fastlogreg.features.columns import Column
+
+SCALE_ROWS = 256
+QUANTILES = 16
+
+
+def measure_ranks(column: Column) -> None:
+    """Fill in the scale of an ordinal column."""
+    ranks = np.arange(1.0, len(column.levels) + 1)
+    column.center = ranks.mean()
+    column.spread = ranks.std()
+    column.edges = ranks[1:].tolist()
+
+
+def measure(column: Column, values: np.ndarray, all_trends: bool) -> None:
+    """Fill in the scale of a column from its finite numbers, and whether it gets a trend."""
+    column.largest = _power_below(float(abs(values).max()))
+    # The first few values serve unless the rest disagree, so that a short first day and a long
+    # one give the same encoding.
+    first = values[:SCALE_ROWS]
+    low, high = first.min(), first.max()
+    if low < high and np.mean((values < low) | (values > high)) < 0.2:
+        values = first
+    values = np.sort(values)
+    unit = float(abs(values).max()) or 1.0  # keeps squares of any size within range
+    tail = len(values) // 100
+    core = np.clip(values, values[tail], values[-1 - tail]) / unit
+    core = core if core[0] < core[-1] else values / unit
+    varies = core[0] < core[-1]
+    # Rounded, so that a column with one value, or one in a sea of zeros, does not give it away.
+    column.spread = float(f"{max(float(core.std()) * unit, 1e-300) if varies else unit:.2g}")
+    column.center = round(float(core.mean()) * unit, 1 - math.floor(math.log10(column.spread)))
+    if column.role != "whole":
+        places = np.arange(1, QUANTILES) * len(values) // QUANTILES
+        column.edges = _round_edges(values, places)
+    # Logarithmic bins resolve a long-tailed count well, but not an age or a year.
+    narrow = abs(values[len(values) // 2]) > column.spread * 0.75 or values[len(values) // 4] < -1
+    wanted = column.role == "real" or (column.role == "whole" and (narrow or all_trends))
+    column.trend = bool(wanted and varies)
+
+
+def _power_below(size: float) -> float:
+    return 2.0 ** math.floor(math.log2(size)) if size else 0.0
+
+
+def _round_edges(values: np.ndarray, places: np.ndarray) -> list[float]:
+    """Round numbers near the quantiles, which read well and give away no row's own value."""
+    quantiles = sorted({values[0], *values[places]})
+    edges = []
+    for below, quantile in itertools.pairwise(map(float, quantiles)):
+        digits = -math.floor(math.log10((quantile / 2 - below / 2) or abs(quantile)) - 0.3)
+        edges.append(float(numbers.canonical(np.array([round(quantile, digits)]))[0]))
+    return sorted(set(edges))
