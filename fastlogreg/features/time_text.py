@@ -39,6 +39,7 @@ IDLE_WORDS = re.compile(
 DATE = re.compile(
     r"[\s,]*(\d{1,4}|[a-z]{3,9})([-/.,\s年년]*)(\d\d?|[a-z]{3,9})([-/.,\s月월]*)(\d{1,4})[-\s,.日일]*"
 )
+LONGEST = 100  # characters; on a long text the patterns would take quadratic time
 EPOCH = date(1970, 1, 1)
 ANY_ORDER = ""  # the order of a date that says which of its fields is which
 
@@ -65,7 +66,7 @@ def readings(text: str) -> dict[str, float] | None:
     """
     if (seconds := parse_exactly(text, None)) == seconds:
         return {ANY_ORDER: seconds}
-    if not SHAPE.search(text):
+    if len(text) > LONGEST or not SHAPE.search(text):
         return None
     text, seconds = text.strip("[]") if text[0] == "[" else text, 0.0
     if clock := CLOCK.search(text):

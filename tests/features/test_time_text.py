@@ -56,3 +56,7 @@ def test_impossible_times(text):
 )
 def test_other_text(text):
     assert readings(text) is None
+
+
+def test_a_long_text_is_not_searched():
+    assert readings(f"26 Mar{' ' * 100}2026") is None
