@@ -51,6 +51,8 @@ class Column:
     trend: bool = False  # gets a standardised linear term beside its bins
     center: float = 0.0
     spread: float = 1.0
+    # In spreads from the centre. Beyond it a trend is flat, and a `numeric` value is not learned.
+    limit: float = TREND_LIMIT
     edges: list[float] = field(default_factory=list)  # of the quantile bins
     levels: list[str] = field(default_factory=list)  # of an ordinal
     format: str | None = None  # strptime's, for times; or what separates a list in text

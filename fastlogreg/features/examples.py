@@ -9,7 +9,7 @@ import numpy as np
 from fastlogreg.errors import OptionError, no_rows, quoted
 from fastlogreg.features import modes
 from fastlogreg.features.cell_reader import CellReader, Cells
-from fastlogreg.features.columns import Column
+from fastlogreg.features.columns import RAW, Column
 from fastlogreg.features.conversions import check_type
 from fastlogreg.features.data import Data
 from fastlogreg.features.encoder import EncodedChunk
@@ -83,6 +83,19 @@ def bounded_tasks(feature_spec: FeatureSpec, tasks: Iterable[ChunkTask]) -> Iter
     return (ready_task(part) for task in tasks for part in task().split(rows))
 
 
+def _reject_outliers(encoded: EncodedChunk) -> None:
+    """Reject the rows in which a `numeric` value would swamp all other rows."""
+    for term, (index, kind) in enumerate(encoded.feature_spec.terms):
+        column = encoded.feature_spec.columns[index]
+        is_read = kind == RAW and column.name not in encoded.feature_spec.dropped
+        if is_read and column.role == "numeric" and column.spelling:
+            distances = abs(encoded.batch.dense[:, term] - column.center)
+            if len(far := np.flatnonzero(distances > column.limit * column.spread)):
+                problem = f"is too far from the other values of {quoted(column.name)} for --numeric"
+                fix = "mend the row, or use --on-bad-rows skip"
+                encoded.chunk.reject(far, index, f"{problem}; {fix}")
+
+
 class TableExamples(Examples):
     """Encodes a table's chunks on several threads, and labels them in order."""
 
@@ -140,7 +153,9 @@ class TableExamples(Examples):
         for index, name in enumerate(self.targets.names):
             check_type(own, index, name, is_list=False)
         cells = CellReader.of(own, self.target_modes, np.ones(count, U64)).read()
-        return EncodedChunk(self.feature_spec, chunk, self.places), own, cells
+        encoded = EncodedChunk(self.feature_spec, chunk, self.places)
+        _reject_outliers(encoded)
+        return encoded, own, cells
 
     def _label(
         self, source: Chunk, encoded: EncodedChunk, chunk: Chunk, cells: Cells

@@ -35,11 +35,11 @@ def infer_featurizer(
     settings: Settings,
     run: RunOptions,
     reporter: Reporter,
-    all_trends: bool,
+    is_regression: bool,
 ) -> tuple[Featurizer, Examples]:
     """The featurizer that suits some training data, and all of that data's rows.
 
-    With `all_trends`, every number column gets a linear term.
+    In a regression, every number column gets a linear term that follows its whole range.
     """
     if not is_table(data.source):
         return MatrixFeaturizer.fit(data, labels, settings, run)
@@ -70,7 +70,7 @@ def infer_featurizer(
     amounts = targets.amounts(labels)
     amount_samples = sampler.take([len(columns) + place for place in amounts])
     sampled_amounts = list(zip(amounts.values(), amount_samples, strict=True))
-    roles.infer_columns(sampled, sampled_amounts, settings.decimal, all_trends, reporter)
+    roles.infer_columns(sampled, sampled_amounts, settings.decimal, is_regression, reporter)
 
     features = [column for column, _ in sampled]
     crosses = resolve_crosses(settings, header, features)

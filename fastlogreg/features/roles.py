@@ -27,7 +27,7 @@ def infer_columns(
     features: Sequence[tuple[Column, Sample]],
     targets: Sequence[tuple[Column, Sample]],
     decimal: str | None,
-    all_trends: bool,
+    is_regression: bool,
     reporter: Reporter,
 ) -> None:
     """Fill in what the samples show, and the roles that are still empty.
@@ -55,7 +55,9 @@ def infer_columns(
         if column.role == NUMBERS:
             column.role = _whole_or_real(column, sample, reporter)
         if len(finite := sample.finite):
-            scales.measure(column, finite, all_trends)
+            scales.measure(column, finite, is_regression)
+        elif column.role == "numeric":
+            column.limit = scales.OUTWEIGHED_ROWS**2
 
 
 def _count_values(column: Column, sample: Sample) -> int:

@@ -6,10 +6,12 @@ import math
 import numpy as np
 
 from fastlogreg.features import numbers
-from fastlogreg.features.columns import Column
+from fastlogreg.features.columns import TREND_LIMIT, Column
 
 SCALE_ROWS = 256
 QUANTILES = 16
+WIDE_GAP = 100  # times as far out as the value before: a code such as 999999, and no tail
+OUTWEIGHED_ROWS = 1e8  # a value whose loss would outweigh so many others cannot be learned from
 
 
 def measure_ranks(column: Column) -> None:
@@ -20,9 +22,16 @@ def measure_ranks(column: Column) -> None:
     column.edges = ranks[1:].tolist()
 
 
-def measure(column: Column, values: np.ndarray, all_trends: bool) -> None:
+def measure(column: Column, values: np.ndarray, is_regression: bool) -> None:
     """Fill in the scale of a column from its finite numbers, and whether it gets a trend."""
     column.largest = _power_below(float(abs(values).max()))
+    reach = 0.0
+    if column.role == "numeric":
+        gap = math.sqrt(OUTWEIGHED_ROWS) if is_regression else OUTWEIGHED_ROWS
+        values, reach = _without_outliers(values, gap)
+        reach *= gap if len(np.unique(values)) >= QUANTILES else OUTWEIGHED_ROWS**2
+    elif is_regression:  # the label may follow a long tail all the way
+        reach = TREND_LIMIT * _without_outliers(values, WIDE_GAP)[1]
     # The first few values serve unless the rest disagree, so that a short first day and a long
     # one give the same encoding.
     first = values[:SCALE_ROWS]
@@ -43,8 +52,24 @@ def measure(column: Column, values: np.ndarray, all_trends: bool) -> None:
         column.edges = _round_edges(values, places)
     # Logarithmic bins resolve a long-tailed count well, but not an age or a year.
     narrow = abs(values[len(values) // 2]) > column.spread * 0.75 or values[len(values) // 4] < -1
-    wanted = column.role == "real" or (column.role == "whole" and (narrow or all_trends))
+    wanted = column.role == "real" or (column.role == "whole" and (narrow or is_regression))
     column.trend = bool(wanted and varies)
+    if reach:
+        column.limit = max(2 * _power_below(min(reach / column.spread, 1e300)), TREND_LIMIT)
+
+
+def _without_outliers(values: np.ndarray, gap: float) -> tuple[np.ndarray, float]:
+    """The values, and how far they reach from their median, but for a few that lie apart.
+
+    Those are over `gap` times as far out as the value before them.
+    """
+    middle = float(np.partition(values, len(values) // 2)[len(values) // 2])
+    distances = abs(values / 2 - middle / 2)  # halved, so as not to overflow
+    tail = np.sort(distances[distances > 0])
+    if not len(tail := tail[len(tail) * 9 // 10 :]):
+        return values, abs(middle) or 1.0
+    reach = float(tail[np.append(tail[1:] / gap > tail[:-1], True).argmax()])
+    return values[distances <= reach], 2 * reach
 
 
 def _power_below(size: float) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError
-from fastlogreg.features.columns import GAP, HOUR, RAW, ROLES, TREND, TREND_LIMIT, VALUE, Column
+from fastlogreg.features.columns import GAP, HOUR, RAW, ROLES, TREND, VALUE, Column
 from fastlogreg.features.hashing import U64, column_seeds, slot_of
 from fastlogreg.features.plan import FeaturePlan
 from fastlogreg.io.headers import fold
@@ -143,7 +143,7 @@ class FeatureSpec:
         if column.name in self.dropped:
             return index, 0, 0, 0, 0
         return {
-            TREND: (index, column.center, 1 / column.spread, TREND_LIMIT, 0),
+            TREND: (index, column.center, 1 / column.spread, column.limit, 0),
             RAW: (index, 0, 1, np.inf, column.center),
             GAP: (index, 0, 0, 0, 1),
         }[kind]

@@ -70,5 +70,7 @@ def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, J
 def _column_fields(feature_spec: FeatureSpec, index: int) -> dict[str, Json]:
     seed = f"{feature_spec.seeds[index]:016x}"  # as text, since many JSON readers round 64 bits
     column = feature_spec.columns[index]
-    spelling = {"spelling": SPELLING.dump(column.spelling)} if column.spelling else {}
-    return {"seed": seed} | {field: getattr(column, field) for field in COLUMN_FIELDS} | spelling
+    fields = {"seed": seed} | {field: getattr(column, field) for field in COLUMN_FIELDS}
+    if column.spelling:  # version 1 has neither
+        fields |= {"spelling": SPELLING.dump(column.spelling), "limit": column.limit}
+    return fields

@@ -50,7 +50,7 @@ SPELLING = JsonObject(
 COLUMN = JsonObject(
     Column,
     same("name", "role", "repeats", "filled", "largest", "trend", "center", "spread")
-    | same("edges", "levels", "format", "spelling"),
+    | same("limit", "edges", "levels", "format", "spelling"),
     nested={"spelling": SPELLING},
 )
 CHOICES = JsonObject(
@@ -86,6 +86,7 @@ def _from_format_1(header: Json, arrays: Arrays) -> None:
         encoding["targets"] = []
         for column in encoding["columns"]:
             column["spelling"] = None  # so that its cells are read as they were in training
+            column["limit"] = 10.0
 
 
 # By the format that each starts from. It changes a header and its arrays into the next format's.

@@ -252,7 +252,8 @@ def linear_input(cell, column, kind):
     _, number = read(cell, column)
     if number is None:
         return {"trend": 0, "raw": column["center"], "gap": 1}[kind]
-    trend = max(-10, min(10, (number - column["center"]) / column["spread"]))
+    limit = column.get("limit", 10)
+    trend = max(-limit, min(limit, (number - column["center"]) / column["spread"]))
     return {"trend": trend, "raw": number, "gap": 0}[kind]
 
 
