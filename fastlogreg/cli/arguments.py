@@ -4,13 +4,15 @@ from typing import Any
 
 from fastlogreg.errors import OptionError
 from fastlogreg.features.data import Data
-from fastlogreg.io.paths import find_files
-from fastlogreg.runtime.outputs import check_output
+from fastlogreg.io.paths import find_file, find_files
+from fastlogreg.runtime.outputs import standard_output
+from fastlogreg.training.job_files import check_job_files
 
 Arguments = dict[str, Any]
 
 
 def refuse_cluster(arguments: Arguments) -> None:
+    """Refuse `--scheduler` for a command that runs on one machine only."""
     if "scheduler" in arguments:
         raise OptionError(
             "only train, predict and evaluate run on a cluster; leave out --scheduler"
@@ -23,6 +25,9 @@ def data_in(arguments: Arguments, name: str) -> Any:
 
 
 def check_output_of(arguments: Arguments, *inputs: Data | None) -> None:
-    """It must be writable, and neither the model nor one of the inputs."""
-    paths = [each.path for data in inputs if data for each in data.source]
-    check_output(arguments["output"], [*paths, arguments.get("model", "")])
+    """Compare all that a command writes, standard output included, with all that it reads."""
+    model, resumed = (
+        arguments.get(name) and find_file(arguments[name]).path for name in ("model", "resume")
+    )
+    checkpoint, output = arguments.get("checkpoint"), arguments.get("output")
+    check_job_files(inputs, checkpoint, output, standard_output(), model, resumed)

@@ -28,8 +28,7 @@ def predict(arguments: Arguments, reporter: Reporter) -> None:
     data = data_in(arguments, "data")
     output = None if arguments["output"] == "-" else arguments["output"]
     run = RunOptions.of(arguments)
-    if output and run.scheduler is None:
-        check_output_of(arguments)
+    check_output_of(arguments | {"output": output if run.scheduler is None else None}, data)
     rows = dispatch.predict_to(model, data.source, output, arguments["keep"] or [], run, reporter)
     if output:
         reporter.note(f"scored {rows:,} rows; saved {output}")
@@ -39,6 +38,7 @@ def evaluate(arguments: Arguments, reporter: Reporter) -> None:
     options = EvaluationOptions(*map(arguments.get, EvaluationOptions._fields))
     model = model_file.load(arguments["model"]).for_scoring()
     data = data_in(arguments, "data")
+    check_output_of(arguments, data)
     result = dispatch.evaluate(model, data, RunOptions.of(arguments), reporter, options).result()
     if arguments["json"]:
         return print_json(result)
@@ -53,6 +53,7 @@ def features(arguments: Arguments, reporter: Reporter) -> None:
     from fastlogreg.inspection import ranking
 
     model, top = model_file.load(arguments["model"]), arguments["top"]
+    check_output_of(arguments)
     rows: Rows
     shown: Rows
     if arguments["by_column"]:
@@ -67,7 +68,6 @@ def features(arguments: Arguments, reporter: Reporter) -> None:
             for row in found
         ]
     if arguments["output"]:
-        check_output_of(arguments)
         write_table(rows, columns, arguments["output"])
     if arguments["json"]:
         print_json(rows)
@@ -114,6 +114,7 @@ def export(arguments: Arguments, reporter: Reporter) -> None:
 
 def info(arguments: Arguments, reporter: Reporter) -> None:
     model = model_file.load(arguments["model"])
+    check_output_of(arguments)
     facts = information(model)
     if arguments["json"]:
         return print_json(facts)

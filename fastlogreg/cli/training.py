@@ -57,8 +57,9 @@ def _job(arguments: Arguments, reporter: Reporter) -> TrainingJob:
         raise OptionError("name the label column with --label")
     data = data_in(arguments, "data")
     validation = data_in(arguments, "validation")
+    arguments = {"checkpoint": _default_checkpoint(arguments)} | arguments
+    run = RunOptions.of(arguments)
     check_output_of(arguments, data, validation)
-    run = RunOptions.of({"checkpoint": _default_checkpoint(arguments)} | arguments)
     return TrainingJob(data, run, reporter, validation)
 
 

@@ -24,6 +24,7 @@ from fastlogreg.scoring import evaluation, prediction
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training import summary
 from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.job_files import check_job_files
 from fastlogreg.training.new_model import NewModel
 
 NOT_ON_A_CLUSTER = (
@@ -185,7 +186,9 @@ class Estimator(Fitted):
     ) -> TrainingJob:
         data = arguments.data(self, X, y, sample_weight, spec)
         run, reporter = self._run(options, is_training=True, distributes=True)
-        return TrainingJob(data, run, reporter, arguments.held_out(self, validation, data))
+        held_out = arguments.held_out(self, validation, data)
+        check_job_files([data, held_out], run.checkpoint)
+        return TrainingJob(data, run, reporter, held_out)
 
     def _margins(self, X: Any, options: Mapping[str, Any]) -> np.ndarray:
         model = self.model_

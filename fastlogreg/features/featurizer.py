@@ -47,6 +47,7 @@ class Examples(ABC):
 
     name: str  # for messages
     files: Sequence[File] = ()
+    new_columns: Sequence[str] = ()  # that training never met, and so are not read
 
     @abstractmethod
     def __iter__(self) -> Generator[LabeledBatch, None, None]: ...

@@ -23,7 +23,7 @@ from fastlogreg.features.table_stats import TableStats
 from fastlogreg.io import frames
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.formats import is_table
-from fastlogreg.io.headers import fold
+from fastlogreg.io.headers import fold, is_index
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.scan import TableScan
 from fastlogreg.io.table import Table
@@ -123,7 +123,13 @@ class TableFeaturizer(Featurizer):
         targets = Targets(
             targets.label, *(None if each in absent else each for each in targets[1:])
         )
-        return TableExamples(table, self.feature_spec, data, labels, targets, reporter, extra)
+        examples = TableExamples(table, self.feature_spec, data, labels, targets, reporter, extra)
+        columns = (column.name for column in self.feature_spec.columns)
+        known = set(map(fold, [*columns, *self.unused, *targets.names, *table.partitions]))
+        examples.new_columns = [
+            name for name in table.header.names if fold(name) not in known and not is_index(name)
+        ]
+        return examples
 
     def map_rows(
         self,

@@ -12,13 +12,14 @@ from isal.isal_zlib import crc32
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError
-from fastlogreg.io.paths import find_file
+from fastlogreg.io.paths import File, find_file
 from fastlogreg.persistence import schema
 from fastlogreg.persistence.checks import check_model
 from fastlogreg.persistence.json_objects import Json
 from fastlogreg.persistence.schema import FORMAT_VERSION
-from fastlogreg.runtime.outputs import Place, replacing
+from fastlogreg.runtime.outputs import Loaded, Place, replacing
 from fastlogreg.state.fitted import FittedModel
+from fastlogreg.state.log import Progress
 
 MAGIC = b"fastlogreg model"
 PREFIX = struct.Struct("<16sIIQ")  # the magic, the version, the header's size, the file's size
@@ -28,9 +29,9 @@ ALIGNMENT = 8
 MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
 
 
-def save(model: FittedModel, path: Place) -> None:
-    """Write a model to a path or URL, whole or not at all."""
-    with replacing(path) as file:
+def save(model: FittedModel, path: Place, loaded: Loaded | None = None) -> None:
+    """Write a model whole or not at all, and never over a file that changed since `loaded`."""
+    with replacing(path, loaded) as file:
         write(model, file)
 
 
@@ -42,6 +43,20 @@ def load(path: Place) -> FittedModel:
             return read(stream, file.name, file.size)
     except OSError as error:
         raise DataError(f"cannot read {file.name}: {error.strerror or error}") from error
+
+
+def read_progress(file: File) -> Progress | None:
+    """Where the run in a checkpoint stands, from its header alone. Any other file has None."""
+    with file.open(io.DEFAULT_BUFFER_SIZE) as stream:
+        prefix = stream.read(PREFIX.size).ljust(PREFIX.size)
+        magic, version, header_size, size = PREFIX.unpack(prefix)
+        if magic != MAGIC or not header_size < size == file.size:
+            return None
+        header = stream.read(header_size)
+    try:
+        return schema.load_progress(version, json.loads(header))
+    except MALFORMED:
+        return None
 
 
 def to_bytes(model: FittedModel) -> bytes:

@@ -27,7 +27,7 @@ from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.options import Settings
 from fastlogreg.persistence.json_objects import Json, JsonObject, require, same
 from fastlogreg.state.fitted import FittedModel
-from fastlogreg.state.log import Choices, Progress, TrainingLog
+from fastlogreg.state.log import Choices, Progress, RunOrigin, TrainingLog
 from fastlogreg.state.spec import ModelSpec
 
 Arrays = dict[str, np.ndarray]
@@ -58,11 +58,13 @@ CHOICES = JsonObject(
     same("learning_rate", "l1", "l2", "epochs", "shuffle", "class_weights", "next_rate")
     | {"reorders": "reshuffles"},
 )
+ORIGIN = JsonObject(RunOrigin, same("job_id", "model_path", "model_fingerprint"))
 PROGRESS = JsonObject(
     Progress,
-    same("files", "is_partial", "epoch", "rows", "readings")
+    same("files", "is_partial", "epoch", "rows", "readings", "origin")
     | {"start": "rows_before", "limit": "loss_limit", "best": "best_epoch"}
     | {"improved": "improved_epoch", "held": "constant_slots", "in_stretches": "has_blocks"},
+    nested={"origin": ORIGIN},
 )
 RECORD = JsonObject(
     TrainingLog,
@@ -80,7 +82,7 @@ def _from_format_1(header: Json, arrays: Arrays) -> None:
         header["classes"] = None
     header["record"]["margin_variance"] = None
     if header["record"]["unfinished"]:
-        header["record"]["unfinished"]["is_partial"] = False
+        header["record"]["unfinished"] |= {"is_partial": False, "origin": None}
     header["settings"]["decimal"] = None
     if encoding := header["encoding"]:
         encoding["targets"] = []
@@ -134,6 +136,13 @@ def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
         sketch = SketchSnapshot(records, (counts.names,), int(rows), int(named))
     weights = arrays["hashed"], arrays["linear"], float(header["intercept"])
     return FittedModel(spec, log, slots, *weights, counts, learner, sketch, learner is None)
+
+
+def load_progress(version: int, header: Json) -> Progress | None:
+    """Where a checkpoint's run stands, from its header alone. A finished model has None."""
+    for old in range(version, FORMAT_VERSION):
+        MIGRATIONS[old](header, {})
+    return RECORD.load(header["record"]).unfinished
 
 
 def _dump_featurizer(featurizer: Featurizer, header: Json, arrays: Arrays) -> None:

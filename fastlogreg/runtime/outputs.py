@@ -35,28 +35,32 @@ def check_outputs(
     """
     roles: dict[Identity, dict[str, str]] = {}
 
-    def compare(role: str, identity: Identity | None) -> None:
+    def compare(role: str, place: Place | int, identity: Identity | None) -> None:
         for other, name in (roles.get(identity, {}) if identity else {}).items():
             if (role, other) not in allowed and (other, role) not in allowed:
+                name = name or (urls.plain(place) if not isinstance(place, int) else "a file")
                 raise DataError(f"{name} is both {role} and {other}; give {other} another path")
 
     written = {role: place for role, place in writes.items() if place is not None}
     for role, place in written.items():
-        compare(role, identity := _identity(place))
+        compare(role, place, identity := _identity(place))
         if identity:
-            name = "a file" if isinstance(place, int) else urls.plain(place)
+            name = "" if isinstance(place, int) else urls.plain(place)
             roles.setdefault(identity, {})[role] = name
     for role, places in reads.items() if roles else ():
         for place in filter(None, places):
-            compare(role, _identity(0 if place == "-" else place))
+            compare(role, place, _identity(0 if place == "-" else place))
     for place in written.values():
         if not isinstance(place, int):
             _check_writable(urls.plain(place))
 
 
-def check_output(path: Place, inputs: Iterable[str] = ()) -> None:
-    """`check_outputs` for a job with one output."""
-    check_outputs({"the output": path}, {"an input": inputs})
+def standard_output() -> int | None:
+    """Its descriptor, for `check_outputs`; None if a stream in memory has taken its place."""
+    try:
+        return sys.stdout.fileno()
+    except (AttributeError, ValueError):
+        return None
 
 
 def same_file(first: Place, second: Place) -> bool:

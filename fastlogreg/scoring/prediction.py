@@ -12,7 +12,7 @@ from fastlogreg.features.data import Source
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.writers import check_kept, column_types, writer_for
 from fastlogreg.options import RunOptions
-from fastlogreg.runtime.outputs import Place, check_output, replacing
+from fastlogreg.runtime.outputs import Place, check_outputs, replacing
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.fitted import FittedModel
 
@@ -43,8 +43,7 @@ def predict_to(
     if repeated := [name for name in names if names.count(name) > 1]:
         raise OptionError(f"the output would have two columns {quoted(repeated[0])}; check --keep")
     check_kept(table, kept)
-    if output is not None:
-        check_output(output, [file.path for file in table.files])
+    check_outputs({"the output": output}, {"an input": [file.path for file in table.files]})
     writer = writer_for(
         output, names, lambda: types or column_types(table, kept), loss.prediction_digits < 15
     )

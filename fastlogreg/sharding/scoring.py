@@ -16,7 +16,7 @@ from fastlogreg.io.paths import File
 from fastlogreg.io.writers import column_types
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime import urls
-from fastlogreg.runtime.outputs import Place, check_output, replacing
+from fastlogreg.runtime.outputs import Place, check_outputs, replacing
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring import evaluation, prediction
 from fastlogreg.scoring.evaluation import Evaluation, EvaluationOptions
@@ -111,9 +111,9 @@ def _make_folder(folder: str) -> None:
     elif urls.status(folder).is_file if is_url else os.path.lexists(folder):
         raise DataError(f"cannot write {folder}: it is a file, and a cluster writes a folder")
     elif not is_url:
-        check_output(folder)
+        check_outputs({"the output": folder}, {})
         os.mkdir(folder)
-    check_output(f"{folder}/{MARKER}")
+    check_outputs({"the output": f"{folder}/{MARKER}"}, {})
 
 
 def _kept_types(

@@ -37,6 +37,15 @@ class Choices:
         return {name: getattr(self, name) for name in names}
 
 
+@dataclass(frozen=True)
+class RunOrigin:
+    """Which job wrote a checkpoint, and which model file its run went on from."""
+
+    job_id: str
+    model_path: str | None = None
+    model_fingerprint: str | None = None
+
+
 @dataclass
 class Progress:
     """How far a run has come. A checkpoint keeps it beside the model."""
@@ -47,6 +56,7 @@ class Progress:
     epoch: int = 0  # how many have ended
     rows: int = 0  # that a checkpoint has learned of the first epoch
     loss_limit: float | None = None  # a loss that counts as divergence
+    origin: RunOrigin | None = None  # if a command started it
 
     # For early stopping.
     best_epoch: int | None = None

@@ -9,8 +9,8 @@ from fastlogreg.features.featurizer import Examples
 from fastlogreg.models.metrics import Figures
 from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.options import AUTO, RunOptions
-from fastlogreg.runtime.outputs import check_output
 from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.state.log import RunOrigin
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import fingerprints, grid_search, resume
@@ -32,10 +32,7 @@ class TrainingJob:
     validation: Data | None = None
     is_partial: bool = False  # more rows will follow, so one class is enough and so is one epoch
     force: bool = False  # resume although the new rows or the new model look broken
-
-    def __post_init__(self) -> None:
-        if self.run.checkpoint:
-            check_output(self.run.checkpoint)
+    origin: RunOrigin | None = None  # for its checkpoints to record
 
 
 class RunResult(NamedTuple):
@@ -59,7 +56,7 @@ def run_plan(
 ) -> RunResult:
     """Carry out a plan, and record the run in the log."""
     log, files = state.log, fingerprints.identities(list(examples.files), pipeline.threads)
-    progress = resume.take_progress(log, files, job.is_partial)
+    progress = resume.take_progress(log, files, job.is_partial, job.origin)
     log.negative_rate = pipeline.run.negative_rate
     log.choices = replace(log.choices, shuffle=loader.shuffles, class_weights=loader.class_weights)
     try:

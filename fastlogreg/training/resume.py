@@ -8,7 +8,7 @@ from fastlogreg.features.declared_roles import ROLE_OPTIONS
 from fastlogreg.io.headers import fold
 from fastlogreg.optim.learner import Learner
 from fastlogreg.options import AUTO, RunOptions, Settings, spelled
-from fastlogreg.state.log import Choices, LearnedFile, Progress, TrainingLog
+from fastlogreg.state.log import Choices, LearnedFile, Progress, RunOrigin, TrainingLog
 from fastlogreg.state.spec import ModelSpec
 
 CHANGEABLE = ("epochs", "shuffle", "random_state", "threshold")
@@ -52,7 +52,9 @@ def start_run(learner: Learner, log: TrainingLog, settings: Settings) -> None:
     )
 
 
-def take_progress(log: TrainingLog, files: list[LearnedFile], is_partial: bool) -> Progress:
+def take_progress(
+    log: TrainingLog, files: list[LearnedFile], is_partial: bool, origin: RunOrigin | None
+) -> Progress:
     """The progress of the log's unfinished run, which it then no longer has; or of a new run."""
     fingerprints = [entry["fingerprint"] for entry in files]
     progress, log.unfinished = log.unfinished or Progress(fingerprints, log.rows, is_partial), None
@@ -60,7 +62,7 @@ def take_progress(log: TrainingLog, files: list[LearnedFile], is_partial: bool) 
         raise DataError(
             "this checkpoint is of an unfinished run on other data; give it the same files"
         )
-    return progress
+    return replace(progress, origin=origin)
 
 
 def check_negative_rate(log: TrainingLog, run: RunOptions) -> None:

@@ -2,7 +2,7 @@ import pytest
 
 from fastlogreg.errors import DataError
 from fastlogreg.io.paths import File, find_file, find_files
-from fastlogreg.runtime.outputs import check_output
+from fastlogreg.runtime.outputs import check_outputs
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_a_missing_bucket(store, monkeypatch):
     with pytest.raises(DataError, match=r"s3://absent/\*.csv: there is no such file or bucket"):
         find_files("s3://absent/*.csv")
     with pytest.raises(DataError, match=r"cannot write s3://absent/m: .*NO_SUCH_BUCKET"):
-        check_output("s3://absent/m")
+        check_outputs({"the output": "s3://absent/m"}, {})
 
 
 def test_an_unfinished_copy_that_a_shell_names_is_passed_over(log):

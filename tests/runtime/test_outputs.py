@@ -6,7 +6,7 @@ import pytest
 
 from fastlogreg.errors import DataError
 from fastlogreg.runtime import urls
-from fastlogreg.runtime.outputs import as_loaded, check_output, check_outputs, remove, replacing
+from fastlogreg.runtime.outputs import as_loaded, check_outputs, remove, replacing
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_no_draft(tmp_path):
@@ -34,7 +34,7 @@ def test_outputs_that_would_fail_are_refused_at_once(tmp_path):
         (path, "both an input and the output"),
     ]:
         with pytest.raises(DataError, match=problem):
-            check_output(output, [path.as_uri()])
+            check_outputs({"the output": output}, {"an input": [path.as_uri()]})
 
 
 def test_removing_twice(tmp_path):
@@ -51,7 +51,7 @@ def test_a_failed_write_keeps_the_old_object(bucket):
         raise KeyboardInterrupt
     assert bucket.files() == ["m"] and bucket.get("m") == b"old"
     with pytest.raises(DataError, match="both an input and the output"):
-        check_output(f"{bucket.url}/m", [f"{bucket.url}/m"])
+        check_outputs({"the output": f"{bucket.url}/m"}, {"an input": [f"{bucket.url}/m"]})
 
 
 def save(path, text, loaded=None):
@@ -100,8 +100,8 @@ def test_a_url_is_known_under_any_spelling(bucket, tmp_path):
         (tmp_path / "m", f"local://{tmp_path}/m"),
     ]:
         with pytest.raises(DataError, match="both an input and the output"):
-            check_output(output, [source])
-    check_output(f"{bucket.url}/m", [f"memory://{bucket.name}/m"])
+            check_outputs({"the output": output}, {"an input": [source]})
+    check_outputs({"the output": f"{bucket.url}/m"}, {"an input": [f"memory://{bucket.name}/m"]})
 
 
 @pytest.mark.parametrize("where", ["disk", "s3", "memory"])

@@ -11,7 +11,7 @@ import fastlogreg
 from fastlogreg.errors import DataError
 from fastlogreg.io.paths import find_files
 from fastlogreg.runtime import urls
-from fastlogreg.runtime.outputs import check_output
+from fastlogreg.runtime.outputs import check_outputs
 
 
 def test_data_models_and_scores_in_a_bucket(bucket, clicks):
@@ -40,7 +40,7 @@ def test_the_command_line_leaves_only_its_output(bucket, clicks, cli):
 
 @pytest.mark.parametrize("url", ["id:hush@b/a", "id:hu/hush@b/a", "hush@b/a", "b/a?Signature=hush"])
 def test_a_secret_in_a_url_is_refused_and_not_repeated(store, url):
-    for use in find_files, check_output, fastlogreg.load:
+    for use in find_files, lambda url: check_outputs({"the output": url}, {}), fastlogreg.load:
         with pytest.raises(DataError, match="cannot hold credentials") as caught:
             use(f"s3://{url}")
         assert "hush" not in str(caught.value)
