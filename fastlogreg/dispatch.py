@@ -1,6 +1,6 @@
 """Where a job runs: on this machine, or on the cluster that its options name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from fastlogreg.features.data import Data, Source
@@ -45,11 +45,22 @@ def train(job: TrainingJob, new: NewModel) -> TrainingResult:
 
 def train_more(job: TrainingJob, trained: Trained, given: Mapping[str, object]) -> TrainingResult:
     """Learn more rows. On one machine, a state changes in place."""
+    return prepare_more(job, trained, given)()
+
+
+def prepare_more(
+    job: TrainingJob, trained: Trained, given: Mapping[str, object], base: FittedModel | None = None
+) -> Callable[[], TrainingResult]:
+    """`train_more` as a call to make later, so that the caller can let go of its models first.
+
+    If `trained` is a checkpoint, `base` is the model that its run started from.
+    """
     if job.run.scheduler is None:
-        return TrainingResult(*resumed_model.train_more(job, trained, given)[:2])
+        run = resumed_model.ResumedRun(job, trained, given, base)
+        return lambda: TrainingResult(*run.train()[:2])
     from fastlogreg.sharding import training
 
-    return TrainingResult(*training.train_more(job, as_model(trained), given, _dask()))
+    return lambda: TrainingResult(*training.train_more(job, as_model(trained), given, _dask()))
 
 
 def predict_to(

@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from fastlogreg import dispatch
 from fastlogreg.cli.arguments import Arguments, check_output_of, data_in, refuse_cluster
@@ -12,30 +14,42 @@ from fastlogreg.io.headers import fold
 from fastlogreg.models.losses import LOSSES, Loss
 from fastlogreg.options import FIELDS, TUNABLE, RunOptions, Settings
 from fastlogreg.persistence import model_file
-from fastlogreg.runtime.outputs import remove
+from fastlogreg.runtime.outputs import Loaded, same_file
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
-from fastlogreg.training import fingerprints, resume, summary
+from fastlogreg.training import checkpoints, fingerprints, resume, summary
+from fastlogreg.training.guard import BrokenRunError
 from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.model_source import new_origin, open_source
 from fastlogreg.training.new_model import NewModel, tune_model
+
+
+class Training(NamedTuple):
+    """A run that is ready to start."""
+
+    start: Callable[[], dispatch.TrainingResult]
+    job_ids: list[str | None]  # this job's, then that of the checkpoint that it resumes
+    loaded: Loaded | None = None
 
 
 def train(arguments: Arguments, reporter: Reporter) -> None:
     """Train a new model or resume one, and save it."""
-    started = time.monotonic()
-    job = _job(arguments, reporter)
-    if arguments["resume"]:
-        trained, rows = _resume(job, arguments)
-    else:
-        trained, rows = dispatch.train(job, NewModel(_loss(arguments), Settings.of(arguments)))
+    started, output = time.monotonic(), arguments["output"]
+    job = _job({"checkpoint": _default_checkpoint(arguments)} | arguments, reporter)
+    start, job_ids, loaded = (_resumed if arguments["resume"] else _new)(job, arguments)
+    try:
+        trained, rows = start()
+    except BrokenRunError:
+        _remove_checkpoint(job, job_ids[:1])
+        raise
+    del start
     model = trained = dispatch.as_model(trained, job.run.n_jobs)
     if rows:
-        _save_trained(model, rows, arguments, reporter, started)
-        if job.run.checkpoint not in (None, arguments["output"]):
-            remove(job.run.checkpoint)
-    elif arguments["resume"] != arguments["output"]:
-        model_file.save(model, arguments["output"])
+        _save_trained(model, rows, arguments, reporter, started, loaded)
+        _remove_checkpoint(job, job_ids)
+    elif not same_file(arguments["resume"], output):
+        model_file.save(model, output, loaded)
     if arguments["json"]:
         print_json(_outcome(model, rows, time.monotonic() - started))
 
@@ -57,7 +71,6 @@ def _job(arguments: Arguments, reporter: Reporter) -> TrainingJob:
         raise OptionError("name the label column with --label")
     data = data_in(arguments, "data")
     validation = data_in(arguments, "validation")
-    arguments = {"checkpoint": _default_checkpoint(arguments)} | arguments
     run = RunOptions.of(arguments)
     check_output_of(arguments, data, validation)
     return TrainingJob(data, run, reporter, validation)
@@ -70,10 +83,15 @@ def _default_checkpoint(arguments: Arguments) -> str | None:
 
 
 def _save_trained(
-    model: FittedModel, rows: int, arguments: Arguments, reporter: Reporter, started: float
+    model: FittedModel,
+    rows: int,
+    arguments: Arguments,
+    reporter: Reporter,
+    started: float,
+    loaded: Loaded | None = None,
 ) -> None:
     summary.report_model(model, reporter)
-    model_file.save(model, arguments["output"])
+    model_file.save(model, arguments["output"], loaded)
     done = f"learned {rows:,} rows in {time.monotonic() - started:.2f} s"
     reporter.note(f"{done}; saved {arguments['output']}")
 
@@ -91,19 +109,34 @@ def _outcome(model: FittedModel, rows: int, seconds: float) -> dict[str, float |
     }
 
 
-def _resume(job: TrainingJob, arguments: Arguments) -> dispatch.TrainingResult:
-    model = model_file.load(arguments["resume"])
+def _new(job: TrainingJob, arguments: Arguments) -> Training:
+    new, origin = NewModel(_loss(arguments), Settings.of(arguments)), new_origin()
+    return Training(lambda: dispatch.train(replace(job, origin=origin), new), [origin.job_id])
+
+
+def _resumed(job: TrainingJob, arguments: Arguments) -> Training:
+    model, base, origin, loaded = open_source(arguments["resume"], arguments["output"])
     model.learner_to_resume()
     _refuse_conflicts(arguments, model.spec)
     given = {name: value for name, value in arguments.items() if name in FIELDS}
     resume.resumed_spec(model.spec, model.log, given)  # refuses, even with nothing new
-    files = job.data.source
+    files, progress = job.data.source, model.log.unfinished
     if not arguments["repeat"]:
         files = fingerprints.new_files(files, model.log, job.reporter)
     if not files:
         job.reporter.note("there is nothing new to learn")
-        return dispatch.TrainingResult(model, 0)
-    return dispatch.train_more(replace(job, data=replace(job.data, source=files)), model, given)
+        return Training(lambda: dispatch.TrainingResult(model, 0), [], loaded)
+    job_ids: list[str | None] = [origin.job_id]
+    if progress and job.run.checkpoint and same_file(arguments["resume"], job.run.checkpoint):
+        job_ids.append(progress.origin.job_id if progress.origin else None)
+    data = replace(job.data, source=files)
+    job = replace(job, data=data, force=arguments["force"], origin=origin)
+    return Training(dispatch.prepare_more(job, model, given, base), job_ids, loaded)
+
+
+def _remove_checkpoint(job: TrainingJob, job_ids: list[str | None]) -> None:
+    if job.run.checkpoint:
+        checkpoints.remove_own(job.run.checkpoint, job_ids)
 
 
 def _refuse_conflicts(arguments: Arguments, spec: ModelSpec) -> None:

@@ -1,20 +1,52 @@
-"""Noticing, while scoring, that a column is not what it was in training."""
+"""Noticing that a column is not what it was in training."""
+
+from abc import ABC, abstractmethod
+from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlogreg.errors import quoted
-from fastlogreg.features.columns import VALUE
-from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features import modes
+from fastlogreg.features.cell_reader import cells_of
+from fastlogreg.features.columns import VALUE, Column
+from fastlogreg.features.encoder import Detail, EncodedChunk
 from fastlogreg.features.hashing import missing_key
-from fastlogreg.features.sketch import SlotCounts
+from fastlogreg.features.sketch import COUNT, SlotCounts, SlotSketch
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.runtime.reporter import Reporter
 
 FEWEST_ROWS = 20
-SAMPLED_ROWS = 64
+SAMPLED_ROWS, SAMPLED_SLOTS = 64, 256
 FAMILIAR = 0.25  # the share of values that must be known; collisions alone give fewer
 CROWDED = 0.9
 MOSTLY = 0.5
+
+
+class ColumnChange(Enum):
+    """What a column has become."""
+
+    UNSEEN = "all but wholly unseen values"
+    NUMBERS = "numbers instead of text"
+    TEXT = "mostly text instead of numbers"
+    MISSING = "missing in every row"
+
+
+class ColumnDrift(NamedTuple):
+    """One column's change."""
+
+    name: str
+    change: ColumnChange
+    is_surprising: bool  # which a missing column is not, if it was mostly missing before
+    titles: frozenset[str]  # of the column and of its crosses, as their importances have them
+
+    def __str__(self) -> str:
+        return f"column {quoted(self.name)} is {self.change.value}, unlike in training"
+
+    def warn(self, reporter: Reporter) -> None:
+        """Tell the user, if it is worth it."""
+        if self.is_surprising:
+            reporter.warn(f"{self}; has its source changed?")
 
 
 class DriftMonitor:
@@ -23,78 +55,138 @@ class DriftMonitor:
     def observe(self, encoded: EncodedChunk | None) -> None:
         """Look at a chunk. Safe on any thread."""
 
+    def findings(self) -> list[ColumnDrift]:
+        """The changes that hold for all the rows so far."""
+        return []
+
     def report(self, reporter: Reporter) -> None:
         """Warn of what was found."""
+        for drift in self.findings():
+            drift.warn(reporter)
 
 
-class ColumnDriftMonitor(DriftMonitor):
-    """Finds columns that are now all missing, all unseen, or text where they were numbers.
+class ColumnSuspects(DriftMonitor, ABC):
+    """Finds columns that are now all missing, all unseen, or of another kind.
 
-    Every column is suspect until some chunk clears it, which the first usually does.
+    Every column is suspect until some chunk clears it, which the first usually does. Each set
+    only shrinks or only grows, so threads need no lock.
     """
 
-    def __init__(
-        self, feature_spec: FeatureSpec, slots: np.ndarray, counts: SlotCounts, is_selected: bool
-    ) -> None:
-        self.feature_spec, self.slots, self.counts = feature_spec, slots, counts
-        columns, self.rows = self.feature_spec.columns, 0
-        kept = [index for index in self.feature_spec.kept if columns[index].filled]
-        self.empty = {index for index in kept if columns[index].role != "list"}
-        own = {
-            f[0][0]: n
-            for n, f in enumerate(self.feature_spec.features)
-            if f[1:] == () and f[0][1] == VALUE
+    def __init__(self, feature_spec: FeatureSpec, remembers: bool) -> None:
+        """Only a model that `remembers` the values of training can tell unseen ones."""
+        self.feature_spec, self.rows = feature_spec, 0
+        columns = feature_spec.columns
+        self.empty = {index for index in feature_spec.kept if columns[index].role != "open"}
+        filled = {index for index in self.empty if columns[index].filled}
+        self.unseen = {  # with the number of the feature that is the column's value
+            feature[0][0]: number
+            for number, feature in enumerate(feature_spec.features if remembers else ())
+            if feature == ((index := feature[0][0], VALUE),)
+            and index in filled
+            and (columns[index].repeats or columns[index].role == "list")
         }
-        # A selected model has forgotten most of the values that it saw; a crowded one mixes them.
-        remembers = not is_selected and len(slots) < CROWDED * self.feature_spec.size
-        known = [i for i in self.empty if i in own and columns[i].repeats and remembers]
-        self.unseen = {index: own[index] for index in known}
-        self.wordy = {index for index in kept if columns[index].role in ("whole", "real")}
+        self.wordy = {index for index in filled if columns[index].role in ("whole", "real")}
         self.texts: set[int] = set()  # those of them that did show text
+        self.numeric = {index for index in self.unseen if _held_words(columns[index])}
 
     def observe(self, encoded: EncodedChunk | None) -> None:
-        assert encoded is not None  # each set only shrinks or only grows, so threads need no lock
+        assert encoded is not None
         rows = encoded.chunk.rows
         self.rows += rows
         if not (self.empty or self.unseen or self.wordy):
             return
-        cells = encoded.detail(np.arange(0, rows, rows // SAMPLED_ROWS + 1)).cells
-        for index in self.empty.copy():
-            if (
-                not cells.is_missing(index).all()
-                or not encoded.reading.read_column(index).is_missing(0).all()
-            ):
-                self.empty.discard(index)
-        for index in self.wordy.copy():
-            if texts := cells.is_text(index).sum():
-                self.texts.add(index)
-            if texts < (~cells.is_missing(index)).sum() * MOSTLY:
-                self.wordy.discard(index)
-        suspects = self.unseen.copy()
-        if not suspects or not len(self.slots):
-            return
-        counts, indices = self.counts, list(suspects)
-        keys = cells.keys[indices, : cells.rows]
-        present = keys != missing_key(cells.seeds[indices, None])
-        slots = self.feature_spec.slots(keys)
-        places = np.minimum(
-            np.searchsorted(self.slots, slots.astype(self.slots.dtype)),
-            len(self.slots) - 1,
+        step = 1 if encoded.has_keys else rows // SAMPLED_ROWS + 1
+        detail = encoded.detail(np.arange(0, rows, step))
+        cells, width = detail.cells, len(detail.cells.seeds)
+        present = cells.keys[:width, : cells.rows] != missing_key(cells.seeds[:, None])
+        values = present.sum(1).tolist()
+        texts = (np.isnan(cells.numbers[:, : cells.rows]) & present).sum(1).tolist()
+        for index, members in detail.members.items():
+            values[index] = np.count_nonzero(members.places >= 0)
+        self.empty -= {i for i in self.empty.copy() if values[i] or _has_values(encoded, i)}
+        self.texts |= {index for index in self.wordy.copy() if texts[index]}
+        self.wordy -= {i for i in self.wordy.copy() if texts[i] < values[i] * MOSTLY}
+        self._clear_familiar(detail, present)
+        for index in self.numeric & self.unseen.copy().keys():
+            column = encoded.chunk.column(index, detail.rows[:SAMPLED_ROWS])
+            if cells_of(column, cells.seeds[index : index + 1], modes.NUMBER).is_text(0).any():
+                self.numeric.discard(index)
+
+    def findings(self) -> list[ColumnDrift]:
+        if self.rows < FEWEST_ROWS:
+            return []
+        changes = (
+            dict.fromkeys(self.unseen, ColumnChange.UNSEEN)
+            | dict.fromkeys(self.numeric & self.unseen.keys(), ColumnChange.NUMBERS)
+            | dict.fromkeys(self.wordy & self.texts, ColumnChange.TEXT)
+            | dict.fromkeys(self.empty, ColumnChange.MISSING)
         )
-        owned = counts.features[places] == np.array(list(suspects.values()))[:, None]
-        known = owned & (self.slots[places] == slots) & (counts.counts[places] > 0) & present
-        for index, count, total in zip(indices, known.sum(1), present.sum(1), strict=True):
-            if count > FAMILIAR * total:
+        return [self._drift(index, changes[index]) for index in sorted(changes)]
+
+    @abstractmethod
+    def _owners(self, slots: np.ndarray) -> np.ndarray:
+        """The feature that training counted in each slot; -1 where there was none."""
+
+    def _drift(self, index: int, change: ColumnChange) -> ColumnDrift:
+        spec, column = self.feature_spec, self.feature_spec.columns[index]
+        features = (each for each in spec.features if any(part[0] == index for part in each))
+        titles = frozenset([column.name, *map(spec.title, features)])
+        return ColumnDrift(column.name, change, column.filled, titles)
+
+    def _clear_familiar(self, detail: Detail, present: np.ndarray) -> None:
+        if not (suspects := self.unseen.copy()):
+            return
+        step = len(detail.rows) // SAMPLED_ROWS + 1
+        keys = [
+            own.keys[own.places >= 0][::step]
+            if (own := detail.members.get(index))
+            else detail.cells.keys[index, : len(detail.rows) : step][present[index, ::step]]
+            for index in suspects
+        ]
+        totals = np.array([len(own) for own in keys])
+        owners = self._owners(self.feature_spec.slots(np.concatenate(keys)))
+        is_known = owners == np.repeat(list(suspects.values()), totals)
+        known = np.bincount(np.arange(len(keys)).repeat(totals), is_known, len(keys))
+        for index, is_familiar in zip(suspects, known > FAMILIAR * totals, strict=True):
+            if is_familiar:
                 self.unseen.pop(index, None)
 
-    def report(self, reporter: Reporter) -> None:
-        if self.rows < FEWEST_ROWS:
-            return
-        findings = (
-            dict.fromkeys(self.unseen, "all but wholly unseen values")
-            | dict.fromkeys(self.wordy & self.texts, "mostly text instead of numbers")
-            | dict.fromkeys(self.empty, "missing in every row")
-        )
-        for index, what in sorted(findings.items()):
-            name = quoted(self.feature_spec.columns[index].name)
-            reporter.warn(f"column {name} is {what}, unlike in training; has its source changed?")
+
+class ColumnDriftMonitor(ColumnSuspects):
+    """Compares columns with the counts that a fitted model has beside its slots."""
+
+    def __init__(
+        self, feature_spec: FeatureSpec, slots: np.ndarray, counts: SlotCounts, is_selected: bool
+    ) -> None:
+        # A selected model has forgotten most of the values that it saw; a crowded one mixes them.
+        remembers = not is_selected and 0 < len(slots) < CROWDED * feature_spec.size
+        super().__init__(feature_spec, remembers)
+        self.slots, self.counts, self.features = slots, counts.counts, counts.features
+
+    def _owners(self, slots: np.ndarray) -> np.ndarray:
+        places = np.searchsorted(self.slots[:-1], slots.astype(self.slots.dtype))
+        is_counted = (self.slots[places] == slots) & (self.counts[places] > 0)
+        return np.where(is_counted, self.features[places].astype(np.int32), -1)
+
+
+class SketchDriftMonitor(ColumnSuspects):
+    """Compares columns with a training sketch, which must not have counted their rows yet."""
+
+    def __init__(self, sketch: SlotSketch) -> None:
+        last = sketch.records[-SAMPLED_SLOTS:, COUNT]
+        super().__init__(sketch.feature_spec, bool(np.count_nonzero(last) < CROWDED * len(last)))
+        self.sketch = sketch
+
+    def _owners(self, slots: np.ndarray) -> np.ndarray:
+        counts, features, _ = self.sketch.by_slot(slots)
+        return np.where(counts > 0, features.astype(np.int32), -1)
+
+
+def _has_values(encoded: EncodedChunk, index: int) -> bool:
+    """Whether any row has one. The sampled rows are all of them if there are lists."""
+    is_list = index in encoded.feature_spec.lists
+    return not (is_list or encoded.reading.read_column(index).is_missing(0).all())
+
+
+def _held_words(column: Column) -> bool:
+    return column.role == "text" and column.spelling is not None and not column.spelling.numerals

@@ -26,6 +26,8 @@ PREFIX = struct.Struct("<16sIIQ")  # the magic, the version, the header's size, 
 CHECKSUM = struct.Struct("<I")
 DTYPES = {"|b1", "|u1", "<u2", "<u4", "<u8", "<f4", "<f8"}
 ALIGNMENT = 8
+# Resuming makes its tables from these. It keeps the other arrays, which must not pin the file.
+BY_SLOT = {"slot_gaps", "hashed", "counts", "features", "state_cells", "state_census"}
 MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
 
 
@@ -130,11 +132,12 @@ def _verified_parts(
 
 
 def _split(data: np.ndarray, listing: Json) -> Iterator[tuple[str, np.ndarray]]:
-    """Views of the file's own bytes, so that a header can ask for no memory."""
+    """Arrays of the file's own bytes, so that a header cannot ask for more memory than those."""
     start = 0
     for name, (dtype, shape) in listing.items():
         if dtype not in DTYPES or min(shape) < 0:
             raise ValueError(f"bad array {name!r}")
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        yield name, data[start : start + size].view(dtype).reshape(shape)
+        array = data[start : start + size].view(dtype).reshape(shape)
+        yield name, array if name in BY_SLOT else array.copy()
         start += size + -size % ALIGNMENT

@@ -20,7 +20,7 @@ from fastlogreg.training import resume
 from fastlogreg.training.job import TrainingJob
 from fastlogreg.training.new_model import NewModel, train, train_head
 from fastlogreg.training.order import LabelSummary
-from fastlogreg.training.resumed_model import train_more
+from fastlogreg.training.resumed_model import ResumedRun
 
 
 class FirstState(NamedTuple):
@@ -42,7 +42,9 @@ def train_whole(
 ) -> tuple[FittedModel, int, BufferedReporter]:
     """A whole run on one worker. Returns the model, the rows and the messages."""
     job = replace(job, reporter=(messages := BufferedReporter()))
-    result = train(job, start) if isinstance(start, NewModel) else train_more(job, start, given)
+    result = (
+        train(job, start) if isinstance(start, NewModel) else ResumedRun(job, start, given).train()
+    )
     return result.state.to_model(), result.rows, messages
 
 

@@ -9,6 +9,7 @@ from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.splits import Split
 from fastlogreg.options import RunOptions, Settings, spelled
 from fastlogreg.sharding import shards, stages
+from fastlogreg.sharding.evidence import ShardedObserver
 from fastlogreg.sharding.executor import ShardedExecutor, SortedInput
 from fastlogreg.sharding.messages import BufferedReporter, replay
 from fastlogreg.sharding.pool import Connect, Future, WorkerPool, gather
@@ -80,6 +81,7 @@ def _in_shards(
     executor = ShardedExecutor(pool, job, first, splits + later, unlearned + later)
     del first  # so that the workers can free the first state
     _report_start(executor)
+    observer = ShardedObserver(executor, start) if isinstance(start, FittedModel) else None
     Trainer(executor, job.reporter).run()
 
     log = executor.log
@@ -87,6 +89,8 @@ def _in_shards(
     log.levels = []  # those of one learner say nothing of a merged model
     log.end_run(list(itertools.chain(*gather(identities))), executor.passed_over)
     model = pool.submit(stages.final_model, executor.state, executor.sketch, log=log).result()
+    if observer:
+        observer.judge(model)
     return model, executor.rows
 
 

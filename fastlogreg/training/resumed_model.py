@@ -4,10 +4,14 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 
+from fastlogreg.features.featurizer import LabeledBatch
 from fastlogreg.optim.grid import LearnerGrid
+from fastlogreg.runtime.threads import usable_threads
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import resume
+from fastlogreg.training.baseline import Baseline, RowObserver
+from fastlogreg.training.guard import FEWEST_ROWS, Guard, mention_new_columns
 from fastlogreg.training.job import (
     RunResult,
     TrainingJob,
@@ -15,33 +19,82 @@ from fastlogreg.training.job import (
     run_plan,
     validation_loader,
 )
-from fastlogreg.training.pipeline import InputPipeline
+from fastlogreg.training.pipeline import InputPipeline, OpenInput
 from fastlogreg.training.plan import Plan
 
 
-def train_more(
-    job: TrainingJob, trained: FittedModel | TrainState, given: Mapping[str, object]
-) -> RunResult:
-    """Learn more rows. A state changes in place, and is as it was if that fails."""
-    spec = resume.resumed_spec(trained.spec, trained.log, given)
-    resume.check_negative_rate(trained.log, job.run)
-    if trained.log.unfinished:  # it ends as it began, whichever method is used to go on
-        job = replace(job, is_partial=trained.log.unfinished.is_partial)
-    state = trained if isinstance(trained, TrainState) else TrainState.from_model(trained)
-    with contextlib.ExitStack() as rollback, InputPipeline(job.run, job.reporter) as pipeline:
-        source = pipeline.open(
-            spec.examples(job.data, job.run, job.reporter), spec.featurizer.n_slots
-        )
-        if state is trained:  # the pipeline's threads stop before it is put back
-            touched = None if state.learner.counts_rows_repeatedly else source.slots
-            rollback.enter_context(state.rollback_on_failure(touched))
+class ResumedRun:
+    """A run that goes on from a model. Once made, it holds no more of that model than it needs."""
+
+    def __init__(
+        self,
+        job: TrainingJob,
+        trained: FittedModel | TrainState,
+        given: Mapping[str, object],
+        base: FittedModel | None = None,
+    ) -> None:
+        """If `trained` is a checkpoint, `base` is the model that its run started from."""
+        self.job, self.spec = job, resume.resumed_spec(trained.spec, trained.log, given)
+        resume.check_negative_rate(trained.log, job.run)
+        self.is_in_place = isinstance(trained, TrainState)
+        self.baseline: Baseline | None = None
+        if isinstance(trained, TrainState):
+            self.state = trained
+        else:
+            self.state = TrainState.from_model(trained)
+            if trained.log.runs:  # or it is the checkpoint of a new model, which replaces none
+                self.baseline = Baseline.of_model(base or trained)
+
+    def train(self) -> RunResult:
+        """Learn the rows. A state changes in place, and is as it was if that fails."""
+        job, spec, state = self.job, self.spec, self.state
+        with contextlib.ExitStack() as rollback, InputPipeline(job.run, job.reporter) as pipeline:
+            source = pipeline.open(
+                spec.examples(job.data, job.run, job.reporter), spec.featurizer.n_slots
+            )
+            mention_new_columns(source.examples.new_columns, job.reporter)
+            if self.is_in_place:  # the pipeline's threads stop before it is put back
+                touched = None if state.learner.counts_rows_repeatedly else source.slots
+                rollback.enter_context(state.rollback_on_failure(touched))
+            observer, source = self._observed(source)
+            result = self._learn(pipeline, source, observer)
+            if observer and (new_rows := observer.new_rows(state)):
+                guard = Guard(job, spec, observer.baseline.log)
+                guard.judge(new_rows, observer.validation_change(state))
+            spec.labels.freeze()
+        return result
+
+    def _observed(self, source: OpenInput) -> tuple[RowObserver | None, OpenInput]:
+        """Rows that are all at hand are observed at once, which needs no copy of a state."""
+        baseline, state = self.baseline, self.state
+        if not source.in_memory and source.slots is None:
+            if self.is_in_place:
+                baseline = Baseline.of_model(state.to_model(usable_threads(self.job.run.n_jobs)))
+            if observer := baseline and RowObserver(baseline):
+                source = source._replace(labeled=observer.watch(source.labeled))
+            return observer, source
+        [rows] = [LabeledBatch(source.in_memory)] if source.in_memory else source.labeled
+        if self.is_in_place and (len(rows.batch) >= FEWEST_ROWS or rows.batch.weights is not None):
+            baseline = Baseline.of_state(state)
+        if observer := baseline and RowObserver(baseline):
+            [rows] = observer.watch([rows])
+        return observer, source._replace(labeled=iter([rows]))
+
+    def _learn(
+        self, pipeline: InputPipeline, source: OpenInput, observer: RowObserver | None
+    ) -> RunResult:
+        job, spec, state = self.job, self.spec, self.state
         state.spec, log, sketch = spec, state.log, state.sketch
+        if log.unfinished:  # it ends as it began, whichever method is used to go on
+            job = replace(job, is_partial=log.unfinished.is_partial)
         must_shuffle = bool(log.unfinished and log.choices.shuffle)
         sketched = sketch.rows - log.unfinished.rows_before if sketch and log.unfinished else 0
         loader = pipeline.loader(
             source, spec, sketch, log.choices.class_weights, must_shuffle, sketched
         )
         validation = validation_loader(job, spec, pipeline)
+        if observer and validation:
+            observer.measure(validation.epoch(0), spec.loss)
         if not log.unfinished:
             resume.start_run(state.learner, log, spec.settings)
         converges = spec.uses_solver and not log.runs
@@ -52,6 +105,4 @@ def train_more(
             plan, calibration=calibration_for(job, spec, plan, loader, is_new=not log.runs)
         )
         grid = LearnerGrid([state.learner])
-        result = run_plan(job, state, grid, plan, pipeline, source.examples, loader, validation)
-        spec.labels.freeze()
-    return result
+        return run_plan(job, state, grid, plan, pipeline, source.examples, loader, validation)

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from fastlogreg import LogisticRegression
+from fastlogreg.cli.main import main
+
+
+@pytest.mark.parametrize(
+    ("spoil", "status", "line"),
+    [
+        (lambda day: day.assign(country="de"), 0, "passing over 'country'"),
+        (lambda day: day.assign(price=day.price.where(day.index > 11_000)), 0, "round 1 of"),
+        (lambda day: day.assign(click=0), 1, "rate of positives is 0, but the model expects 0.3"),
+        (lambda day: day.assign(price=np.nan), 1, "'price' is missing in every row"),
+        (lambda day: day.assign(click=day.click.to_numpy()[::-1]), 1, "validation loss from"),
+    ],
+)
+def test_a_broken_day_is_refused(client, shares, clicks, tmp_path, capsys, spoil, status, line):
+    shares(2)
+    model = LogisticRegression(bits=16, epochs=1, class_weight={1: 1.5})
+    model.fit(clicks(5000), "click").save(path := tmp_path / "m")
+    before, day = path.read_bytes(), spoil(clicks(12_000, seed=1))
+    (tmp_path / "day").mkdir()
+    for part in range(4):
+        day[3000 * part :][:3000].to_csv(tmp_path / f"day/{part}.csv", index=False)
+    clicks(5000, seed=2).to_csv(tmp_path / "valid.csv", index=False)
+    command = ["train", tmp_path / "day", "--resume", path, "-o", path]
+    command += ["--scheduler", client.scheduler.address]
+    command += ["--validation", tmp_path / "valid.csv"] * ("validation" in line or not status)
+    assert main(list(map(str, command))) == status
+    assert line in (messages := capsys.readouterr().err) and "round 1 of" in messages
+    assert (path.read_bytes() == before) == bool(status)
+    assert main([*map(str, command), "--force"]) == 0 and path.read_bytes() != before
