@@ -1,6 +1,7 @@
 """The featurizer of a new model, from the options and the first rows."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Sized
 
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import roles
@@ -10,10 +11,11 @@ from fastlogreg.features.declared_roles import declared_roles, resolve_crosses
 from fastlogreg.features.examples import TableExamples, Targets
 from fastlogreg.features.featurizer import Examples, Featurizer
 from fastlogreg.features.labels import Labels
-from fastlogreg.features.leaks import Leak, find_leak
+from fastlogreg.features.leaks import SURPRISE, LabelReader, Leak
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
-from fastlogreg.features.samples import Sample, Sampler
+from fastlogreg.features.row_sets import Lookahead
 from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.survey import ColumnSurvey, Finding
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.headers import fold, is_index
@@ -22,11 +24,6 @@ from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.table import Table
 from fastlogreg.options import RunOptions, Settings
 from fastlogreg.runtime.reporter import Reporter
-
-
-class _Candidates(NamedTuple):
-    features: list[tuple[Column, Sample]]
-    leaks: dict[str, Leak]
 
 
 def infer_featurizer(
@@ -60,55 +57,75 @@ def infer_featurizer(
     wanted = [*(column.name for column in columns), *targets.names]
     header.check_distinct(wanted)
 
-    sampler = Sampler(table.chunk_tasks(wanted), wanted, len(columns))
-    if not sampler.first:
+    ahead = Lookahead(table, wanted, columns)
+    if not (first := ahead.first()).chunks:
         raise DataError(f"{table.name}: there are no rows, only a header")
-    sampled, leaks = _without_leaks(columns, sampler.take(range(len(columns))), data, reporter)
+    label_place = len(columns) if targets.label else None
+    reader = LabelReader(data, labels, label_place, bool(targets.impressions))
+    survey = ColumnSurvey(ahead, first, columns, _crossed(table, settings), reader)
+    findings = survey.run(_reopener(table, data))
+    left_out = _left_out(findings, data.y_name)
+    sampled = [(each.column, each.sample) for each in findings if each.column.name not in left_out]
     if not sampled:
         raise DataError(f"{table.name}: no column is left to learn from; check --sep and --ignore")
-    sampler.past_constant_starts(sampled)
+    for name in (each.column.name for each in findings if each.surprise >= SURPRISE):
+        if name not in left_out and len(sampled) > 1:  # in too few rows to be sure
+            reporter.warn(
+                f"column {quoted(name)} gives the label away; if it is not known in advance, "
+                "name it in --ignore"
+            )
     amounts = targets.amounts(labels)
-    amount_samples = sampler.take([len(columns) + place for place in amounts])
+    amount_samples = first.samples([len(columns) + place for place in amounts])
     sampled_amounts = list(zip(amounts.values(), amount_samples, strict=True))
     roles.infer_columns(sampled, sampled_amounts, settings.decimal, is_regression, reporter)
 
     features = [column for column, _ in sampled]
     crosses = resolve_crosses(settings, header, features)
-    copies = [name for name, leak in leaks.items() if leak is Leak.COPY]
+    copies = [name for name, reason in left_out.items() if reason == Leak.COPY.value]
     copies.sort(key=lambda name: fold(name) != fold(data.y_name or ""))
     featurizer = TableFeaturizer(
         FeatureSpec(features, crosses, settings.bits, [], list(amounts.values())),
         label=targets.label or next(iter(copies), None),
         layout=None if table.has_header else [n for n in header.names if n not in table.partitions],
-        unused=unused | dict.fromkeys(leaks, "label"),
+        unused=unused | left_out,
     )
-    started = wanted, sampler.chunk_tasks
+    started = wanted, ahead.chunk_tasks
     examples = TableExamples(
         table, featurizer.feature_spec, data, labels, targets, reporter, started=started
     )
     return featurizer, examples
 
 
-def _without_leaks(
-    columns: list[Column], samples: list[Sample], data: Data, reporter: Reporter
-) -> _Candidates:
-    """The columns with their samples; and apart, any that turns out to be the label."""
-    found = _Candidates([], {})
-    for column, sample in zip(columns, samples, strict=True):
-        is_suspect = not column.role and (len(columns) > 1 or data.y_name == column.name)
-        if is_suspect and (leak := find_leak(column.name, sample, data, reporter)):
-            found.leaks[column.name] = leak
-        else:
-            found.features.append((column, sample))
-    return found
+def _reopener(table: Table, data: Data) -> Callable[[], Table] | None:
+    """What opens the table for another pass. None for a pipe or a stream of unknown length."""
+    if table.files:
+        return table.reopened if table.can_reopen else None
+    request = ReadRequest(table.request.run, table.request.expected)
+    return (
+        functools.partial(Table, data.source, request) if isinstance(data.source, Sized) else None
+    )
+
+
+def _left_out(findings: list[Finding], y_name: str | None) -> dict[str, str]:
+    """The row ids and then the leaks, and why; but neither kind if nothing else would be left."""
+    ids = {each.column.name: "row id" for each in findings if each.is_row_id}
+    leaks = {each.column.name: each.leak.value for each in findings if each.leak}
+    for reasons in ids | leaks, ids:
+        if len(reasons) < len(findings) or y_name in reasons.keys() & leaks.keys():
+            return reasons
+    return {}
+
+
+def _crossed(table: Table, settings: Settings) -> set[str]:
+    named = (cross for cross in settings.crosses or () if cross != "all")
+    return {table.header.spelling(name) for cross in named for name in cross}
 
 
 def _never_features(
     table: Table, settings: Settings, targets: Targets, declared: dict[str, Column]
 ) -> dict[str, str]:
     """The columns that are left out, and why."""
-    named = (cross for cross in settings.crosses or () if cross != "all")
-    crossed = {table.header.spelling(name) for cross in named for name in cross}
+    crossed = _crossed(table, settings)
     reasons = {name: "index" for name in table.header.names if is_index(name)}
     reasons |= dict.fromkeys(table.partitions, "partition key")
     reasons = {name: reason for name, reason in reasons.items() if name not in crossed}

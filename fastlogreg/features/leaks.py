@@ -1,24 +1,127 @@
-"""Noticing that a table still holds the column that its array of labels came from."""
+"""Noticing that a column gives the label away."""
 
-from enum import Enum, auto
+import math
+from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
 
-from fastlogreg.errors import quoted
 from fastlogreg.features.data import Data
-from fastlogreg.features.samples import Sample
+from fastlogreg.features.labels import TRUTHS, BinaryLabels, Labels, word_of
+from fastlogreg.features.row_sets import RowSet
+from fastlogreg.features.samples import Sample, count_distinct, is_monotone
+from fastlogreg.io.frames import cell_text
 from fastlogreg.io.headers import fold
-from fastlogreg.runtime.reporter import Reporter
 
 ENOUGH_TO_BE_A_COPY = 10  # rows in which y equals a column of another name
-ENOUGH_TO_BE_RECODED = 50
+MANY_ROWS = 2000  # fewer may be separable by an honest column
+SURPRISE = 30  # chance would give the pattern with a probability of e^-30
 
 
 class Leak(Enum):
     """How a column gives the labels away."""
 
-    COPY = auto()  # it has y's values, so it can serve as the label column later
-    SOURCE = auto()  # y was computed from it
+    COPY = "label"  # it has y's values, so it can serve as the label column later
+    SOURCE = "source of the label"  # y was computed from it
+    RESTATEMENT = "restates the label"
+
+
+@dataclass
+class LabelReader:
+    """Reads the labels of sampled rows, leaving any errors in them for training to report."""
+
+    data: Data
+    labels: Labels
+    place: int | None  # of the label column, if the labels are no array
+    has_counts: bool  # the labels count the clicks among some impressions
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the labels are amounts."""
+        return not isinstance(self.labels, BinaryLabels)
+
+    def read(self, rows: RowSet) -> np.ndarray:
+        """Each row's amount, or 1 if it has a click and else 0. NaN where that is not known."""
+        is_number = self.is_regression or self.has_counts
+        if self.place is not None:
+            [sample] = rows.samples([self.place])
+            if not is_number:
+                _, firsts, places = np.unique(sample.keys, return_index=True, return_inverse=True)
+                texts = dict(zip(np.sort(firsts), sample.texts(np.sort(firsts)), strict=True))
+                return self._classes([texts[first] for first in firsts])[places]
+            values = sample.numbers
+        elif (y := self._array(rows.positions)) is None:
+            return np.full(len(rows.positions), np.nan)
+        elif is_number:
+            values = y.astype(float) if y.dtype.kind in "biuf" else np.full(len(y), np.nan)
+        else:
+            distinct, places = np.unique(
+                y.astype(str) if y.dtype == object else y, return_inverse=True
+            )
+            return self._classes(list(map(cell_text, distinct)))[places]
+        return values if self.is_regression else np.sign(values)
+
+    def find_leak(
+        self, name: str, sample: Sample, y: np.ndarray, is_start: bool
+    ) -> tuple[float, Leak | None]:
+        """The evidence that a column is a leak, and the leak if these rows prove it.
+
+        `y` is what `read` gave for the rows, which are the table's first if `is_start`.
+        """
+        if is_start and (given := self._array(sample.rows)) is not None:
+            is_named = fold(self.data.y_name or "") == fold(name)
+            is_telling = len(given) >= ENOUGH_TO_BE_A_COPY and (given != given[0]).any()
+            if (is_named or is_telling) and _is_copied(sample, given):
+                return math.inf, Leak.COPY
+            if is_named and _decides(sample, given):
+                return math.inf, Leak.SOURCE
+        surprise = _copy_surprise(sample, y) if self.is_regression else _class_surprise(sample, y)
+        is_proven = surprise >= SURPRISE and len(y) >= MANY_ROWS
+        return surprise, Leak.RESTATEMENT if is_proven else None
+
+    def _array(self, positions: np.ndarray) -> np.ndarray | None:
+        y = self.data.y
+        return y[positions] if isinstance(y, np.ndarray) and positions[-1] < len(y) else None
+
+    def _classes(self, texts: list[str]) -> np.ndarray:
+        assert isinstance(self.labels, BinaryLabels)
+        positive, words = self.labels.positive, map(word_of, texts)
+        if positive:
+            return np.array([word == positive[0] if word else np.nan for word in words], float)
+        return np.array([TRUTHS.get(word, np.nan) for word in words])
+
+
+def _copy_surprise(sample: Sample, y: np.ndarray) -> float:
+    """The evidence that a column equals some amounts: in how many rows they vary together."""
+    is_known = np.isfinite(y)
+    is_copy = np.allclose(sample.numbers[is_known], y[is_known], rtol=1e-6, atol=0)
+    return float(np.count_nonzero(y[is_known] != y[is_known][:1])) if is_copy else 0.0
+
+
+def _class_surprise(sample: Sample, y: np.ndarray) -> float:
+    """The evidence that a column restates the class, as minus the log of its chance.
+
+    It does if one value stands for exactly one class, or if it is filled in on clicks only. A
+    value that merely rules a class out, as `viewable = no` does, is an honest feature.
+    """
+    for label in 0, 1:
+        is_own, is_other = y == label, y == 1 - label
+        first = int(is_own.argmax())
+        differs = sample.keys != sample.keys[first]
+        if not is_own[first] or (differs & is_own).any():
+            continue
+        marked, others = int((differs & is_other).sum()), int(is_other.sum())
+        is_zero_amount = sample.numbers[first] == 0 and count_distinct(sample.keys[differs]) > 2
+        is_blank = not sample.present[first] or is_zero_amount
+        if marked and (marked == others or (is_blank and label == 0)):
+            own = int(is_own.sum())
+            # All the ways to mark so many rows, over those that mark the other class only.
+            return _log_choose(own + others, marked) - _log_choose(others, marked)
+    return 0.0
+
+
+def _log_choose(total: int, count: int) -> float:
+    return math.lgamma(total + 1) - math.lgamma(count + 1) - math.lgamma(total - count + 1)
 
 
 def _is_copied(sample: Sample, y: np.ndarray) -> bool:
@@ -34,25 +137,5 @@ def _decides(sample: Sample, y: np.ndarray) -> bool:
     distinct, firsts, places = np.unique(sample.keys, return_index=True, return_inverse=True)
     if len(distinct) > len(y) / 2 and y.dtype.kind in "biuf" and not np.isnan(sample.numbers).any():
         # Anything is a function of values that never repeat, so it must rise or fall with them.
-        changes = np.diff(y[np.lexsort([y, sample.numbers])].astype(float))
-        return bool((changes >= 0).all() or (changes <= 0).all())
+        return is_monotone(y[np.lexsort([y, sample.numbers])])
     return bool((y[firsts][places] == y).all())
-
-
-def find_leak(name: str, sample: Sample, data: Data, reporter: Reporter) -> Leak | None:
-    """Whether y was taken or computed from this column."""
-    if not isinstance(data.y, np.ndarray) or len(data.y) < len(sample.keys):
-        return None
-    y = data.y[: len(sample.keys)]
-    is_named = fold(data.y_name or "") == fold(name)
-    varies = bool((y != y[0]).any())
-    if (is_named or (varies and len(y) >= ENOUGH_TO_BE_A_COPY)) and _is_copied(sample, y):
-        return Leak.COPY
-    if is_named:
-        return Leak.SOURCE if _decides(sample, y) else None
-    is_first = sample.keys == sample.keys[0]
-    if varies and len(y) >= ENOUGH_TO_BE_RECODED and (is_first == (y == y[0])).all():
-        reporter.warn(
-            f"column {quoted(name)} tells y exactly; if it is the label, name it in ignore="
-        )
-    return None

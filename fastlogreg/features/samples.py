@@ -1,7 +1,6 @@
-"""The first rows of each column, from which its role and its spelling are worked out."""
+"""Some cells of each column, from which its role and its spelling are worked out."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,21 +9,15 @@ from pyarrow import types
 
 from fastlogreg.features import modes
 from fastlogreg.features.cell_reader import CellReader, Cells
-from fastlogreg.features.columns import Column
 from fastlogreg.features.conversions import check_type, is_inexact, with_common_types
 from fastlogreg.features.hashing import U64, missing_key
 from fastlogreg.features.numbers import EXACT_LIMIT
 from fastlogreg.features.spelling import Spelling
 from fastlogreg.io import arrays
-from fastlogreg.io.chunk import Chunk, ChunkTask, peek
+from fastlogreg.io.chunk import Chunk
 
-SAMPLE_ROWS = 10_000
-SAMPLE_CELLS = 1 << 21
 FEWEST_ROWS = 256
-# How far a column that starts with one value is followed. These rows wait in memory.
-LOOKAHEAD_ROWS = 1 << 17
-LOOKAHEAD_CELLS = 1 << 22
-CELL_BYTES = 128  # a longer text counts as several cells
+COMPARED_VALUES = 4096
 GLANCED_VALUES = 5
 SEED = np.ones(1, U64)
 MISSING_KEY = missing_key(SEED)[0]
@@ -37,9 +30,41 @@ def count_distinct(keys: np.ndarray) -> int:
     return int(np.count_nonzero(keys[1:] != keys[:-1])) + bool(len(keys))
 
 
+def is_monotone(values: np.ndarray) -> bool:
+    """Whether some numbers never fall, or never rise."""
+    return bool((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all())
+
+
+def distance(left: np.ndarray, right: np.ndarray) -> float:
+    """The Kolmogorov-Smirnov distance of two sets of numbers; 0 if either has too few."""
+    if min(len(left), len(right)) < FEWEST_ROWS:
+        return 0.0
+    left, right = (np.sort(each[:: len(each) // COMPARED_VALUES + 1]) for each in (left, right))
+    points = np.concatenate([left, right])
+    below = [np.searchsorted(each, points, "right") / len(each) for each in (left, right)]
+    return float(abs(below[0] - below[1]).max())
+
+
+def differ(left: np.ndarray, right: np.ndarray) -> bool:
+    """Whether two sets of numbers are further from one distribution than chance allows."""
+    return distance(left, right) > 0.15  # which 256 values pass once in 10,000 times
+
+
+def _halves_lie_apart(values: np.ndarray) -> bool:
+    return distance(values[: len(values) // 2], values[len(values) // 2 :]) > 0.5
+
+
+def is_sorted(values: np.ndarray) -> bool:
+    """Whether many numbers are in order, or so nearly that their two halves have little overlap."""
+    half = len(values) // 2
+    return half >= FEWEST_ROWS and (
+        is_monotone(values) or _halves_lie_apart(values[:: half // FEWEST_ROWS])
+    )
+
+
 @dataclass
 class Sample:
-    """Some of the first cells of one column, read as if it held numbers."""
+    """Some cells of one column, read as if it held numbers."""
 
     chunks: list[Chunk]
     index: int
@@ -106,68 +131,29 @@ class Sample:
             has_text_keys=mode == modes.TEXT,
         )
 
-    def from_first_change(self, count: int) -> "Sample":
-        """So many cells from the second value on, after one of each kind of cell before it.
+    def take(self, places: np.ndarray) -> "Sample":
+        """The cells at some rising places."""
+        by_cell = ("rows", "keys", "numbers", "present", "formatted")
+        return replace(self, **{name: getattr(self, name)[places] for name in by_cell})
+
+    def spread(self, count: int) -> "Sample":
+        """So many cells, evenly spaced from the second value on, after one of each kind before it.
 
         If too few cells follow that value to judge by, only those before it are kept.
         """
         changes = self.present & (self.keys != self.keys[self.present.argmax()])
         start = int(changes.argmax()) if changes.any() else len(changes)
-        later = np.arange(start, min(start + count, len(changes)))
-        places = np.arange(start)
-        if len(later) >= min(FEWEST_ROWS, count):
-            places = np.concatenate([self._firsts(places), later])
-        by_cell = ("rows", "keys", "numbers", "present", "formatted")
-        kept = {name: getattr(self, name)[places] for name in by_cell}
-        return replace(self, is_complete=self.is_complete and not changes.any(), **kept)
+        places, later = self._firsts(np.arange(start)), len(changes) - start
+        if later >= min(FEWEST_ROWS, count):
+            count = min(count, later)
+            places = np.concatenate([places, start + np.arange(count) * later // count])
+        return replace(self.take(places), is_complete=self.is_complete and not changes.any())
 
     def _firsts(self, places: np.ndarray) -> np.ndarray:
         return np.sort(places[np.unique(self.keys[places], return_index=True)[1]])
 
 
-class Sampler:
-    """Samples the columns of a table's first rows. `chunk_tasks` still give all of its rows."""
-
-    def __init__(self, chunk_tasks: Iterator[ChunkTask], names: list[str], features: int) -> None:
-        """The chunks have the columns `names`, of which so many could be features."""
-        self.names = names
-        self.rows = max(min(SAMPLE_ROWS, SAMPLE_CELLS // max(features, 1)), FEWEST_ROWS)
-        self.first, self.chunk_tasks = peek(chunk_tasks, self.rows)
-
-    def take(self, places: Sequence[int]) -> list[Sample]:
-        """A sample of the first rows for each of the columns at these places."""
-        return self._take(self.first, places, self.rows) if places else []
-
-    def past_constant_starts(self, sampled: list[tuple[Column, Sample]]) -> None:
-        """Replace each sample that has one value only by one from where its values change."""
-        constant = [
-            at
-            for at, (column, sample) in enumerate(sampled)
-            if column.role in ("", "numeric") and not sample.is_complete and sample.is_constant
-        ]
-        if not constant:
-            return
-        cells = sum(itertools.starmap(_size_in_cells, sampled))
-        rows = max(min(LOOKAHEAD_ROWS, LOOKAHEAD_CELLS // cells), self.rows)
-        further, self.chunk_tasks = peek(self.chunk_tasks, rows)
-        for at in constant:
-            column, sample = sampled[at]
-            [longer] = self._take(further, [sample.index], rows)
-            sampled[at] = column, longer.from_first_change(self.rows)
-
-    def _take(self, chunks: list[Chunk], places: Sequence[int], rows: int) -> list[Sample]:
-        own = [chunk.rearranged(dict(enumerate(places))) for chunk in chunks]
-        return _samples(own, [self.names[place] for place in places], rows)
-
-
-def _size_in_cells(column: Column, sample: Sample) -> int:
-    """Roughly what a cell takes in memory, by a measure that is the same in every format."""
-    if column.role == "list" or any(map(types.is_nested, sample.stored_types)):
-        return LOOKAHEAD_CELLS  # there is no telling
-    return 1 + max(map(len, sample.glance(sample.is_text)), default=0) // CELL_BYTES
-
-
-def _samples(chunks: list[Chunk], names: Sequence[str], wanted_rows: int) -> list[Sample]:
+def samples_of(chunks: list[Chunk], names: Sequence[str], is_complete: bool) -> list[Sample]:
     """A sample of each of the first columns. `chunks` hold exactly the sampled rows."""
     chunks = [with_common_types(chunk, range(len(names))) for chunk in chunks]
     for chunk in chunks:
@@ -190,9 +176,7 @@ def _samples(chunks: list[Chunk], names: Sequence[str], wanted_rows: int) -> lis
         is_large = not has_text_keys and (abs(numbers) >= EXACT_LIMIT).any()
         inexact = bool(is_large and is_inexact(plain, index).any())
         cells = rows, keys, numbers, present[index], formatted
-        samples.append(
-            Sample(chunks, index, *cells, has_text_keys, inexact, len(rows) < wanted_rows)
-        )
+        samples.append(Sample(chunks, index, *cells, has_text_keys, inexact, is_complete))
     return samples
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlogreg.features import numbers
 from fastlogreg.features.columns import TREND_LIMIT, Column
+from fastlogreg.features.samples import differ
 
 SCALE_ROWS = 256
 QUANTILES = 16
@@ -36,7 +37,7 @@ def measure(column: Column, values: np.ndarray, is_regression: bool) -> None:
     # one give the same encoding.
     first = values[:SCALE_ROWS]
     low, high = first.min(), first.max()
-    if low < high and np.mean((values < low) | (values > high)) < 0.2:
+    if low < high and np.mean((values < low) | (values > high)) < 0.2 and not differ(first, values):
         values = first
     values = np.sort(values)
     unit = float(abs(values).max()) or 1.0  # keeps squares of any size within range

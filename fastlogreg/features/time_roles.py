@@ -34,13 +34,14 @@ class TimeSpelling(NamedTuple):
     spelling: Spelling
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
+    """The words of a name such as `createdAt`, in lower case and parted by spaces."""
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
 
 
 def has_time_name(name: str) -> bool:
     """Whether a column's name, such as `ts` or `createdAt`, says that it holds times."""
-    return bool(TIME_NAME.search(_words(name))) and not ID_NAME.search(_words(name))
+    return bool(TIME_NAME.search(name_words(name))) and not ID_NAME.search(name_words(name))
 
 
 def times_in_text(name: str, sample: Sample, reporter: Reporter) -> TimeSpelling | None:
@@ -90,7 +91,7 @@ def times_in_numbers(name: str, sample: Sample, reporter: Reporter) -> TimeSpell
     """The format of numbers that can be told to be times, such as 20260326 or 1774495740."""
     is_set = np.isfinite(sample.numbers) & (abs(sample.numbers) > 1)
     values = sample.numbers[is_set]
-    if not len(values) or values.min() < 19_000_101 or ID_NAME.search(_words(name)):
+    if not len(values) or values.min() < 19_000_101 or ID_NAME.search(name_words(name)):
         return None
     is_named, spelling = has_time_name(name), Spelling(stray_words=bool(sample.is_text.any()))
     distinct = np.unique(values)

@@ -12,7 +12,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from fastlogreg import DataError, LinearRegression, LogisticRegression, load
-from fastlogreg.features import samples
+from fastlogreg.features import row_sets
 from tests.helpers import FIXED, same
 from tests.persistence.plain_scorer import Scorer
 
@@ -226,8 +226,8 @@ def late(kind, start, rows=6000):
     ("kind", "start"), [("rate", 0), ("rate", np.nan), ("rate", "unknown"), ("time", pd.NaT)]
 )
 def test_a_start_that_says_nothing(monkeypatch, tmp_path, assert_one_score, kind, start, lookahead):
-    monkeypatch.setattr(samples, "SAMPLE_ROWS", 500)
-    monkeypatch.setattr(samples, "LOOKAHEAD_ROWS", lookahead)
+    monkeypatch.setattr(row_sets, "SAMPLE_ROWS", 500)
+    monkeypatch.setattr(row_sets, "LOOKAHEAD_ROWS", lookahead)
     frame = late(kind, start)
     frame.to_csv(tmp_path / "a.csv", index=False)
     stored = frame.astype({"x": str}) if start == "unknown" else frame
