@@ -58,10 +58,11 @@ def _without_idle_zeros(data: np.ndarray, start: int, end: int, point: int) -> t
 
 @helper
 def _text_key(data: np.ndarray, start: int, end: int, point: int, mode: int, seed: int) -> int:
-    if mode & MISSING_WORDS and _is_null_word(data, start, end):
-        end = start
-    if mode & NUMERALS and start < end:
-        start, end = _without_idle_zeros(data, start, end, point)
+    if (mode & NUMERALS != 0) | (end - start <= NULL_WORDS.itemsize):  # one test for long texts
+        if mode & MISSING_WORDS and _is_null_word(data, start, end):
+            end = start
+        if mode & NUMERALS and start < end:
+            start, end = _without_idle_zeros(data, start, end, point)
     mark = data[U64(end - 2)] if end - start > 2 else 0
     if ((mark == POINT) | (mark == point)) and data[end - 1] == ZERO:
         at = start + (data[start] == MINUS)

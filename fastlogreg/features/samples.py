@@ -14,7 +14,7 @@ from fastlogreg.features.hashing import U64, missing_key
 from fastlogreg.features.numbers import EXACT_LIMIT
 from fastlogreg.features.spelling import Spelling
 from fastlogreg.io import arrays
-from fastlogreg.io.chunk import Chunk
+from fastlogreg.io.chunk import Chunk, peek, ready_task
 
 FEWEST_ROWS = 256
 COMPARED_VALUES = 4096
@@ -159,15 +159,13 @@ def samples_of(chunks: list[Chunk], names: Sequence[str], is_complete: bool) -> 
     for chunk in chunks:
         for index, name in enumerate(names):
             check_type(chunk, index, name, is_list=True)
-    lenient = _read(chunks, [LENIENT] * len(names))
-    present, is_number = lenient.keys != MISSING_KEY, ~np.isnan(lenient.numbers)
     # Text is far quicker read as text, where it is plain that no other role is left.
-    key_modes = [
-        modes.TEXT if count_distinct(keys[is_text]) > max(numbers, 1) else modes.NUMBER
-        for keys, is_text, numbers in zip(
-            lenient.keys, present & ~is_number, is_number.sum(axis=1), strict=True
-        )
-    ]
+    head = _read(peek(map(ready_task, chunks), FEWEST_ROWS)[0], [LENIENT] * len(names))
+    is_wordy = _is_mostly_text(head, FEWEST_ROWS // 16)
+    lenient = _read(chunks, [modes.MISSING_WORDS if each else LENIENT for each in is_wordy])
+    lenient.numbers[is_wordy] = np.nan
+    present, is_number = lenient.keys != MISSING_KEY, ~np.isnan(lenient.numbers)
+    key_modes = [modes.TEXT if each else modes.NUMBER for each in _is_mostly_text(lenient, 1)]
     plain = _read(chunks, key_modes)
     rows, samples = np.arange(plain.rows), []
     for index, (keys, numbers) in enumerate(zip(plain.keys, lenient.numbers, strict=True)):
@@ -178,6 +176,16 @@ def samples_of(chunks: list[Chunk], names: Sequence[str], is_complete: bool) -> 
         cells = rows, keys, numbers, present[index], formatted
         samples.append(Sample(chunks, index, *cells, has_text_keys, inexact, is_complete))
     return samples
+
+
+def _is_mostly_text(cells: Cells, fewest: int) -> list[bool]:
+    """By column, whether it has more different texts than `fewest`, and than cells with numbers."""
+    is_number = ~np.isnan(cells.numbers)
+    is_text = (cells.keys != MISSING_KEY) & ~is_number
+    return [
+        count_distinct(keys[own]) > max(numbers, fewest)
+        for keys, own, numbers in zip(cells.keys, is_text, is_number.sum(axis=1), strict=True)
+    ]
 
 
 def _read(chunks: list[Chunk], column_modes: list[int]) -> Cells:
@@ -196,6 +204,10 @@ def _read(chunks: list[Chunk], column_modes: list[int]) -> Cells:
         parts.append(cells)
     joined = Cells(0, seeds)
     joined.rows = sum(cells.rows for cells in parts)
-    joined.keys = np.hstack([cells.keys[:, : cells.rows] for cells in parts])
-    joined.numbers = np.hstack([cells.numbers[:, : cells.rows] for cells in parts])
+    joined.keys = _joined([cells.keys[:, : cells.rows] for cells in parts])
+    joined.numbers = _joined([cells.numbers[:, : cells.rows] for cells in parts])
     return joined
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
