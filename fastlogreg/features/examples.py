@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.errors import OptionError, no_rows, quoted
-from fastlogreg.features import modes
+from fastlogreg.features import modes, scales
 from fastlogreg.features.cell_reader import CellReader, Cells
 from fastlogreg.features.columns import RAW, Column
 from fastlogreg.features.conversions import check_type
@@ -121,6 +121,9 @@ class TableExamples(Examples):
         self.places = [places[name] for name in feature_spec.names]
         self.first_target = len(wanted) - len(extra) - len(targets.names)
         self.stored = [at for at, name in enumerate(wanted) if name not in table.partitions]
+        sizes = {fold(column.name): column.largest for column in feature_spec.targets}
+        is_regression = isinstance(labels, NumericLabels)
+        self.label_size = sizes.get(fold(targets.label or ""), 0.0) if is_regression else 0.0
         labels = NumericLabels() if targets.impressions else labels  # it then counts clicks
         self.y = labels.of_array(data.y) if isinstance(data.y, np.ndarray) else None
         self.label_column = labels.column_reader(targets.label or "")
@@ -172,6 +175,9 @@ class TableExamples(Examples):
         else:
             self._pass_over_empty_rows(source, chunk, cells.is_missing(0), used)
             labels = self.label_column.read(chunk, cells, 0, used)
+            if self.label_size and len(far := scales.outliers(labels, self.label_size)):
+                problem = f"is too far from the other values of {quoted(targets.label)}"
+                chunk.reject(far, 0, f"{problem}; mend the row, or use --on-bad-rows skip")
 
         weights = None if self.data.sample_weight is None else self.data.sample_weight[rows]
         if targets.weight:

@@ -8,9 +8,10 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from fastlogreg.errors import DataError, OptionError, quoted
-from fastlogreg.features import modes
+from fastlogreg.features import modes, scales
 from fastlogreg.features.cell_reader import Cells, cells_of
 from fastlogreg.features.hashing import U64
+from fastlogreg.features.samples import COMPARED_VALUES
 from fastlogreg.io import arrays
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.frames import cell_text
@@ -92,6 +93,10 @@ class NumericLabels(Labels):
             raise DataError(f"y must hold numbers: {error}") from None
         if not (is_finite := np.isfinite(amounts)).all():
             raise DataError(f"y: the label of row {is_finite.argmin() + 1} is NaN or infinity")
+        size = scales.usual_size(amounts[:: len(amounts) // COMPARED_VALUES + 1].ravel())
+        if len(far := scales.outliers(amounts, size)):
+            label = f"the label of row {far[0] + 1}, {amounts[far[0]]:g},"
+            raise DataError(f"y: {label} is too far from the others to be learned")
         return amounts
 
     def column_reader(self, name: str) -> ColumnReader:

@@ -42,9 +42,10 @@ def infer_columns(
     chooser = MarkChooser(
         decimal, MarkChooser.agreed(evidence.values()), is_semicolon_file, reporter
     )
-    for column, _ in targets:
+    for column, sample in targets:
         is_count = column.role == "whole"
         column.spelling = Spelling(chooser.marks(column.name, evidence[column.name], is_count))
+        column.largest = scales.usual_size(sample.finite)
     for column, sample in numeric:
         column.spelling = spelling = Spelling(chooser.marks(column.name, evidence[column.name]))
         if column.role == "open":

@@ -59,6 +59,18 @@ def measure(column: Column, values: np.ndarray, is_regression: bool) -> None:
         column.limit = max(2 * _power_below(min(reach / column.spread, 1e300)), TREND_LIMIT)
 
 
+def usual_size(amounts: np.ndarray) -> float:
+    """The size of the largest of some labels that is no outlier, rounded down to a power of two."""
+    if not len(amounts):
+        return 0.0
+    return _power_below(float(abs(_without_outliers(amounts, OUTWEIGHED_ROWS)[0]).max()))
+
+
+def outliers(amounts: np.ndarray, size: float) -> np.ndarray:
+    """The places of the labels that would swamp all those of the `usual_size`, if there is one."""
+    return np.flatnonzero(abs(amounts) > (2 * size * OUTWEIGHED_ROWS or np.inf))
+
+
 def _without_outliers(values: np.ndarray, gap: float) -> tuple[np.ndarray, float]:
     """The values, and how far they reach from their median, but for a few that lie apart.
 

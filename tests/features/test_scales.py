@@ -36,3 +36,12 @@ def test_a_wild_numeric_value_is_named(tmp_path, estimator, value, rows, at):
     with pytest.warns(UserWarning, match="1 bad row"):
         model = estimator(numeric="x", on_bad_rows="skip").fit(path, "y")
     assert model.info()["rows"] == rows - 1
+
+
+def test_a_wild_label_is_named():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["x", "y"])
+    frame.loc[7, "y"] = 1e100
+    with pytest.raises(DataError, match=r"row 8: '1e\+100' is too far .* 'y'"):
+        LinearRegression().fit(frame, "y")
+    with pytest.raises(DataError, match=r"row 8, 1e\+100, is too far"):
+        LinearRegression().fit(frame[["x"]].to_numpy(), frame.y)
