@@ -44,6 +44,21 @@ class Memory:
         other.data = self.builder.inttoptr(address.scalar(), element_type(other.dtype).as_pointer())
         return other
 
+    def on_stack(self, size: int) -> "Memory":
+        """Room for so many elements of this dtype, not yet set, that no other thread shares."""
+        room = cgutils.alloca_once(self.builder, ir.ArrayType(element_type(self.dtype), size))
+        room.align = 64
+        address = self.size.like(self.builder.ptrtoint(room, ir.IntType(64)))
+        return self.elsewhere(address, self.size.constant([size]), self.dtype.type)
+
+    def after(self, at: Lanes) -> "Memory":
+        """The elements from `at` on, as a flat array. It saves an addition in each later use."""
+        other = copy.copy(self)
+        other.data = self.builder.gep(self.data, [self._index(at).scalar()])
+        other.size = self.size - at
+        other.shape = [other.size]
+        return other
+
     def view(self, dtype: type) -> "Memory":
         """The same bytes as a flat array of another dtype."""
         address = self.size.like(self.builder.ptrtoint(self.data, ir.IntType(64)))
@@ -105,6 +120,17 @@ class Memory:
         data = INDEX(1)
         call_llvm(self.builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep, data)
 
+    def atomic_load(self, at: Value) -> Lanes:
+        """An element that other threads change, with all that they wrote before they did."""
+        value = self.builder.load_atomic(self._element(at), "acquire", self.dtype.itemsize)
+        return self.size.like(value, self.dtype)
+
+    def atomic(self, operation: str, at: Value, operand: Value) -> Lanes:
+        """Change an integer that other threads share, by "add" or "max". Returns its old value."""
+        value = self.zeros(1).align(operand)[1].cast(self.dtype).scalar()
+        old = self.builder.atomic_rmw(operation, self._element(at), value, "acq_rel")
+        return self.size.like(old, self.dtype)
+
     def zeros(self, width: int) -> Lanes:
         """Lanes of zero in this array's dtype."""
         return self.size.like(ir.VectorType(element_type(self.dtype), width)(None), self.dtype)
@@ -124,6 +150,9 @@ class Memory:
         if not isinstance(at, Lanes) and at < 0:
             raise IndexError("memory is not indexed from its end")
         return self.size.align(at)[1].cast(np.int64)
+
+    def _element(self, at: Value) -> ir.Value:
+        return self.builder.bitcast(self._pointer(at, 1, 1), element_type(self.dtype).as_pointer())
 
     def _pointer(self, at: Value, width: int, count: Value) -> ir.Value:
         if self.dtype.kind == "b":  # a mask's lanes are bits, and an array's booleans are bytes

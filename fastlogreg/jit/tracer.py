@@ -87,8 +87,11 @@ def _wrap_all(
             yield None if kind == types.none else Lanes(builder, value, as_dtype(kind))
 
 
-def for_range(start: Value, stop: Value, step: int = 1) -> Iterator[Lanes]:
-    """`range` at run time. Only `Var` and `Memory` carry values from one step to the next."""
+def for_range(start: Value, stop: Value, step: int = 1, unrolls: bool = True) -> Iterator[Lanes]:
+    """`range` at run time. Only `Var` and `Memory` carry values from one step to the next.
+
+    A loop of one or two steps is quicker without `unrolls`, which lets LLVM prepare for many.
+    """
     check_block()
     if not step > 0:
         raise ValueError(f"for_range only counts up, not by {step}")
@@ -96,6 +99,13 @@ def for_range(start: Value, stop: Value, step: int = 1) -> Iterator[Lanes]:
     bounds = (stop.align(bound)[1].cast(np.int64).scalar() for bound in (start, stop, step))
     with cgutils.for_range_slice(stop.builder, *bounds) as (index, _):
         yield stop.like(index)
+        last_block = stop.builder.block
+    if not unrolls:
+        module = stop.builder.module
+        hint = module.add_metadata(["llvm.loop.unroll.disable"])
+        loop = module.add_metadata([hint, f"loop {len(module.metadata)}"])
+        loop.operands = loop, hint  # LLVM knows a loop's node by its reference to itself
+        last_block.terminator.set_metadata("llvm.loop", loop)
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 from fastlogreg.features.batch import Batch
 from fastlogreg.jit import Lanes, Memory, for_range, traced, traced_kernel
 from fastlogreg.models.kind import Contributions, ModelKind
+from fastlogreg.models.pair_weights import PairScorer
 from fastlogreg.models.parameters import Block, BlockSum, Parameters, ParameterTable
 
 SPARSE_BLOCK, DENSE_BLOCK = 4, 16
@@ -23,6 +24,7 @@ class Weights:
     table: np.ndarray  # by slot
     linear: np.ndarray  # by linear term
     intercept: float
+    pairs: PairScorer | None = None  # which `margins` alone includes
 
     def zeros_like(self) -> "Weights":
         return Weights(self.kind, np.zeros(len(self.table)), np.zeros(len(self.linear)), 0.0)
@@ -34,7 +36,7 @@ class Weights:
             out = margins[start : start + len(part)]
             score(*part.for_kernels(), self.table, self.linear, self.intercept, out)
             start += len(part)
-        return margins
+        return margins + self.pairs.margins(batch) if self.pairs else margins
 
     def contributions(self, batch: Batch) -> Contributions:
         return self.kind.contributions(batch, self.table.take, self.linear)

@@ -8,6 +8,7 @@ import numpy as np
 from fastlogreg.models.kind import ModelKind
 from fastlogreg.models.losses import Loss
 from fastlogreg.optim.optimizers import Optimizer
+from fastlogreg.optim.pair_config import PairConfig
 
 
 class Hyperparams(NamedTuple):
@@ -76,6 +77,7 @@ class LearnerConfig:
     half_life: float | None = None
     crosses: np.ndarray | None = None  # the first and the end of their places in a row
     cross_rate_scale: float = 1.0  # multiplies the rate of crosses, and divides their penalties
+    pairs: PairConfig | None = None  # the interaction that is added to the margin
 
     @property
     def n_terms(self) -> int:

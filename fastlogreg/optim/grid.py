@@ -21,7 +21,7 @@ class LearnerGrid:
         cls, config: LearnerConfig, candidates: Sequence[Hyperparams], intercept: float = 0.0
     ) -> "LearnerGrid":
         """New learners, whose weights are zero but for the intercept."""
-        size = MAX_LANES if config.batch_size == 1 else 1
+        size = MAX_LANES if config.batch_size == 1 and not config.pairs else 1
         starts = range(0, len(candidates), size)
         grid = cls([Learner(config, candidates[start : start + size]) for start in starts])
         for learner, lane in grid if intercept else ():
@@ -37,9 +37,10 @@ class LearnerGrid:
     def __getitem__(self, candidate: int) -> tuple[Learner, int]:
         return list(self)[candidate]
 
-    def learn(self, batch: Batch, offset: float) -> None:
+    def learn(self, batch: Batch, offset: float, threads: int = 1) -> None:
+        """See `Learner.learn`."""
         for learner in self.learners:
-            learner.learn(batch, offset)
+            learner.learn(batch, offset, threads)
 
     def begin_epoch(self, rows: float | None) -> None:
         """Clear the sums of loss, and spread the penalties as `Learner.spread_penalty` does."""

@@ -26,6 +26,11 @@ class KernelVariant(NamedTuple):
     lanes: int  # candidates side by side
     has_terms: bool
 
+    @property
+    def name(self) -> str:
+        """What tells its machine code from that of other variants."""
+        return "_".join(str(getattr(part, "name", part)) for part in self)
+
 
 class BatchArrays(NamedTuple):
     """A `Batch` as the kernel takes it."""
@@ -48,7 +53,7 @@ class KernelTask(NamedTuple):
     epoch_losses: Value  # for each of these the batch is run to end an epoch, whose loss goes here
 
 
-class _RowLoop:
+class RowLoop:
     """Emits the kernel. With `sums` it takes mini-batches, and one candidate at a time."""
 
     def __init__(
@@ -66,10 +71,9 @@ class _RowLoop:
         self.slots = SlotStateTable(self.optimizer, self.lanes, arrays)
         self.terms = TermStateTable(self.optimizer, self.lanes, arrays, n_terms)
         self.summing = sums and (SlotGradients(self.slots, sums), TermGradients(self.terms, sums))
-        sparse, dense = self.summing or (self.slots, self.terms)
-        self.parameters = StateParameters(sparse, dense, self.lanes, batch.offset)
 
     def emit(self) -> None:
+        """Emit the loop over the epochs and their rows."""
         state, task, losses = self.step_state, self.task, self.arrays.loss_sums
         ends_epoch = task.epoch_losses.size > 0
         for epoch in for_range(0, np.maximum(task.epoch_losses.size, 1)):
@@ -85,11 +89,11 @@ class _RowLoop:
         state, count = self.step_state, self.batch.labels.size
         if not self.summing:
             for row in for_range(0, count):
-                self._one_row(row)
+                self.one_row(row, self.batch.offset)
             return
         for row in for_range(0, count + 1):  # the last turn steps on what is left of an epoch
             with if_(row < count):
-                self._one_row(row)
+                self.one_row(row, self.batch.offset)
             full = np.where((row == count) & ends_epoch, 1.0, self.task.batch_size)
             with if_(state[StepState.BATCH_ROWS] >= full):
                 self._begin_step()
@@ -98,32 +102,35 @@ class _RowLoop:
                 self._end_step()
                 state.store(StepState.BATCH_ROWS, state.zeros(2))
 
-    def _one_row(self, row: Lanes) -> None:
-        """Score a row, learn it, and add up its loss."""
+    def one_row(self, row: Lanes, offset: Lanes) -> Lanes:
+        """Score a row, learn it, and add up its loss. Returns the loss's weighted gradient."""
         batch, task, losses = self.batch, self.task, self.arrays.loss_sums
+        sparse, dense = self.summing or (self.slots, self.terms)
+        parameters = StateParameters(sparse, dense, self.lanes, offset)
         self.slots.select(batch.slots, batch.values, batch.starts[row], batch.starts[row + 1])
         self.terms.select(batch.dense, row)
-        margin = self.kind.forward(self.parameters)
+        margin = self.kind.forward(parameters)
         label = batch.labels[row].astype(margin.dtype)
         weight = batch.weights.load_some(row, 1, batch.weights.size, 1)
         grad = self.loss.gradient(margin, label)
         self.slots.prefetch()
         with if_(task.learns):
             self._count_row()
-            self._learn(self._weighted(grad, weight))
+            self._learn(parameters, self._weighted(grad, weight))
         loss = self.loss.value(margin, label).astype(np.float64)
         losses.store(0, losses.load(0, self.lanes) + loss * weight)
         losses.store(self.lanes, losses[self.lanes] + weight)
         with if_(task.margins.size > 0):
             task.margins.store(row * self.lanes, margin)
+        return grad * weight
 
-    def _learn(self, grad: Lanes) -> None:
+    def _learn(self, parameters: StateParameters, grad: Lanes) -> None:
         if self.summing:
             self._increase(StepState.BATCH_ROWS, 1)
-            self.kind.backward(self.parameters, grad)
+            self.kind.backward(parameters, grad)
         else:
             self._begin_step()
-            self.kind.backward(self.parameters, grad)
+            self.kind.backward(parameters, grad)
             self._end_step()
 
     def _count_row(self) -> None:
@@ -165,10 +172,10 @@ class _RowLoop:
 def training_kernel(variant: KernelVariant) -> Callable[..., None]:
     """The compiled row loop for a model kind, a loss and an optimizer."""
 
-    @traced_kernel(variant="_".join(str(getattr(part, "name", part)) for part in variant))
+    @traced_kernel(variant=variant.name)
     def train(
         arrays: LearnerArrays, batch: BatchArrays, task: KernelTask, sums: GradientSums | None
     ) -> None:
-        _RowLoop(variant, arrays, batch, task, sums).emit()
+        RowLoop(variant, arrays, batch, task, sums).emit()
 
     return train

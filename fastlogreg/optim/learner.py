@@ -12,8 +12,9 @@ from fastlogreg.optim.config import Hyperparams, LearnerConfig
 from fastlogreg.optim.kernel import BatchArrays, KernelTask, KernelVariant, training_kernel
 from fastlogreg.optim.minibatch import GradientSums
 from fastlogreg.optim.optimizers import WeightState
+from fastlogreg.optim.pair_learner import PairLearner, PairSnapshot
 from fastlogreg.optim.step_state import Step, StepState
-from fastlogreg.optim.tables import BLOCK_BYTES, STATE, TAIL_BLOCK, LearnerArrays
+from fastlogreg.optim.tables import BLOCK_BYTES, STATE, TAIL_BLOCK, LearnerArrays, aligned_zeros
 
 MAX_LANES = 8
 CACHED_SLOTS = 1 << 15  # as many as NumPy can work on within the processor's cache
@@ -30,10 +31,14 @@ class LearnerSnapshot:
     term_state: np.ndarray  # [linear term or intercept, state]
     step_state: np.ndarray
     loss_sums: np.ndarray  # of the losses and of the row weights, in the current epoch
+    pairs: PairSnapshot | None = None
 
 
 class Learner:
-    """Trains up to eight candidates on the same rows, one in each vector lane."""
+    """Trains up to eight candidates on the same rows, one in each vector lane.
+
+    With an interaction it has one candidate, and its methods on weights mean the linear ones.
+    """
 
     def __init__(self, config: LearnerConfig, candidates: Sequence[Hyperparams]) -> None:
         self.config = config
@@ -42,8 +47,8 @@ class Learner:
         shape = config.optimizer.state_size, self.lanes
         block = BLOCK_BYTES // np.dtype(config.term_dtype).itemsize
         padded = (config.n_terms // block + 1) * block
-        self.slot_state = _aligned_zeros((config.n_slots, *shape), config.slot_dtype)
-        self.term_state = _aligned_zeros((padded, *shape), config.term_dtype)
+        self.slot_state = aligned_zeros((config.n_slots, *shape), config.slot_dtype)
+        self.term_state = aligned_zeros((padded, *shape), config.term_dtype)
         self.step_state = _first_step_state(config)
         self.loss_sums = np.zeros(self.lanes + 1)  # by candidate, then the sum of the row weights
         self._term_scaling = np.zeros((3, padded))
@@ -51,6 +56,7 @@ class Learner:
         self._slot_scratch = self._scratch(0, config.slot_dtype)
         self._term_scratch = self._scratch(padded, config.term_dtype)
         self._sums = GradientSums.zeros(config.n_slots, padded) if config.batch_size > 1 else None
+        self.pairs = PairLearner(config.pairs) if config.pairs else None
         self.spread_penalty(None)
 
     @classmethod
@@ -61,6 +67,7 @@ class Learner:
 
     def snapshot(self, slots: np.ndarray | None = None, lane: int = 0) -> LearnerSnapshot:
         """One candidate's state at some slots; by default, at all that have any."""
+        pairs = self.pairs.snapshot(slots) if self.pairs else None
         slots = self.used_slots() if slots is None else slots
         return LearnerSnapshot(
             self.config,
@@ -71,6 +78,7 @@ class Learner:
             self.term_state[: self.config.n_terms + 1, :, lane].copy(),
             self.step_state.copy(),
             self.loss_sums[[lane, -1]],
+            pairs,
         )
 
     def restore(self, snapshot: LearnerSnapshot) -> None:
@@ -81,28 +89,51 @@ class Learner:
         if self._sums and self.step_state[StepState.BATCH_ROWS]:
             self._sums = GradientSums.zeros(self.config.n_slots, len(self.term_state))
         self.step_state[:], self.loss_sums[:] = snapshot.step_state, snapshot.loss_sums
+        if self.pairs and snapshot.pairs:
+            self.pairs.restore(snapshot.pairs)
 
-    def learn(self, batch: Batch, offset: float = 0.0) -> None:
-        """Take a step on each row, or on each full mini-batch."""
+    def clear_slots(self) -> None:
+        """Forget the state of every slot, before a whole snapshot is restored."""
+        self.slot_state[:] = 0
+        if self.pairs:
+            self.pairs.index[:] = 0
+
+    def learn(self, batch: Batch, offset: float = 0.0, threads: int = 1) -> None:
+        """Take a step on each row, or on each full mini-batch. Only an interaction uses threads."""
         for part in batch.steps():
-            self._run(part, offset, self.loss_sums, learns=True)
+            if self.pairs:
+                arguments = self._arguments(part, offset, self.loss_sums, learns=True)
+                self.pairs.learn(part, self._variant, arguments, threads)
+            else:
+                self._run(part, offset, self.loss_sums, learns=True)
 
     def end_epochs(self, batch: Batch, offset: float, epochs: int = 1) -> np.ndarray:
         """Learn a batch as the end of an epoch, or as whole epochs. Returns their sums of loss."""
         losses = np.empty(epochs)
-        self._run(batch, offset, self.loss_sums, learns=True, epoch_losses=losses)
+        if not self.pairs:
+            self._run(batch, offset, self.loss_sums, learns=True, epoch_losses=losses)
+            return losses
+        for epoch in range(epochs):
+            self.loss_sums *= epoch == 0
+            self.learn(batch, offset)
+            self._run(batch[:0], offset, self.loss_sums, True, epoch_losses=losses[epoch:][:1])
+            self.pairs.is_admitting = False
         return losses
 
     def add_losses(self, batch: Batch, offset: float, sums: np.ndarray) -> None:
         """Add to sums that are like `loss_sums`, and learn nothing."""
         for part in batch.steps():
-            self._run(part, offset, sums)
+            if self.pairs:
+                losses = self.config.loss.value(self.margins(part, offset)[:, 0], part.labels)
+                sums += (losses * part.row_weights()).sum(), part.row_weights().sum()
+            else:
+                self._run(part, offset, sums)
 
     def margins(self, batch: Batch, offset: float = 0.0) -> np.ndarray:
         """The margins by row and lane."""
         margins = np.empty((len(batch), self.lanes))
         self._run(batch, offset, np.zeros_like(self.loss_sums), margins=margins.ravel())
-        return margins
+        return margins + self.pairs.scorer.margins(batch)[:, None] if self.pairs else margins
 
     def margin_variance(self, batch: Batch) -> float:
         """The variance of the first candidate's margins on some rows."""
@@ -176,6 +207,8 @@ class Learner:
         crosses = max(self.step_state[StepState.CROSS_RATE_SCALE], self.config.balanced_cross_scale)
         self.step_state[StepState.CROSS_RATE_SCALE] = crosses
         self.spread_penalty(None)
+        if self.pairs:
+            self.pairs.is_admitting = True
 
     def _as_one_epoch(self, rate: float | None) -> None:
         slots, once = self.used_slots(), self.config.optimizer.as_one_epoch
@@ -206,7 +239,7 @@ class Learner:
 
     def _scratch(self, features: int, dtype: type | np.dtype) -> np.ndarray:
         room = (features // 16 + 2) * 16 * self.lanes  # whole cache lines, and a block to spare
-        return _aligned_zeros((STATE + self.config.optimizer.state_size, room), dtype)
+        return aligned_zeros((STATE + self.config.optimizer.state_size, room), dtype)
 
     def _run(
         self,
@@ -217,6 +250,25 @@ class Learner:
         margins: np.ndarray = NOTHING,
         epoch_losses: np.ndarray = NOTHING,
     ) -> None:
+        arguments = self._arguments(batch, offset, loss_sums, learns, margins, epoch_losses)
+        training_kernel(self._variant)(*arguments, self._sums)
+
+    @property
+    def _variant(self) -> KernelVariant:
+        config = self.config
+        return KernelVariant(
+            config.kind, config.loss, config.optimizer, self.lanes, config.n_terms > 0
+        )
+
+    def _arguments(
+        self,
+        batch: Batch,
+        offset: float,
+        loss_sums: np.ndarray,
+        learns: bool,
+        margins: np.ndarray = NOTHING,
+        epoch_losses: np.ndarray = NOTHING,
+    ) -> tuple[LearnerArrays, BatchArrays, KernelTask]:
         config = self.config
         longest = np.diff(batch.starts).max(initial=0) if batch.width is None else batch.width
         if self._sums:  # a mini-batch is stepped as one long row
@@ -238,10 +290,7 @@ class Learner:
         )
         weights = NOTHING if batch.weights is None else batch.weights
         rows = BatchArrays(*batch.for_kernels(), batch.labels, weights, float(offset))
-        task = KernelTask(learns, float(config.batch_size), margins, epoch_losses)
-        has_terms = config.n_terms > 0
-        variant = KernelVariant(config.kind, config.loss, config.optimizer, self.lanes, has_terms)
-        training_kernel(variant)(arrays, rows, task, self._sums)
+        return arrays, rows, KernelTask(learns, float(config.batch_size), margins, epoch_losses)
 
 
 def _first_step_state(config: LearnerConfig) -> np.ndarray:
@@ -252,14 +301,6 @@ def _first_step_state(config: LearnerConfig) -> np.ndarray:
     state[StepState.CROSS_RATE_SCALE] = config.cross_rate_scale
     state[StepState.FORGETTING] = 1 - 0.5 ** (1 / config.half_life) if config.half_life else 0
     return state
-
-
-def _aligned_zeros(shape: tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line, so that no slot's state straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _put(table: np.ndarray, places: np.ndarray | slice, lane: int, state: WeightState) -> None:

@@ -5,6 +5,7 @@ pass gathers a block's state and keeps it in scratch memory; the backward pass u
 and scatters it.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -36,6 +37,14 @@ class LearnerArrays(NamedTuple):
     loss_sums: Value  # one for each candidate, then the sum of the row weights
     slot_scratch: Value
     term_scratch: Value
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
+    """Zeros that start on a pair of cache lines, so that no slot's state straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 128, np.uint8)
+    start = -memory.ctypes.data % 128
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class StateTable(ParameterTable):

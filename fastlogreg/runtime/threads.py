@@ -42,6 +42,33 @@ def ordered_map(
         yield from OrderedPool(work, itertools.chain(second, items), threads).results()
 
 
+def run_together(work: Callable[[int], None], threads: int) -> None:
+    """Call `work` with each number below `threads`, each on a thread; 0 on the caller's own.
+
+    If the system refuses a thread, its call is not made, so any one call must be able to finish.
+    """
+    errors: list[BaseException] = []
+
+    def call(number: int) -> None:
+        try:
+            work(number)
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = []
+    with contextlib.suppress(RuntimeError):
+        for number in range(1, threads):
+            (helper := threading.Thread(target=call, args=[number], daemon=True)).start()
+            helpers.append(helper)
+    try:
+        work(0)
+    finally:
+        for helper in helpers:
+            helper.join()
+    if errors:
+        raise errors[0]
+
+
 class BackgroundTask:
     """Calls made one at a time on another thread, while the caller goes on. Leaving it waits."""
 

@@ -1,0 +1,93 @@
+"""Rounds of tasks, run by several threads inside one kernel call.
+
+The tasks of a round share no memory that any of them writes, and a round starts when the last has
+ended. So the result is the same whichever thread runs which. Rounds last microseconds, too short
+for a lock: threads claim tasks and count them done by atomic operations, and wait by spinning.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fastlogreg.jit.kernels import Function, kernel
+from fastlogreg.jit.lanes import Lanes
+from fastlogreg.jit.memory import Memory
+from fastlogreg.jit.tracer import traced
+from fastlogreg.runtime.threads import run_together
+
+APART = 16  # counters, so that no two share a pair of cache lines
+DONE = APART  # the place of the count of finished tasks. Each task's count of claims follows
+SPINS = 1 << 17  # after which a thread sleeps, as the one that it waits for may have no core
+SLEEP_SECONDS = 2e-5
+ABANDONED = 1 << 62
+
+
+class RoundKernel:
+    """Runs a traced function `task(round, number, *arguments)` for each task of each round."""
+
+    def __init__(self, task: Function, variant: str) -> None:
+        self.kernel = _compiled(traced()(task), variant)
+
+    def run(self, rounds: int, costs: Sequence[int], threads: int, *arguments: object) -> None:
+        """`costs` has each task's relative cost, by which they are dealt to the threads."""
+        counters = np.zeros(DONE + APART * (len(costs) + 1), np.int64)
+        orders = task_orders(costs, min(threads, len(costs)))
+
+        def work(thread: int) -> None:
+            try:
+                while not self.kernel(counters, orders[thread], rounds, *arguments):
+                    time.sleep(SLEEP_SECONDS)
+            finally:
+                counters[DONE] = ABANDONED  # or after an error the others would wait for ever
+
+        run_together(work, len(orders))
+
+
+def task_orders(costs: Sequence[int], threads: int) -> np.ndarray:
+    """The order in which each thread tries the tasks: its own, and then the others' last.
+
+    A task keeps to one thread while none is late, and so finds its memory in that core's cache.
+    """
+    own: list[list[int]] = [[] for _ in range(threads)]
+    by_cost = sorted(range(len(costs)), key=lambda task: -costs[task])
+    for task in by_cost:
+        min(own, key=lambda tasks: sum(costs[each] for each in tasks)).append(task)
+    return np.array([tasks + [t for t in by_cost[::-1] if t not in tasks] for tasks in own])
+
+
+@traced(np.int64)
+def _tasks_done(counters: Memory) -> Lanes:
+    return counters.atomic_load(DONE)
+
+
+@traced(bool)
+def _claim(counters: Memory, task: Lanes, this_round: Lanes) -> Lanes:
+    return counters.atomic("max", DONE + APART * (task + 1), this_round + 1) <= this_round
+
+
+@traced()
+def _count_done(counters: Memory, tasks: Lanes) -> None:
+    counters.atomic("add", DONE, tasks)
+
+
+def _compiled(task: Function, variant: str) -> Callable[..., bool]:
+    def run_rounds(counters: np.ndarray, order: np.ndarray, rounds: int, *rest: object) -> bool:
+        """Returns whether all is done, or else that it has waited long."""
+        tried, spins = -1, 0
+        while spins < SPINS:
+            done = _tasks_done(counters)
+            if done >= rounds * len(order):
+                return True
+            spins += 1
+            if done >= (tried + 1) * len(order):
+                tried, spins, finished = done // len(order), 0, 0
+                for at in range(len(order)):
+                    if _claim(counters, order[at], tried):
+                        task(tried, order[at], *rest)
+                        finished += 1
+                if finished:
+                    _count_done(counters, finished)
+        return False
+
+    return kernel(run_rounds, variant)
