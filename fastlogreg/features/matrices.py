@@ -141,6 +141,7 @@ def _of_sums(batch: Batch, columns: np.ndarray, sums: np.ndarray) -> Moments:
 
 @traced_kernel()
 def add_dense(dense: Memory, origin: Memory, sums: Memory) -> None:
+    """Add each column's count of non-zeros, and its sum and sum of squares about `origin`."""
     rows, width = dense.shape
     for row in for_range(0, rows):
         for column in for_range(0, width, GROUP):
@@ -153,6 +154,7 @@ def add_dense(dense: Memory, origin: Memory, sums: Memory) -> None:
 
 @traced_kernel()
 def add_sparse(slots: Memory, values: Memory, sums: Memory) -> None:
+    """Add each slot's count of entries, and their sum and sum of squares."""
     for entry in for_range(0, slots.size):
         sums.prefetch(slots[np.minimum(entry + AHEAD, slots.size - 1)].astype(np.int64) * SUMS)
         at = slots[entry].astype(np.int64) * SUMS

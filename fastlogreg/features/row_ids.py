@@ -10,6 +10,7 @@ from fastlogreg.features.samples import Sample, count_distinct, is_monotone
 from fastlogreg.features.time_roles import name_words
 
 EXPECTED_TIES = 20  # amounts that should have so many equal pairs all but never have none
+STANDARD_ERRORS = 4
 NUMBERED = re.compile(r"([^\d\n]*)(\d{1,15})([^\d\n]*)")
 
 
@@ -37,17 +38,21 @@ def is_row_id(name: str, sample: Sample) -> bool:
     return bool(steps.all() and len(numbers) / (2 * usual_step) >= EXPECTED_TIES)
 
 
-def is_trend_axis(sample: Sample, amounts: np.ndarray) -> bool:
-    """Whether a regression's labels mostly follow a count, as a series follows its day number.
+def is_trend_axis(sample: Sample, labels: np.ndarray) -> bool:
+    """Whether the labels clearly follow a count, as they may a rank, a dose or a day number.
 
-    Labels that the rows were sorted by follow it too, but unevenly.
+    A long log drifts along its row number, so that must explain most of the labels. Labels that
+    the rows were sorted by follow it too, but not in a straight line.
     """
-    is_known = np.isfinite(sample.numbers) & np.isfinite(amounts)
-    x, y = sample.numbers[is_known], amounts[is_known]
+    is_known = np.isfinite(sample.numbers) & np.isfinite(labels)
+    x, y = sample.numbers[is_known], labels[is_known]
     if len(y) < 2 or y.min() == y.max():
         return False
     explained = np.corrcoef(x, y / abs(y).max())[0, 1] ** 2
-    return bool(explained > (0.999 if is_monotone(y) else 0.5))
+    if is_monotone(y[np.argsort(x)]):
+        return bool(explained > 0.999)
+    is_log = len(y) >= MANY_ROWS and is_monotone(x)
+    return bool(explained > max(0.5 if is_log else 0.05, STANDARD_ERRORS**2 / len(y)))
 
 
 def _numbers_in_text(sample: Sample) -> np.ndarray:

@@ -52,3 +52,12 @@ def test_a_regression_keeps_a_count_that_its_label_follows():
     x = FRAME.x.to_numpy()
     assert is_kept(2.0 * ROWS) and is_kept(ROWS + 300 * x)
     assert not is_kept(2 * x) and not is_kept(np.sort(x))
+
+
+def test_a_rank_is_kept_but_not_the_row_number_of_sorted_labels():
+    rank = np.random.default_rng(1).permutation(3000)
+    frame = FRAME.assign(n=rank, click=(rank / 1000 + FRAME.x > 2) * 1)
+    assert "n" in fit(frame).info()["columns"]
+    numbered = FRAME.sort_values("click").assign(n=ROWS)
+    for rows in numbered, numbered.sample(frac=1, random_state=0):
+        assert "n" not in fit(rows).info()["columns"]
