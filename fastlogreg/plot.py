@@ -13,7 +13,7 @@ import pandas as pd
 
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators import Estimator, LogisticRegression
-from fastlogreg.inspection import ranking
+from fastlogreg.inspection.ranking import phrase, top_features
 from fastlogreg.models.metrics import BinaryMetrics
 from fastlogreg.runtime.reporter import printable
 from fastlogreg.scoring.evaluation import EvaluationOptions
@@ -69,17 +69,18 @@ def top_weights(
     order: str = "largest",
     min_count: int = 0,
     *,
+    ranking: str = "effect",
     ax: Axes | None = None,
 ) -> Axes:
-    """Bars for `top_features`."""
-    rows = ranking.top_features(model.model_, k, order, min_count)
-    return _bars([(ranking.phrase(row), row["weight"]) for row in rows], "weight", ax)
+    """The weights of `top_features` as bars, in its order."""
+    rows = top_features(model.model_, k, order, min_count, ranking)
+    return _bars([(phrase(row), row["weight"]) for row in rows], "weight", ax)
 
 
 def column_importance(model: Estimator, k: int = 20, *, ax: Axes | None = None) -> Axes:
     """Bars for the `k` most important columns."""
-    bars = [(row["column"], row["importance"]) for row in ranking.column_importance(model.model_)]
-    return _bars(bars[:k], f"rise in {model.loss.title} without the column", ax)
+    bars = list(model.column_importance().itertuples(index=False, name=None))
+    return _bars(bars[:k], f"importance, in {model.loss.title}", ax)
 
 
 def calibration(
@@ -135,12 +136,13 @@ def size_curve(
     X: Any,
     y: Any = None,
     *,
+    ranking: str = "effect",
     label: str = "",
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
     """Loss against the number of weights that `select_features` keeps."""
-    sizes = model.size_curve(X, y, **options).to_dict("records")
+    sizes = model.size_curve(X, y, ranking=ranking, **options).to_dict("records")
     return _draw(charts.loss_by_size(sizes), label, ax)
 
 

@@ -63,6 +63,11 @@ def test_bars_have_the_tables_numbers_from_the_top(model):
     ax = plot.top_weights(model, 5, "negative")
     assert [bar.get_width() for bar in ax.patches] == list(model.top_features(5, "negative").weight)
     assert ax.yaxis_inverted()
+    ax, table = (
+        plot.top_weights(model, 5, ranking="weight"),
+        model.top_features(5, ranking="weight"),
+    )
+    assert [bar.get_width() for bar in ax.patches] == list(table.weight)
     ax, table = plot.column_importance(model, 3), model.column_importance()[:3]
     assert [bar.get_width() for bar in ax.patches] == list(table.importance)
     assert [label.get_text() for label in ax.get_yticklabels()] == list(table.column)

@@ -50,21 +50,28 @@ def evaluate(arguments: Arguments, reporter: Reporter) -> None:
 
 
 def features(arguments: Arguments, reporter: Reporter) -> None:
-    from fastlogreg.inspection import ranking
+    from fastlogreg.inspection import importance, ranking
 
     model, top = model_file.load(arguments["model"]), arguments["top"]
     check_output_of(arguments)
     rows: Rows
     shown: Rows
     if arguments["by_column"]:
-        rows = shown = ranking.column_importance(model)[:top]
-        columns = list(ranking.ImportanceRow.__annotations__)
+        rows = shown = importance.column_importance(model)[:top]
+        columns = list(importance.ImportanceRow.__annotations__)
     else:
         top = 20 if top is None else top
-        rows = found = ranking.top_features(model, top, arguments["order"], arguments["min_count"])
+        rows = found = ranking.top_features(
+            model, top, arguments["order"], arguments["min_count"], arguments["ranking"]
+        )
         columns = list(ranking.FeatureRow.__annotations__)
         shown = [
-            {"feature": ranking.phrase(row), "weight": row["weight"], "rows": row["count"]}
+            {
+                "feature": ranking.phrase(row),
+                "weight": row["weight"],
+                "rows": row["count"],
+                "effect": row["effect"],
+            }
             for row in found
         ]
     if arguments["output"]:
@@ -83,11 +90,15 @@ def select(arguments: Arguments, reporter: Reporter) -> None:
     refit_data = data_in(arguments, "refit")
     validation = data_in(arguments, "validation")
     check_output_of(arguments, refit_data, validation)
-    criteria = arguments["top"], arguments["min_weight"], arguments["keep_columns"]
-    small = selection.select(model, *criteria)
+    ranking = arguments["ranking"]
+    criteria = selection.Criteria(
+        arguments["top"], arguments["min_weight"], arguments["keep_columns"], ranking
+    )
     if refit_data:
-        small = refit.refit(small, refit_data, run, reporter)
-    curve = refit.size_curve(model, validation, run, reporter, small) if validation else []
+        small = refit.refit(model, criteria, refit_data, run, reporter)
+    else:
+        small = selection.select(model, criteria)
+    curve = refit.size_curve(model, validation, run, reporter, ranking, small) if validation else []
     model_file.save(small, arguments["output"])
     done = f"kept {small.nonzero_weights:,} of {model.nonzero_weights:,} weights"
     reporter.note(f"{done}; saved {arguments['output']}")
@@ -101,7 +112,8 @@ def report(arguments: Arguments, reporter: Reporter) -> None:
     model = model_file.load(arguments["model"])
     validation = data_in(arguments, "validation")
     check_output_of(arguments, validation)
-    write_report(model, arguments["output"], validation, RunOptions.of(arguments), reporter)
+    run = RunOptions.of(arguments)
+    write_report(model, arguments["output"], validation, run, reporter, arguments["ranking"])
 
 
 def export(arguments: Arguments, reporter: Reporter) -> None:

@@ -79,6 +79,15 @@ def add_json(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
+def add_ranking(parser: Parser) -> None:
+    parser.add_argument(
+        "--ranking",
+        choices=["effect", "weight"],
+        default="effect",
+        help="rank by weight times the feature's standard deviation (default), or by weight alone",
+    )
+
+
 def add_labelled(parser: Parser, validation: str | None) -> None:
     parser.add_argument("--label", metavar="COL", help="the label column (default: the model's)")
     if validation:
@@ -146,6 +155,7 @@ def features(parser: Parser) -> None:
         default="largest",
         help="which come first (default: largest)",
     )
+    add_ranking(parser)
     parser.add_argument(
         "--min-count", metavar="ROWS", type=count, default=0, help="hide rarer values"
     )
@@ -158,7 +168,8 @@ def select(parser: Parser) -> None:
     """make a smaller model that only scores"""
     add_model(parser)
     count, size = checked(number(1, whole=True)), checked(number(0))
-    parser.add_argument("--top", metavar="K", type=count, help="keep the K largest weights")
+    parser.add_argument("--top", metavar="K", type=count, help="keep K weights")
+    add_ranking(parser)
     parser.add_argument(
         "--min-weight", metavar="W", type=size, help="keep weights of at least this size"
     )
@@ -166,7 +177,7 @@ def select(parser: Parser) -> None:
         "--keep-columns", metavar="COLS", type=names, action=Add, help="keep only these columns"
     )
     parser.add_argument(
-        "--refit", metavar="DATA", nargs="+", help="fit the kept weights again on these rows"
+        "--refit", metavar="DATA", nargs="+", help="choose and fit the weights on these rows"
     )
     add_labelled(parser, "held-out rows: print loss against the number of weights")
     add_output(parser, "SMALLER", "where to save the smaller model")
@@ -183,6 +194,7 @@ def report(parser: Parser) -> None:
     """write a model's story as one HTML page"""
     add_model(parser)
     add_labelled(parser, "held-out rows: add metrics and calibration")
+    add_ranking(parser)
     add_output(parser, "REPORT.html", "where to write the page")
     add_options(parser, "options of this run", READING)
 

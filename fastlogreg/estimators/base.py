@@ -12,8 +12,10 @@ from fastlogreg import dispatch
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators import arguments
 from fastlogreg.estimators.fitted import Fitted
-from fastlogreg.inspection import explanation, ranking, refit, selection
+from fastlogreg.inspection import explanation, refit, selection
+from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
+from fastlogreg.inspection.ranking import FeatureRow, top_features
 from fastlogreg.models.losses import Loss
 from fastlogreg.options import RUN_OPTIONS, SETTINGS, RunOptions, Settings
 from fastlogreg.options.values import names
@@ -110,15 +112,24 @@ class Estimator(Fitted):
         return self._evaluation(X, y, sample_weight, options, given).result()
 
     def top_features(
-        self, k: int | None = 20, order: str = "largest", min_count: int = 0
+        self,
+        k: int | None = 20,
+        order: str = "largest",
+        min_count: int = 0,
+        *,
+        ranking: str = "effect",
     ) -> pd.DataFrame:
-        """Weights by name. `order` is largest, smallest, positive or negative."""
-        rows = ranking.top_features(self.model_, k, order, min_count)
-        return pd.DataFrame(rows, columns=["column", "value", "weight", "count"])
+        """Weights by name, ranked by effect or by weight.
+
+        A feature's effect is its weight's magnitude times its standard deviation in training.
+        `order` is largest, smallest, positive or negative.
+        """
+        rows = top_features(self.model_, k, order, min_count, ranking)
+        return pd.DataFrame(rows, columns=list(FeatureRow.__annotations__))
 
     def column_importance(self) -> pd.DataFrame:
-        """How much the loss would rise without each column, most important first."""
-        return pd.DataFrame(ranking.column_importance(self.model_))
+        """How much the loss would rise if each column were left out, most important first."""
+        return pd.DataFrame(column_importance(self.model_))
 
     def explain(self, row: Mapping[Any, Any]) -> pd.DataFrame:
         """Each feature's contribution to one row's score. With the intercept's, they sum to it."""
@@ -130,24 +141,31 @@ class Estimator(Fitted):
         *,
         min_weight: float | None = None,
         columns: str | Sequence[str] | None = None,
+        ranking: str = "effect",
         X: Any = None,
         y: Any = None,
         sample_weight: Any = None,
         **options: Any,
     ) -> Self:
-        """A smaller model that only scores. Given `X`, its weights are fitted again."""
+        """A smaller model that only scores.
+
+        Given `X`, its weights are fitted again, and a few `k` are also chosen on those rows.
+        """
         columns = None if columns is None else names(columns)
-        model = selection.select(self.model_, k, min_weight, columns)
+        criteria = selection.Criteria(k, min_weight, columns, ranking)
         run, reporter = self._run(options)
+        model = selection.select(self.model_, criteria)
         if X is not None:
             data = arguments.data(self, X, y, sample_weight, model.spec)
-            model = refit.refit(model, data, run, reporter)
+            model = refit.refit(self.model_, criteria, data, run, reporter)
         return clone(self)._adopt(model)
 
-    def size_curve(self, X: Any, y: Any = None, **options: Any) -> pd.DataFrame:
+    def size_curve(
+        self, X: Any, y: Any = None, *, ranking: str = "effect", **options: Any
+    ) -> pd.DataFrame:
         """The metrics against the number of weights kept, from one read of the data."""
         data = arguments.data(self, X, y, None, self.model_.spec)
-        return pd.DataFrame(refit.size_curve(self.model_, data, *self._run(options)))
+        return pd.DataFrame(refit.size_curve(self.model_, data, *self._run(options), ranking))
 
     def info(self) -> dict[str, Any]:
         """What the model was trained on, and how."""

@@ -162,8 +162,17 @@ class Featurizer(ABC):
         """The weight of every slot and of every linear term that a batch to score may have."""
 
     @abstractmethod
-    def stats(self, slots: np.ndarray, counts: SlotCounts | None, rows: int) -> "FeatureStats":
-        """What is known of a model's slots and linear terms, once it has learned so many rows."""
+    def stats(
+        self,
+        slots: np.ndarray,
+        counts: SlotCounts | None,
+        rows: int,
+        term_powers: Sequence[Sequence[float]] = (),
+    ) -> "FeatureStats":
+        """What is known of a model's slots and linear terms, once it has learned so many rows.
+
+        `term_powers` has, for each standardized term, a sample's size, sum and sum of squares.
+        """
 
     def new_sketch(self, settings: Settings) -> SlotSketch | None:
         """What counts and names the slots during training, if they need it."""

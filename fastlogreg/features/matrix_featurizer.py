@@ -109,7 +109,13 @@ class MatrixFeaturizer(Featurizer):
         coefficients = self.coefficients(slots, hashed, linear)
         return coefficients, coefficients  # for a sparse matrix, and for a dense one
 
-    def stats(self, slots: np.ndarray, counts: SlotCounts | None, rows: int) -> FeatureStats:
+    def stats(
+        self,
+        slots: np.ndarray,
+        counts: SlotCounts | None,
+        rows: int,
+        term_powers: Sequence[Sequence[float]] = (),
+    ) -> FeatureStats:
         return MatrixStats(self, slots, rows)
 
     def as_table(self) -> NoReturn:

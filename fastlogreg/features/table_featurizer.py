@@ -183,9 +183,15 @@ class TableFeaturizer(Featurizer):
         table[slots] = hashed
         return table, linear
 
-    def stats(self, slots: np.ndarray, counts: SlotCounts | None, rows: int) -> FeatureStats:
+    def stats(
+        self,
+        slots: np.ndarray,
+        counts: SlotCounts | None,
+        rows: int,
+        term_powers: Sequence[Sequence[float]] = (),
+    ) -> FeatureStats:
         assert counts is not None
-        return TableStats(self, slots, counts, rows)
+        return TableStats(self, slots, counts, rows, term_powers)
 
     def new_sketch(self, settings: Settings) -> SlotSketch:
         return SlotSketch(self.feature_spec, settings.min_name_count if settings.names else None)

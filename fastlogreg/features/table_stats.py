@@ -34,13 +34,15 @@ class TableStats(FeatureStats):
     slots: np.ndarray
     slot_counts: SlotCounts
     rows: int
+    term_powers: Sequence[Sequence[float]]
 
     def counts(self) -> np.ndarray:
-        return np.append(self.slot_counts.counts, np.full(self.featurizer.n_terms, self.rows))
+        shares = np.where(self._are_gaps() & bool(self.term_powers), self._term_moments()[0], 1)
+        return np.append(self.slot_counts.counts, (shares * self.rows).round())
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         fraction = self.slot_counts.counts / max(self.rows, 1)
-        center, spread = self.featurizer.term_moments()
+        center, spread = self._term_moments()
         std = np.sqrt(np.maximum(fraction * (1 - fraction), 0))
         return np.append(fraction, center), np.append(std, spread)
 
@@ -92,6 +94,18 @@ class TableStats(FeatureStats):
     def drift_monitor(self, is_selected: bool) -> DriftMonitor:
         spec = self.featurizer.feature_spec
         return ColumnDriftMonitor(spec, self.slots, self.slot_counts, is_selected)
+
+    def _are_gaps(self) -> np.ndarray:
+        return np.array([kind == GAP for _, kind in self.featurizer.feature_spec.terms], bool)
+
+    def _term_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those that training measured. Failing that, a gap has the most spread that it can."""
+        center, spread = self.featurizer.term_moments()
+        if not self.term_powers:
+            return center, np.where(self._are_gaps(), 0.5, spread)
+        rows, sums, squares = np.transpose(self.term_powers)
+        variances = np.maximum(squares / rows - (sums / rows) ** 2, 0)
+        return center + spread * sums / rows, spread * np.sqrt(variances)
 
 
 class NameFormatter:

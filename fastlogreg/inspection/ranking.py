@@ -1,4 +1,4 @@
-"""Ranking a model's weights and columns."""
+"""Ranking a model's weights."""
 
 from typing import TypedDict
 
@@ -8,11 +8,12 @@ from fastlogreg.errors import OptionError
 from fastlogreg.features.table_stats import SHARED
 from fastlogreg.state.fitted import FittedModel
 
+# The key to sort by, from the features' weights and their sizes under a ranking.
 ORDERS = {
-    "largest": lambda weights: -abs(weights),
-    "smallest": abs,
-    "positive": lambda weights: np.where(weights > 0, -weights, np.nan),
-    "negative": lambda weights: np.where(weights < 0, weights, np.nan),
+    "largest": lambda weights, sizes: -sizes,
+    "smallest": lambda weights, sizes: sizes,
+    "positive": lambda weights, sizes: np.where(weights > 0, -sizes, np.nan),
+    "negative": lambda weights, sizes: np.where(weights < 0, -sizes, np.nan),
 }
 
 
@@ -23,18 +24,24 @@ class FeatureRow(TypedDict):
     value: str | None
     weight: float
     count: int
-
-
-class ImportanceRow(TypedDict):
-    """A row of `column_importance`."""
-
-    column: str
-    importance: float
+    effect: float
 
 
 def shown_weights(model: FittedModel) -> np.ndarray:
     """The stored weights; those of numbers for a change of one standard deviation."""
     return model.stored_weights() * model.stats.units()
+
+
+def effects(model: FittedModel) -> np.ndarray:
+    """The magnitude of each stored weight, times the standard deviation of its feature."""
+    return model.spec.kind.contribution_moments(model.stored_weights(), *model.stats.moments())[1]
+
+
+def feature_sizes(model: FittedModel, ranking: str) -> np.ndarray:
+    """What a ranking compares the stored weights by."""
+    if ranking not in ("effect", "weight"):
+        raise OptionError(f"ranking must be effect or weight, not {ranking!r}")
+    return effects(model) if ranking == "effect" else abs(shown_weights(model))
 
 
 def smallest(keys: np.ndarray, count: int | None) -> np.ndarray:
@@ -46,7 +53,11 @@ def smallest(keys: np.ndarray, count: int | None) -> np.ndarray:
 
 
 def top_features(
-    model: FittedModel, top: int | None = 20, order: str = "largest", min_count: int = 0
+    model: FittedModel,
+    top: int | None = 20,
+    order: str = "largest",
+    min_count: int = 0,
+    ranking: str = "effect",
 ) -> list[FeatureRow]:
     """The non-zero weights by name, in some order."""
     if order not in ORDERS:
@@ -55,10 +66,13 @@ def top_features(
         raise OptionError(f"the number of features cannot be negative, as {top} is")
     weights, counts = shown_weights(model), model.stats.counts()
     shown = (weights != 0) & (counts >= min_count)
-    places = smallest(np.where(shown, ORDERS[order](weights), np.nan), top).tolist()
+    keys = ORDERS[order](weights, feature_sizes(model, ranking))
+    places = smallest(np.where(shown, keys, np.nan), top).tolist()
+    numbers = (each[places].tolist() for each in (weights, counts, effects(model)))
+    rows = zip(model.stats.names(places), *numbers, strict=True)
     return [
-        FeatureRow(column=column, value=value, weight=float(weights[at]), count=int(counts[at]))
-        for at, (column, value) in zip(places, model.stats.names(places), strict=True)
+        FeatureRow(column=column, value=value, weight=weight, count=int(count), effect=effect)
+        for (column, value), weight, count, effect in rows
     ]
 
 
@@ -70,17 +84,3 @@ def phrase(row: FeatureRow) -> str:
         return f"{column} {value}"
     is_range = value[0] in "[(" and value.removesuffix(SHARED)[-1] in ")]" and ", " in value
     return f"{column} in {value}" if is_range and ":" not in value else f"{column}={value}"
-
-
-def column_importance(model: FittedModel) -> list[ImportanceRow]:
-    """How much of the mean loss each column saves, most important first."""
-    spec, log = model.spec, model.log
-    if groups := spec.featurizer.column_groups():
-        titles, gains = groups.titles, np.array([log.importance(title) for title in groups.titles])
-    else:  # one weight cannot memorise noise, so its size says enough
-        every = spec.featurizer.stats(np.arange(spec.featurizer.n_slots), model.counts, log.rows)
-        _, stds = spec.kind.contribution_moments(model.coefficients(), *every.moments())
-        titles = [str(column) for column, _ in every.names(range(len(stds)))]
-        gains = stds**2 * spec.loss.hessian(log.mean_label) / 2
-    order = smallest(-gains, None)
-    return [ImportanceRow(column=titles[at], importance=float(gains[at])) for at in order]

@@ -2,77 +2,118 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlogreg.errors import OptionError
 from fastlogreg.features.featurizer import FeatureStats
-from fastlogreg.inspection.ranking import shown_weights, smallest
+from fastlogreg.inspection.importance import column_factors, importance_by_title
+from fastlogreg.inspection.margins import NORMAL, one_hot_shape
+from fastlogreg.inspection.ranking import feature_sizes, shown_weights, smallest
 from fastlogreg.state.fitted import FittedModel
 
 CURVE_POINTS = 16  # of the learning curve that a small model keeps
-POINTS, WEIGHTS = np.polynomial.hermite_e.hermegauss(32)  # of a standard normal distribution
 
 
-def select(
-    model: FittedModel,
-    top: int | None = None,
-    min_weight: float | None = None,
-    columns: Sequence[str] | None = None,
-) -> FittedModel:
-    """The model with only the weights that meet every criterion that is given."""
+class Criteria(NamedTuple):
+    """Which weights a selection keeps: those that meet every criterion that is given."""
+
+    top: int | None = None
+    min_weight: float | None = None
+    columns: Sequence[str] | None = None
+    ranking: str = "effect"  # which the `top` are taken by
+
+
+def select(model: FittedModel, criteria: Criteria) -> FittedModel:
+    """The model with only some of its weights, and an intercept that keeps it calibrated."""
+    top, min_weight, columns, ranking = criteria
     _check_criteria(top, min_weight, columns)
-    sizes, stats = abs(shown_weights(model)), model.stats
-    kept = (model.stored_weights() != 0) & (sizes >= (min_weight or 0))
+    sizes, stats = feature_sizes(model, ranking), model.stats
+    factors = (model.stored_weights() != 0) * (abs(shown_weights(model)) >= (min_weight or 0)) * 1.0
     if columns is not None:
         stats, in_columns = stats.of_columns(columns)
-        kept &= in_columns
+        factors *= in_columns * _column_factors(model, in_columns)
     if top is not None:
-        best = smallest(np.where(kept, -sizes, np.nan), int(top))
-        kept = np.zeros_like(kept)
-        kept[best] = True
-    return _with_only(model, stats, kept)
+        best = smallest(np.where(factors != 0, -sizes, np.nan), int(top))
+        factors *= np.bincount(best, minlength=len(factors))
+    return with_weights(model, stats, model.stored_weights() * factors + 0.0)
 
 
-def _with_only(model: FittedModel, stats: FeatureStats, kept: np.ndarray) -> FittedModel:
-    slots, terms = np.split(kept, [len(model.slots)])
-    featurizer, counts = stats.subset(slots)
+def _column_factors(model: FittedModel, kept: np.ndarray) -> np.ndarray:
+    """For each stored weight: 1, unless its column cancelled against one that is not kept."""
+    groups = model.spec.featurizer.as_table().column_groups()
+    assert model.counts
+    owners = np.append(groups.of_features[model.counts.features], groups.of_terms)
+    return column_factors(model, np.unique(owners[kept]))[owners]
+
+
+def with_weights(model: FittedModel, stats: FeatureStats, weights: np.ndarray) -> FittedModel:
+    """A model that only scores, with other stored weights. Slots whose weight is 0 are dropped."""
+    hashed, linear = np.split(weights, [len(model.slots)])
+    kept = hashed != 0
+    featurizer, counts = stats.subset(kept)
+    intercept, variance = _recalibrated(model, weights)
     stride = len(model.log.curve) // CURVE_POINTS + 1
-    curve = model.log.curve[::-stride][::-1]  # counted from the last point, which stays
-    intercept, variance = _recalibrated(model, kept)
+    log = replace(
+        model.log,
+        curve=model.log.curve[::-stride][::-1],  # counted from the last point, which stays
+        files=[],
+        levels=[],
+        unfinished=None,
+        margin_variance=variance,
+        importance_sums=None,
+        importance=importance_by_title(model),
+    )
     return FittedModel(
         replace(model.spec, featurizer=featurizer),
-        replace(
-            model.log, curve=curve, files=[], levels=[], unfinished=None, margin_variance=variance
-        ),
-        model.slots[slots],
-        model.hashed[slots],
-        np.where(terms, model.linear, 0.0),
+        log,
+        model.slots[kept],
+        hashed[kept].astype(model.hashed.dtype),
+        linear,
         intercept,
         counts,
         is_selected=True,
     )
 
 
-def _recalibrated(model: FittedModel, kept: np.ndarray) -> tuple[float, float]:
-    """The intercept that keeps the mean prediction, and the variance of the new margins.
+def _recalibrated(model: FittedModel, weights: np.ndarray) -> tuple[float, float]:
+    """The intercept that keeps the mean prediction under new weights, and their margins' variance.
 
-    Dropping weights moves the margins' mean, and also narrows them. For the second effect the
-    margins count as normal. What correlation adds to their variance comes from pairs of features,
-    and so shrinks with the square of the fraction that is kept.
+    Dropping weights moves the margins' mean, and also narrows them. What correlation adds to
+    their variance comes from pairs of features, and so goes with the share of pairs kept.
     """
-    loss, log = model.spec.loss, model.log
-    means, stds = model.spec.kind.contribution_moments(
-        model.stored_weights(), *model.stats.moments()
+    spec, log = model.spec, model.log
+    stored, moments = model.stored_weights(), model.stats.moments()
+    every, kept = (
+        spec.kind.contribution_moments(each, *moments)[1] ** 2 for each in (stored, weights)
     )
-    apart, kept_apart = float((stds**2).sum()), float((stds[kept] ** 2).sum())
+    apart = float(every.sum())
+    all_pairs, kept_pairs = (
+        float(each.sum() ** 2 - (each**2).sum())
+        for each in (every / (apart or 1), kept / (apart or 1))
+    )
+    pairs = kept_pairs / all_pairs if all_pairs > 0 else float(kept.any())
     old = apart if log.margin_variance is None else log.margin_variance
-    new = kept_apart + (old - apart) * (kept_apart / (apart or 1)) ** 2
-    before, after = (
-        loss.matching_shift(POINTS * max(variance, 0) ** 0.5, log.mean_label, WEIGHTS)
-        for variance in (old, new)
-    )
-    return model.intercept + float(means[~kept].sum()) + (after - before), new
+    new = float(kept.sum()) + (old - apart) * pairs
+    before, after = _intercept(model, stored, old), _intercept(model, weights, new)
+    # What the estimate misses of the true intercept is owed to correlation too; unless the model
+    # follows later rows, whose mean label is not that of them all.
+    follows = log.runs > 1 or spec.settings.half_life
+    dropped_miss = 0 if follows else (model.intercept - before) * (1 - pairs)
+    return model.intercept + (after - before) - dropped_miss, new
+
+
+def _intercept(model: FittedModel, weights: np.ndarray, variance: float) -> float:
+    """An estimate of the intercept at which some weights predict the mean label of training."""
+    loss, log, (shares, stds) = model.spec.loss, model.log, model.stats.moments()
+    means, stds = model.spec.kind.contribution_moments(weights, shares, stds)
+    shape, slots = NORMAL, slice(len(model.slots))
+    if model.counts:
+        features, apart = model.counts.features, (stds**2).sum()
+        shape = one_hot_shape(weights[slots], shares[slots].clip(0, 1), features, apart)
+    margin = shape.mean_margin(loss, log.mean_label, variance)
+    return margin - float(means.sum()) - loss.sampling_offset(log.negative_rate)
 
 
 def _check_criteria(

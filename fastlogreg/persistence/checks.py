@@ -9,6 +9,7 @@ from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.optim.step_state import StepState
 from fastlogreg.persistence.json_objects import has_type, require
 from fastlogreg.state.fitted import FittedModel
+from fastlogreg.state.importance_sums import column_blocks
 from fastlogreg.state.log import TrainingLog
 
 
@@ -23,6 +24,7 @@ def check_model(model: FittedModel) -> None:
     if isinstance(featurizer, MatrixFeaturizer):
         _check_matrix(featurizer)
     _check_weights(model)
+    _check_importance(model)
     if model.counts:
         _check_counts(
             model.counts, len(model.slots), len(featurizer.as_table().feature_spec.features)
@@ -37,8 +39,17 @@ def _check_log(log: TrainingLog) -> None:
     require(log.rows >= 0 and log.runs >= 0, "count of rows")
     numbers = [*log.choices.as_settings().values(), *log.choices.class_weights]
     require(np.isfinite(np.array(numbers, float)).all(), "choices")
-    pairs = [*log.curve, *log.importance_sums.values()]
-    require(np.array(pairs, float).shape in [(0,), (len(pairs), 2)], "record")
+    require(np.array(log.curve, float).shape in [(0,), (len(log.curve), 2)], "record")
+
+
+def _check_importance(model: FittedModel) -> None:
+    sums, powers = model.log.importance_sums, np.array(model.log.term_powers, float)
+    if len(powers):
+        require(powers.shape == (len(model.linear), 3) and (powers[:, 0] > 0).all(), "record")
+    if sums:
+        blocks = column_blocks(model.spec.featurizer.as_table().column_groups())
+        size = sum(block.size**2 for block in blocks)
+        require(sums.products.shape == (size,) and sums.is_finite() and sums.weight > 0, "record")
 
 
 def _check_matrix(featurizer: MatrixFeaturizer) -> None:

@@ -27,6 +27,7 @@ from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.options import Settings
 from fastlogreg.persistence.json_objects import Json, JsonObject, require, same
 from fastlogreg.state.fitted import FittedModel
+from fastlogreg.state.importance_sums import ImportanceSums
 from fastlogreg.state.log import Choices, Progress, RunOrigin, TrainingLog
 from fastlogreg.state.spec import ModelSpec
 
@@ -66,13 +67,17 @@ PROGRESS = JsonObject(
     | {"improved": "improved_epoch", "held": "constant_slots", "in_stretches": "has_blocks"},
     nested={"origin": ORIGIN},
 )
+IMPORTANCE_SUMS = JsonObject(
+    ImportanceSums,
+    same("weight", "saved_loss", "margin_squares", "margin_products", "gradient_squares"),
+)
 RECORD = JsonObject(
     TrainingLog,
     same(
         "rows", "runs", "choices", "history", "validation_history", "passed_over", "margin_variance"
     )
     | same("negative_rate", "weight_sum", "label_sum", "loss_sum", "curve", "files", "levels")
-    | {"marks": "importance_sums", "examined": "importance_weight", "unfinished": "unfinished"},
+    | same("term_powers", "importance", "unfinished"),
     nested={"choices": CHOICES, "unfinished": PROGRESS},
 )
 
@@ -80,7 +85,13 @@ RECORD = JsonObject(
 def _from_format_1(header: Json, arrays: Arrays) -> None:
     if header["loss"] == "squared":
         header["classes"] = None
-    header["record"]["margin_variance"] = None
+    header["record"] |= {"margin_variance": None, "term_powers": [], "importance_sums": None}
+    header["record"]["importance"] = {
+        # Format 1 has the loss's negative gradient and hessian in a factor on each column.
+        title: grad * abs(grad) / (2 * hess) / (header["record"]["examined"] or 1)
+        for title, (grad, hess) in header["record"]["marks"].items()
+        if hess > 0
+    }
     if header["record"]["unfinished"]:
         header["record"]["unfinished"] |= {"is_partial": False, "origin": None}
     header["settings"]["decimal"] = None
@@ -108,6 +119,9 @@ def dump(model: FittedModel) -> tuple[Json, Arrays]:
     }
     gaps = np.diff(model.slots, prepend=model.slots.dtype.type(0))
     arrays = {"slot_gaps": _smallest(gaps), "hashed": model.hashed, "linear": model.linear}
+    sums = model.log.importance_sums
+    header["record"]["importance_sums"] = sums and IMPORTANCE_SUMS.dump(sums)
+    arrays.update({"importance_products": sums.products} if sums else {})
     _dump_featurizer(spec.featurizer, header, arrays)
     arrays.update(_dump_counts(model.counts) if model.counts else ())
     arrays.update(_dump_learner(model.learner) if model.learner else ())
@@ -127,6 +141,8 @@ def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
     featurizer = _load_featurizer(header, arrays, settings)
     spec = ModelSpec(LINEAR, LOSSES[header["loss"]], settings, labels, featurizer)
     slots, log = np.cumsum(arrays["slot_gaps"], dtype=np.int64), RECORD.load(header["record"])
+    if sums := header["record"]["importance_sums"]:
+        log.importance_sums = IMPORTANCE_SUMS.load(sums, products=arrays["importance_products"])
     counts = _load_counts(arrays, len(slots)) if header["encoding"] else None
     learner = _load_learner(arrays, spec, slots) if "state_cells" in arrays else None
     sketch = None

@@ -21,7 +21,7 @@ from fastlogreg.sharding.messages import BufferedReporter
 from fastlogreg.sharding.shard_reader import HoldOut, ShardInput, read_shard
 from fastlogreg.sharding.shards import Shard
 from fastlogreg.sharding.sketch_merge import added_since, sketch_at
-from fastlogreg.state.log import ImportanceSums
+from fastlogreg.state.log import Measurement
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import DIVERGED
 from fastlogreg.training.caches import DiskCache
@@ -95,7 +95,7 @@ class RoundReport(NamedTuple):
     loss_sum: float
     weight_sum: float
     label_sum: float
-    importance: list[ImportanceSums]
+    importance: list[Measurement]
     margin_variance: float | None
     step_size: float
     state_bytes: int
@@ -183,7 +183,7 @@ def merge_round(
             step_size = merge(learner, update.change, plan.dispersion, held_out, offset, mean)
             learner.step_state += update.step_state
             if plan.epoch == 0:
-                meter = ImportanceMeter(spec.featurizer.as_table().column_groups())
+                meter = ImportanceMeter(spec.featurizer.as_table())
                 batches = itertools.islice(evenly([held_out], MAX_ENTRIES), IMPORTANCE_BATCHES)
                 importance = [meter.measure(learner, 0, batch, offset) for batch in batches]
             learner.learn(held_out, offset)

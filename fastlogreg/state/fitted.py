@@ -41,7 +41,9 @@ class FittedModel:
     @property
     def stats(self) -> FeatureStats:
         """The counts, moments and names beside `stored_weights`."""
-        return self.spec.featurizer.stats(self.slots, self.counts, self.log.rows)
+        return self.spec.featurizer.stats(
+            self.slots, self.counts, self.log.rows, self.log.term_powers
+        )
 
     @property
     def nonzero_weights(self) -> int:

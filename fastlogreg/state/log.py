@@ -6,6 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
+import numpy as np
+
+from fastlogreg.state.importance_sums import NO_ROWS, ImportanceSums
+
 ClassWeights = tuple[float, float]  # of the negatives and of the positives
 
 
@@ -68,11 +72,11 @@ class Progress:
     has_blocks: bool = False  # some column holds one value for a block of rows, and then another
 
 
-class ImportanceSums(NamedTuple):
-    """By column: the loss's negative gradient and hessian in a factor on its contributions."""
+class Measurement(NamedTuple):
+    """What one batch of rows showed just before it was learned."""
 
-    by_column: dict[str, list[float]]
-    weight: float  # of the rows that were measured
+    sums: ImportanceSums
+    term_powers: np.ndarray  # as in `TrainingLog`
 
 
 @dataclass
@@ -95,8 +99,11 @@ class TrainingLog:
     label_sum: float = 0.0
     loss_sum: float = 0.0
     curve: list[list[float]] = field(default_factory=list)  # rows, and mean loss up to them
-    importance_sums: dict[str, list[float]] = field(default_factory=dict)
-    importance_weight: float = 0.0
+    importance_sums: ImportanceSums | None = None
+    # By standardized linear term: the number of sampled rows, its sum and its sum of squares.
+    term_powers: list[list[float]] = field(default_factory=list)
+    # By column, in place of the sums: in a selected model, and in one of format 1.
+    importance: dict[str, float] = field(default_factory=dict)
 
     files: list[LearnedFile] = field(default_factory=list)
     levels: list[list[float]] = field(default_factory=list)  # see training/calibration.py
@@ -128,15 +135,11 @@ class TrainingLog:
         self.files = self.files + files
         self.passed_over = dict(passed_over)
 
-    def add_importance(self, sums: ImportanceSums, position: int) -> None:
+    def add_importance(self, found: Measurement, position: int) -> None:
         """Record a measurement that was made once so many rows had been learned."""
         trust = math.sqrt(position)  # the later it is, the more its model is the final one
-        for title, (grad, hess) in sums.by_column.items():
-            before = self.importance_sums.get(title, [0.0, 0.0])
-            self.importance_sums[title] = [before[0] + grad * trust, before[1] + hess * trust]
-        self.importance_weight += sums.weight * trust
-
-    def importance(self, title: str) -> float:
-        """What a column's contributions save of the mean loss, if they are scaled at their best."""
-        grad, hess = self.importance_sums.get(title, (0.0, 0.0))
-        return grad * abs(grad) / (2 * hess) / (self.importance_weight or 1) if hess > 0 else 0.0
+        with np.errstate(all="ignore"):
+            sums = (self.importance_sums or NO_ROWS).plus(found.sums, trust)
+            powers = found.term_powers + (self.term_powers or 0)
+        if sums.weight and sums.is_finite() and np.isfinite(powers).all():
+            self.importance_sums, self.term_powers, self.importance = sums, powers.tolist(), {}

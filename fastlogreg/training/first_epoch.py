@@ -30,8 +30,8 @@ class FirstEpoch:
     ) -> None:
         self.log, self.grid, self.offset, self.calibrator = state.log, grid, offset, calibrator
         self.n_fixed = state.spec.featurizer.n_fixed
-        groups = state.spec.featurizer.column_groups()
-        self.meter = groups and ImportanceMeter(groups)
+        featurizer = state.spec.featurizer
+        self.meter = featurizer.column_groups() and ImportanceMeter(featurizer.as_table())
 
     def batches(self, rows: BatchQueue, done: int) -> Iterator[Batch]:
         """The rows from `done` on. Each batch must be learned before the next is asked for."""

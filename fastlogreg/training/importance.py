@@ -1,4 +1,4 @@
-"""How much each column helps, measured on rows just before they are learned.
+"""Measuring the columns on rows just before they are learned, for `column_importance`.
 
 Since those rows are unseen, a column that has only memorised noise scores about zero, however
 many values and weights it has.
@@ -9,23 +9,28 @@ import functools
 import numpy as np
 
 from fastlogreg.features.batch import Batch, BatchQueue, concatenate
-from fastlogreg.features.featurizer import ColumnGroups
+from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.optim.learner import Learner
-from fastlogreg.state.log import ImportanceSums
+from fastlogreg.optim.objective import dot
+from fastlogreg.state.importance_sums import ImportanceSums, column_blocks
+from fastlogreg.state.log import Measurement
 
 MIN_ROWS = 16
 MAX_ENTRIES = 1 << 17
+MEASURED_ENTRIES = 3 << 14  # of one batch, which bounds the cost
+TERM_BITS = 8
 
 
 class ImportanceMeter:
-    """Expands the loss to second order in a factor on each column's centred contributions."""
+    """Takes the sums that relate a table's columns to each other and to the label."""
 
-    def __init__(self, groups: ColumnGroups) -> None:
-        self.groups = groups
+    def __init__(self, featurizer: TableFeaturizer) -> None:
+        groups = featurizer.column_groups()
+        self.groups, self.blocks = groups, column_blocks(groups)
+        self.center, self.spread = featurizer.term_moments()
         self.max_rows = max(
             MAX_ENTRIES // (len(groups.of_features) + len(groups.of_terms)), MIN_ROWS
         )
-
         self.max_entries = max(MAX_ENTRIES, MIN_ROWS * len(groups.of_features))
 
     def take(self, rows: BatchQueue, most: int) -> Batch | None:
@@ -39,32 +44,50 @@ class ImportanceMeter:
             entries += int(parts[-1].starts[-1] - parts[-1].starts[0])
         return concatenate(parts) if parts else None
 
-    def measure(self, learner: Learner, lane: int, batch: Batch, offset: float) -> ImportanceSums:
+    def measure(self, learner: Learner, lane: int, batch: Batch, offset: float) -> Measurement:
+        """The sums of a batch's first rows, as one candidate scores them now."""
+        batch = batch[: max(MEASURED_ENTRIES * len(batch) // batch.entries, MIN_ROWS)].tight()
+        loss, weights, labels = learner.config.loss, batch.row_weights(), batch.labels
         linear, intercept = learner.linear_weights(lane)
-        parts = self._by_column(learner, lane, batch.tight(), linear)
-        loss, weights = learner.config.loss, batch.row_weights()
-        margins = parts.sum(axis=1) + intercept + offset
-        grads = loss.gradient(margins, batch.labels) * weights
-        hessians = loss.hessian(loss.prediction(margins)) * weights
-        parts -= np.einsum("r,rc->c", hessians, parts) / (hessians.sum() or 1)
-        hess = np.einsum("r,rc,rc->c", hessians, parts, parts)
-        sums = np.column_stack([hess - np.einsum("r,rc->c", grads, parts), hess]).tolist()
-        return ImportanceSums(
-            dict(zip(self.groups.titles, sums, strict=True)), float(weights.sum())
-        )
-
-    def _by_column(
-        self, learner: Learner, lane: int, batch: Batch, linear: np.ndarray
-    ) -> np.ndarray:
-        """The contributions, summed by row and column."""
-        titles, of_features, of_terms = self.groups
         slot_weights = functools.partial(learner.slot_weights, lane=lane)
         sparse, dense = learner.config.kind.contributions(batch, slot_weights, linear)
-        firsts, size = np.arange(len(batch)) * len(titles), len(batch) * len(titles)
+        by_column, terms = self._by_column(batch, sparse), self._terms(batch)
+        margins = by_column.sum(axis=0) + dense.sum(axis=1) + intercept + offset
+        shares = weights / (weights.sum() or 1)
+        constant = np.full(len(batch), loss.link(dot(shares, loss.prediction(margins))))
+        saved = dot(weights, loss.value(constant, labels) - loss.value(margins, labels))
+        grads = loss.gradient(margins, labels) * weights
+
+        def products(*variables: np.ndarray) -> np.ndarray:
+            # Unlike BLAS, einsum rounds alike for any number of threads.
+            rows = np.vstack(variables)
+            rows -= np.einsum("vr,r", rows, shares)[:, None]
+            if batch.weights is not None:
+                rows *= np.sqrt(weights)
+            return np.einsum("vr,wr->vw", rows, rows).ravel()
+
+        squares, with_label, *_ = products(margins, labels).tolist()
+        blocks = [
+            products(by_column[columns], terms[own], labels) for columns, own, _ in self.blocks
+        ]
+        sums = ImportanceSums(
+            float(weights.sum()), saved, squares, with_label, dot(grads, grads), np.hstack(blocks)
+        )
+        powers = np.full(len(terms), len(batch)), terms.sum(axis=1), (terms**2).sum(axis=1)
+        return Measurement(sums, np.column_stack(powers))
+
+    def _by_column(self, batch: Batch, sparse: np.ndarray) -> np.ndarray:
+        """The sparse features' contributions, summed by column and row."""
+        titles, of_features, _ = self.groups
+        rows, firsts = np.arange(len(batch)), of_features * len(batch)
         if batch.origins is None:
-            places = (firsts[:, None] + of_features).ravel()
+            places = (rows[:, None] + firsts).ravel()
         else:
-            places = firsts.repeat(np.diff(batch.starts)) + of_features[batch.origins]
-        sums = np.bincount(places, sparse, size).astype(float, copy=False)
-        sums += np.bincount((firsts[:, None] + of_terms).ravel(), dense.ravel(), size)
-        return sums.reshape(len(batch), len(titles))
+            places = rows.repeat(np.diff(batch.starts)) + firsts[batch.origins]
+        sums = np.bincount(places, sparse, len(titles) * len(batch))
+        return sums.astype(float, copy=False).reshape(len(titles), len(batch))
+
+    def _terms(self, batch: Batch) -> np.ndarray:
+        """The standardized inputs by term and row. Rounded, so that no sum gives a value away."""
+        fractions, exponents = np.frexp(((batch.dense - self.center) / self.spread).T)
+        return np.ldexp(np.rint(fractions * 2**TERM_BITS), exponents - TERM_BITS)

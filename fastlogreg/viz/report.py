@@ -8,8 +8,9 @@ from markupsafe import Markup
 
 from fastlogreg import __version__
 from fastlogreg.features.data import Data
-from fastlogreg.inspection import ranking
+from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
+from fastlogreg.inspection.ranking import phrase, top_features
 from fastlogreg.models.metrics import BinaryMetrics, Metrics
 from fastlogreg.options import TUNABLE, RunOptions, Settings
 from fastlogreg.runtime.outputs import Place, replacing
@@ -24,16 +25,21 @@ ALWAYS_SHOWN = (*TUNABLE, "optimizer", "epochs")
 
 
 def write_report(
-    model: FittedModel, output: Place, validation: Data | None, run: RunOptions, reporter: Reporter
+    model: FittedModel,
+    output: Place,
+    validation: Data | None,
+    run: RunOptions,
+    reporter: Reporter,
+    ranking: str = "effect",
 ) -> None:
     """Write the page, with metrics on validation data if there is any."""
     metrics = evaluate([model], validation, run, reporter)[0].metrics if validation else None
     with replacing(output) as file:
-        file.write(page(model, metrics).encode())
+        file.write(page(model, metrics, ranking).encode())
     reporter.note(f"saved {output}")
 
 
-def page(model: FittedModel, metrics: Metrics | None = None) -> str:
+def page(model: FittedModel, metrics: Metrics | None = None, ranking: str = "effect") -> str:
     """The report as HTML."""
     facts = information(model)
     spec = model.spec
@@ -48,8 +54,9 @@ def page(model: FittedModel, metrics: Metrics | None = None) -> str:
             held_out=held_out,
             figures={name: drawing(chart) for name, chart in _charts(model, metrics).items()},
             loss_name=spec.loss.title,
-            weights=ranking.top_features(model, TOP),
-            columns=ranking.column_importance(model)[:TOP],
+            ranking=ranking,
+            weights=top_features(model, TOP, ranking=ranking),
+            columns=column_importance(model)[:TOP],
             roles=spec.featurizer.summary(),
             # Folders and addresses are not for everyone who gets the page.
             files=[os.path.basename(file["name"]) for file in facts["files"]],
@@ -71,7 +78,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "phrase": ranking.phrase}
+    environment.filters |= {"number": _number, "phrase": phrase}
     return environment
 
 

@@ -135,3 +135,16 @@ def test_an_error_is_one_last_line_and_spares_the_output(
     done = cli("train", *arguments.split(), "-o", "m", status=status)
     assert message in done.stderr.splitlines()[-1] and not done.stdout
     assert (tmp_path / "m").read_text() == "earlier"
+
+
+def test_ranking_by_weight(cli, clicks, tmp_path):
+    model = fastlogreg.LogisticRegression().fit(clicks(), "click")
+    model.save(tmp_path / "m")
+    largest = model.top_features(5, ranking="weight").weight.tolist()
+    assert largest != model.top_features(5).weight.tolist()
+    cli("select", "m", "--top", 5, "--ranking", "weight", "-o", "small")
+    for name in "m", "small":
+        printed = cli("features", name, "--top", 5, "--ranking", "weight", "--json").stdout
+        assert [row["weight"] for row in json.loads(printed)] == largest
+    cli("report", "m", "--ranking", "weight", "-o", "page.html")
+    assert "Largest weights" in (tmp_path / "page.html").read_text()

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastlogreg import LogisticRegression
+from fastlogreg import LogisticRegression, OptionError
 from fastlogreg.features import sketch
 from fastlogreg.features.table_stats import SHARED
 from fastlogreg.inspection.ranking import phrase
@@ -13,8 +13,8 @@ def test_names_weights_and_counts_are_the_datas(clicks):
     frame = clicks(3000)
     model = LogisticRegression().fit(frame, "click")
     top = model.top_features(None)
-    assert list(top) == ["column", "value", "weight", "count"]
-    assert top.weight.abs().is_monotonic_decreasing and len(model.top_features()) == 20
+    assert list(top) == ["column", "value", "weight", "count", "effect"]
+    assert top.effect.is_monotonic_decreasing and len(model.top_features()) == 20
     sites, counts = top[top.column == "site"].dropna().set_index("value"), frame.site.value_counts()
     assert sites["count"].to_dict() == counts[counts >= 10].to_dict()
     row = frame.iloc[0].to_dict()
@@ -34,9 +34,13 @@ def test_names_weights_and_counts_are_the_datas(clicks):
 def test_orders_and_least_counts(clicks):
     model = LogisticRegression().fit(clicks(), "click")
     weights = model.top_features(None).weight
-    assert model.top_features(1, "positive").weight[0] == weights.max()
-    assert model.top_features(1, "negative").weight[0] == weights.min()
-    assert abs(model.top_features(1, "smallest").weight[0]) == weights.abs().min() > 0
+    assert model.top_features(1, "positive", ranking="weight").weight[0] == weights.max()
+    assert model.top_features(1, "negative", ranking="weight").weight[0] == weights.min()
+    assert (
+        abs(model.top_features(1, "smallest", ranking="weight").weight[0])
+        == weights.abs().min()
+        > 0
+    )
     assert model.top_features(None, min_count=100)["count"].min() >= 100
 
 
@@ -97,14 +101,25 @@ def test_a_linear_weight_ranks_in_units_of_its_spread():
         assert model.top_features().weight.tolist() == pytest.approx([2, 0.5], abs=0.2)
 
 
-@pytest.mark.parametrize("rows", [20_000, 400_000])
-def test_noise_columns_rank_last(clicks, rows):
-    random = np.random.default_rng(1)
-    noise = {
-        f"noise{size}": random.integers(size, size=rows).astype(str) for size in (10, 5000, 10**6)
-    }
-    model = LogisticRegression(categorical=list(noise)).fit(clicks(rows).assign(**noise), "click")
-    assert set(model.column_importance().column[-3:]) == set(noise)
+def test_an_effect_is_a_weight_times_the_deviation_of_its_feature():
+    random = np.random.default_rng(0)
+    site = random.choice(["rare", "a", "b"], 20_000, p=[0.004, 0.498, 0.498])
+    cost = np.where(random.random(20_000) < 0.02, np.nan, random.lognormal(0, 1, 20_000))
+    margin = 4 * (site == "rare") + (site == "a") + 2 * np.isnan(cost) + np.nan_to_num(cost) / 8
+    frame = pd.DataFrame({"site": site, "cost": cost})
+    model = LogisticRegression(numeric="cost").fit(frame, random.logistic(size=20_000) < margin - 1)
+    top = model.top_features().set_index("value")
+    for value, is_set in ("rare", site == "rare"), ("a", site == "a"), ("(missing)", cost != cost):
+        assert top.effect[value] == pytest.approx(abs(top.weight[value]) * is_set.std(), rel=0.01)
+        assert top["count"][value] == pytest.approx(is_set.sum(), rel=0.01)
+    linear = model.decision_function(frame.dropna().assign(site="a")).std()
+    assert top.effect.filter(like="linear").item() == pytest.approx(linear, rel=0.03)
+
+    assert top.index[0] in ("a", "b") and model.top_features(1, ranking="weight").value[0] == "rare"
+    assert model.select_features(1, ranking="weight").top_features().value.tolist() == ["rare"]
+    assert set(model.select_features(min_weight=1.5).top_features().value) == {"rare", "(missing)"}
+    with pytest.raises(OptionError, match="ranking must be effect or weight"):
+        model.top_features(ranking="size")
 
 
 def test_explain_sums_to_the_score(clicks):

@@ -1,6 +1,6 @@
 import numpy as np
+import pandas as pd
 import pytest
-import scipy.sparse as sp
 
 import fastlogreg
 from fastlogreg import DataError, LogisticRegression, OptionError
@@ -44,11 +44,24 @@ def test_a_large_k_keeps_all(model, logs):
         model.select_features()
 
 
-def test_refitting_helps_and_adds_no_weight(model, logs):
-    small, refitted = model.select_features(10), model.select_features(10, X=logs[0])
-    assert ((refitted.coef_ != 0) == (small.coef_ != 0)).all()
-    assert refitted.evaluate(logs[1])["log_loss"] < small.evaluate(logs[1])["log_loss"]
-    assert refitted.evaluate(logs[0])["calibration"] == pytest.approx(1, abs=1e-3)
+@pytest.mark.parametrize("k", [1, 5, 20])
+def test_a_sampled_log_stays_calibrated(clicks, logs, k):
+    frame = clicks(120_000, 2, -3.5)
+    sampled = frame[(frame.click == 1) | (np.arange(len(frame)) % 10 == 0)]
+    model = LogisticRegression(negative_rate=0.1).fit(sampled, "click")
+    for given in {}, {"X": sampled, "negative_rate": 0.1}:
+        small = model.select_features(k, **given)
+        assert small.evaluate(frame)["calibration"] == pytest.approx(1, abs=0.06)
+
+
+def test_skewed_margins_stay_calibrated():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": random.random(30_000) < 0.5, "b": random.random(30_000) < 0.04})
+    y = random.logistic(size=30_000) < 3 * frame.a + 9 * frame.b - 5
+    model = LogisticRegression().fit(frame, y)
+    for k in 1, 2, 3:
+        calibration = model.select_features(k).evaluate(frame, y)["calibration"]
+        assert calibration == pytest.approx(1, abs=0.06)
 
 
 def test_dropped_columns_are_not_read(model, logs):
@@ -69,6 +82,8 @@ def test_the_size_curve_is_each_selections_loss(model, logs):
     curve = model.size_curve(logs[1]).set_index("weights").log_loss
     assert curve.index[0] == np.count_nonzero(model.coef_)
     assert curve[30] == pytest.approx(model.select_features(30).evaluate(logs[1])["log_loss"])
+    by_weight = model.size_curve(logs[1], ranking="weight").set_index("weights").log_loss
+    assert by_weight[10] > curve[10]
 
 
 def test_a_matrix_model_too():
@@ -78,15 +93,3 @@ def test_a_matrix_model_too():
     small = LogisticRegression().fit(X, y).select_features(1)
     assert np.flatnonzero(small.coef_).tolist() == [0]
     assert small.evaluate(X, y)["calibration"] == pytest.approx(1, abs=0.04)
-
-
-def test_refitting_a_sparse_matrix_of_small_values():
-    random = np.random.default_rng(0)
-    X = random.normal(size=(2000, 6))
-    y, tiny = random.logistic(size=2000) < X @ [2, 2, 1, 0, 0, 0], sp.csr_array(X / 100)
-    model = LogisticRegression().fit(tiny, y)
-    losses = [
-        model.select_features(3, X=given, y=y).evaluate(tiny, y)["log_loss"]
-        for given in (None, tiny)
-    ]
-    assert losses[1] < 1.02 * losses[0]

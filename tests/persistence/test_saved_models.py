@@ -45,7 +45,9 @@ def models():
     yield "table-squared", LinearRegression(bits=12).fit(ROWS, Y)
     yield (
         "table-selected",
-        LogisticRegression().fit(ROWS, Y).select_features(9, columns="site,count"),
+        LogisticRegression()
+        .fit(ROWS, Y)
+        .select_features(9, columns="site,count", ranking="weight"),
     )
     for name in "dense", "sparse":
         yield f"{name}-ftrl", LogisticRegression().fit(INPUTS[name], Y)
@@ -56,7 +58,7 @@ def behaviour(model, name):
     score = getattr(model, "decision_function", model.predict)
     found = {
         "scores": score(X[:8]).tolist(),
-        "names": model.top_features(5).value.fillna("").tolist(),
+        "names": model.top_features(5, ranking="weight").value.fillna("").tolist(),
     }
     try:
         model.partial_fit(X, Y)

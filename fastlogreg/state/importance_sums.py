@@ -1,0 +1,75 @@
+"""The sums over sampled training rows from which the columns' importance is worked out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlogreg.features.featurizer import ColumnGroups
+
+BLOCK_COLUMNS = 64  # are compared with each other, so that the sums grow only linearly with width
+
+
+class ColumnBlock(NamedTuple):
+    """Neighbouring columns, as the variables of one regression of the label.
+
+    Each column has a variable for its sparse features' contribution to the margin. The columns'
+    standardized linear terms come next, and the label last.
+    """
+
+    columns: range
+    terms: np.ndarray
+    owners: np.ndarray  # the column of each variable but the label
+
+    @property
+    def size(self) -> int:
+        return len(self.owners) + 1
+
+
+def column_blocks(groups: ColumnGroups) -> list[ColumnBlock]:
+    """All the columns and crosses, in blocks."""
+    blocks, every = [], range(len(groups.titles))
+    for first in every[::BLOCK_COLUMNS]:
+        columns = every[first : first + BLOCK_COLUMNS]
+        terms = np.flatnonzero((groups.of_terms >= first) & (groups.of_terms < columns.stop))
+        blocks.append(ColumnBlock(columns, terms, np.append(columns, groups.of_terms[terms])))
+    return blocks
+
+
+@dataclass(frozen=True)
+class ImportanceSums:
+    """Weighted sums over rows that were scored just before they were learned.
+
+    Products are of deviations from the mean of each batch of such rows, so that no column gets
+    credit for following a drift of the label.
+    """
+
+    weight: float
+    saved_loss: float  # beside a constant prediction
+    margin_squares: float
+    margin_products: float  # with the label
+    gradient_squares: float  # of the weighted gradients in the margin
+    products: np.ndarray  # each block's matrix of its variables' products, flat and end to end
+
+    def plus(self, other: "ImportanceSums", factor: float) -> "ImportanceSums":
+        """With the rows of other sums, whose weights are multiplied by a factor."""
+        return ImportanceSums(
+            self.weight + other.weight * factor,
+            self.saved_loss + other.saved_loss * factor,
+            self.margin_squares + other.margin_squares * factor,
+            self.margin_products + other.margin_products * factor,
+            self.gradient_squares + other.gradient_squares * factor**2,
+            self.products + other.products * factor,
+        )
+
+    def is_finite(self) -> bool:
+        """Whether no sum has overflowed."""
+        return all(np.isfinite(each).all() for each in vars(self).values())
+
+    def matrices(self, blocks: list[ColumnBlock]) -> list[np.ndarray]:
+        """The products as a matrix for each block."""
+        parts = np.split(self.products, np.cumsum([block.size**2 for block in blocks]))
+        return [part.reshape(block.size, -1) for block, part in zip(blocks, parts, strict=False)]
+
+
+NO_ROWS = ImportanceSums(0.0, 0.0, 0.0, 0.0, 0.0, np.zeros(1))

@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+from fastlogreg import LinearRegression, LogisticRegression
+from fastlogreg.inspection import refit
+
+
+def test_refitting_by_weight_keeps_the_same_features(clicks):
+    frame, test = clicks(20_000), clicks(20_000, 1)
+    model = LogisticRegression(epochs=1).fit(frame, "click")
+    small, refitted = (model.select_features(10, ranking="weight", X=X) for X in (None, frame))
+    assert ((refitted.coef_ != 0) == (small.coef_ != 0)).all()
+    assert refitted.evaluate(test)["log_loss"] < small.evaluate(test)["log_loss"]
+    assert refitted.evaluate(frame)["calibration"] == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression, LinearRegression])
+def test_no_weight_goes_to_a_copy_even_if_a_sorted_log_is_sampled(estimator, monkeypatch):
+    monkeypatch.setattr(refit, "SAMPLE_ENTRIES", 8000)
+    random = np.random.default_rng(0)
+    a, b, c = random.random((3, 10_000)) < 0.5
+    y = (random.logistic(size=10_000) < 3 * a + 0.8 * b - 2).astype(int)
+    frame = pd.DataFrame({"a": a, "copy": a, "b": b, "c": c, "y": y})
+    model = estimator().fit(frame, "y")
+    assert set(model.select_features(2).top_features().column) <= {"a", "copy"}
+    chosen = model.select_features(2, X=frame.sort_values("b")).top_features().column
+    assert len(chosen) == 2 and chosen[0] in ("a", "copy") and chosen[1] == "b"
+    chosen = model.select_features(2, columns="a,copy,c", X=frame[["a", "copy", "c", "y"]])
+    assert "b" not in set(chosen.top_features().column)
+
+
+def test_the_choice_is_the_same_for_any_threads(clicks, monkeypatch):
+    monkeypatch.setattr(refit, "SPARE_CANDIDATES", 50)
+    monkeypatch.setattr(refit, "SAMPLE_ENTRIES", 20_000)
+    frame = clicks(10_000)
+    model = LogisticRegression(epochs=1).fit(frame, "click")
+    one, two = (model.select_features(20, X=frame, n_jobs=n).coef_ for n in (1, 2))
+    assert np.count_nonzero(one) == 20 and (one == two).all()
+
+
+def test_refitting_a_sparse_matrix_of_small_values():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 6))
+    y, tiny = random.logistic(size=2000) < X @ [2, 2, 1, 0, 0, 0], sp.csr_array(X / 100)
+    model = LogisticRegression().fit(tiny, y)
+    losses = [
+        model.select_features(3, X=given, y=y).evaluate(tiny, y)["log_loss"]
+        for given in (None, tiny)
+    ]
+    assert losses[1] < 1.02 * losses[0]
