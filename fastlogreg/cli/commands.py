@@ -24,6 +24,7 @@ LATEST_EPOCHS = 5
 
 
 def predict(arguments: Arguments, reporter: Reporter) -> None:
+    """Score rows into a file or onto standard output."""
     model = model_file.load(arguments["model"]).for_scoring()
     data = data_in(arguments, "data")
     output = None if arguments["output"] == "-" else arguments["output"]
@@ -35,6 +36,7 @@ def predict(arguments: Arguments, reporter: Reporter) -> None:
 
 
 def evaluate(arguments: Arguments, reporter: Reporter) -> None:
+    """Print a model's metrics on labelled rows."""
     options = EvaluationOptions(*map(arguments.get, EvaluationOptions._fields))
     model = model_file.load(arguments["model"]).for_scoring()
     data = data_in(arguments, "data")
@@ -50,6 +52,7 @@ def evaluate(arguments: Arguments, reporter: Reporter) -> None:
 
 
 def features(arguments: Arguments, reporter: Reporter) -> None:
+    """List a model's weights, or its columns by importance."""
     from fastlogreg.inspection import importance, ranking
 
     model, top = model_file.load(arguments["model"]), arguments["top"]
@@ -83,6 +86,7 @@ def features(arguments: Arguments, reporter: Reporter) -> None:
 
 
 def select(arguments: Arguments, reporter: Reporter) -> None:
+    """Save a model with fewer weights, and print the loss at other sizes if asked."""
     from fastlogreg.inspection import refit, selection
 
     refuse_cluster(arguments)
@@ -106,6 +110,7 @@ def select(arguments: Arguments, reporter: Reporter) -> None:
 
 
 def report(arguments: Arguments, reporter: Reporter) -> None:
+    """Write a model's HTML report."""
     from fastlogreg.viz.report import write_report
 
     refuse_cluster(arguments)
@@ -117,6 +122,7 @@ def report(arguments: Arguments, reporter: Reporter) -> None:
 
 
 def export(arguments: Arguments, reporter: Reporter) -> None:
+    """Write a model's weights and encoding as JSON."""
     from fastlogreg.persistence.export import export
 
     model = model_file.load(arguments["model"])
@@ -125,6 +131,7 @@ def export(arguments: Arguments, reporter: Reporter) -> None:
 
 
 def info(arguments: Arguments, reporter: Reporter) -> None:
+    """Print what a model was trained on, and how."""
     model = model_file.load(arguments["model"])
     check_output_of(arguments)
     facts = information(model)

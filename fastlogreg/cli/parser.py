@@ -23,6 +23,8 @@ class Add(argparse.Action):
 
 
 def checked(check: Callable[[Any], Any]) -> Callable[[str], Any]:
+    """An argparse `type` from one of the checks in `options.values`."""
+
     def convert(text: str) -> Any:
         try:
             return check(text)
@@ -33,6 +35,7 @@ def checked(check: Callable[[Any], Any]) -> Callable[[str], Any]:
 
 
 def each(check: Callable[[Any], Any]) -> Callable[[str], list[Any]]:
+    """The same check for every item of a comma-separated list."""
     return lambda text: [check(item) for item in names(text)]
 
 
@@ -47,6 +50,7 @@ def add_options(
 
 
 def option_keywords(field: dataclasses.Field[Any], is_list: bool) -> dict[str, Any]:
+    """The arguments of `add_argument` for an option's field."""
     about, action = field.metadata, field.metadata.get("action")
     help = about["help"]
     if action == "off":
@@ -62,24 +66,29 @@ def option_keywords(field: dataclasses.Field[Any], is_list: bool) -> dict[str, A
 
 
 def add_model(parser: Parser) -> None:
+    """Add the model file as a positional argument."""
     parser.add_argument("model", metavar="MODEL", help="a model file")
 
 
 def add_data(parser: Parser) -> None:
+    """Add the input files as positional arguments."""
     parser.add_argument(
         "data", metavar="DATA", nargs="+", help="files, globs, folders, or - for standard input"
     )
 
 
 def add_output(parser: Parser, metavar: str, help: str, required: bool = True) -> None:
+    """Add `-o`."""
     parser.add_argument("-o", "--output", metavar=metavar, required=required, help=help)
 
 
 def add_json(parser: Parser) -> None:
+    """Add `--json`."""
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def add_ranking(parser: Parser) -> None:
+    """Add `--ranking`."""
     parser.add_argument(
         "--ranking",
         choices=["effect", "weight"],
@@ -89,6 +98,7 @@ def add_ranking(parser: Parser) -> None:
 
 
 def add_labelled(parser: Parser, validation: str | None) -> None:
+    """Add `--label`, and `--validation` if its help is given."""
     parser.add_argument("--label", metavar="COL", help="the label column (default: the model's)")
     if validation:
         parser.add_argument(
@@ -97,6 +107,7 @@ def add_labelled(parser: Parser, validation: str | None) -> None:
 
 
 def add_training(parser: Parser, lists: Sequence[str]) -> None:
+    """Add what `train` and `tune` share. The options in `lists` take several values."""
     add_data(parser)
     add_labelled(parser, "held-out rows: report their loss, and stop early")
     add_output(parser, "MODEL", "where to save the model")
@@ -215,6 +226,7 @@ COMMANDS = (train, predict, evaluate, features, select, tune, report, export, in
 
 
 def parse(argv: Sequence[str] | None) -> dict[str, Any]:
+    """The command's name and its arguments; by default, those of the process."""
     argv = sys.argv[1:] if argv is None else argv
     parser = Parser(
         prog="fastlogreg", description="Logistic regression for click logs larger than memory."

@@ -5,20 +5,21 @@ import io
 import json
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from fastlogreg.runtime.outputs import replacing
 from fastlogreg.runtime.reporter import printable
 
-Rows = Sequence[Mapping[str, Any]]
+Rows = Sequence[Mapping[str, object]]
 FORMULA_STARTS = tuple("=+-@")
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
+    """Print a value as one line of JSON."""
     print(json.dumps(value, default=str))
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
+    """A value as text for a terminal."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):
@@ -30,11 +31,12 @@ def shown(value: Any) -> str:
     return "-" if value is None else printable(str(value))
 
 
-def _inner(value: Any) -> str:
+def _inner(value: object) -> str:
     return f"[{shown(value)}]" if isinstance(value, list | Mapping) else shown(value)
 
 
-def print_facts(facts: Mapping[str, Any]) -> None:
+def print_facts(facts: Mapping[str, object]) -> None:
+    """Print a name and its value on each line."""
     width = max(map(len, facts))
     for name, value in facts.items():
         print(f"{name:{width}}  {shown(value)}")
@@ -52,6 +54,7 @@ def print_table(rows: Rows) -> None:
 
 
 def print_rows(rows: Rows, as_json: bool) -> None:
+    """Print rows as JSON or as a table."""
     if as_json:
         print_json(rows)
     else:
@@ -73,7 +76,7 @@ def _width(text: str) -> int:
 def write_table(rows: Rows, columns: Sequence[str], path: str) -> None:
     """CSV for spreadsheets, which run a cell that starts like a formula unless `'` comes first."""
 
-    def safe(value: Any) -> Any:
+    def safe(value: object) -> object:
         is_formula = isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS)
         return f"'{value}" if is_formula else value
 

@@ -1,7 +1,6 @@
 """A model's story as one HTML page, which needs no script and no other file."""
 
 import os
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -95,12 +94,12 @@ def _charts(model: FittedModel, metrics: Metrics | None) -> dict[str, charts.Cha
     return found
 
 
-def _visible(value: Any) -> Any:
+def _visible(value: object) -> object:
     """Escaping stops markup. This stops the characters that hide text or turn it round."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _number(value: Any, digits: int = 4) -> str:
+def _number(value: object, digits: int = 4) -> str:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return "undefined" if value is None else str(value)
     is_whole = isinstance(value, int) or 10**digits <= abs(value) < 1e12

@@ -57,6 +57,7 @@ def _short(number: float) -> str:
 
 
 def drawing(chart: Chart) -> dict[str, Any]:
+    """A chart in the coordinates of its SVG picture."""
     lines = [*chart.lines, chart.guide] if chart.guide else chart.lines
     xs, ys = np.hstack([(line.x, line.y) for line in lines])
     across = Axis.covering(xs, LEFT, RIGHT, chart.log_x, chart.whole_x)
