@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlogreg.errors import OptionError
 from fastlogreg.features.featurizer import FeatureStats
-from fastlogreg.inspection.importance import column_factors, importance_by_title
+from fastlogreg.inspection.importance import column_factors
 from fastlogreg.inspection.margins import NORMAL, one_hot_shape
 from fastlogreg.inspection.ranking import feature_sizes, shown_weights, smallest
 from fastlogreg.state.fitted import FittedModel
@@ -63,7 +63,7 @@ def with_weights(model: FittedModel, stats: FeatureStats, weights: np.ndarray) -
         unfinished=None,
         margin_variance=variance,
         importance_sums=None,
-        importance=importance_by_title(model),
+        importance=model.log.rises(model.spec),
     )
     return FittedModel(
         replace(model.spec, featurizer=featurizer),

@@ -105,7 +105,9 @@ def _head(
                 monitor.observe(labeled.encoded)
                 if head := labeled.batch[: HEAD_ROWS - sample.rows]:
                     sample.add(head.with_class_weights(*source.class_weights))
-                stakes = (share_at_stake(drift, model.log) for drift in monitor.findings())
+                stakes = (
+                    share_at_stake(drift, model.spec, model.log) for drift in monitor.findings()
+                )
                 if sample.rows == HEAD_ROWS and max(stakes, default=0) < MATTERS:
                     break
     if (batch := sample.batch()) is None:

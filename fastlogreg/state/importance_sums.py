@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.features.featurizer import ColumnGroups
+from fastlogreg.models.losses import Loss
 
 BLOCK_COLUMNS = 64  # are compared with each other, so that the sums grow only linearly with width
+RIDGE = 1e-6  # on the correlations, so that exact copies of a column can be solved for
 
 
 class ColumnBlock(NamedTuple):
@@ -70,6 +72,33 @@ class ImportanceSums:
         """The products as a matrix for each block."""
         parts = np.split(self.products, np.cumsum([block.size**2 for block in blocks]))
         return [part.reshape(block.size, -1) for block, part in zip(blocks, parts, strict=False)]
+
+    def rises(self, groups: ColumnGroups, loss: Loss, others_adapt: bool) -> np.ndarray:
+        """The rise in mean loss without each column, whether or not the others make up for it."""
+        blocks, rises = column_blocks(groups), np.zeros(len(groups.titles))  # of the squared error
+        by_chance = self.gradient_squares / self.weight  # what any one variable seems to explain
+        for block, products in zip(blocks, self.matrices(blocks), strict=True):
+            inverse = inverse_of(products[:-1, :-1])
+            slopes, varies = inverse @ products[:-1, -1], products.diagonal()[:-1] > 0
+            for column in block.columns:
+                own = np.flatnonzero((block.owners == column) & varies)
+                square = np.ix_(own, own)
+                spread = np.linalg.inv(inverse[square]) if others_adapt else products[square]
+                chance = by_chance * np.trace(spread @ inverse[square])
+                rises[column] = slopes[own] @ spread @ slopes[own] - chance
+        explained = self.margin_products / (self.margin_squares or 1) * self.margin_products
+        # The second is the least that margins save which explain so much, once scaled well.
+        saved = max(self.saved_loss, explained / (2 * loss.max_hessian))
+        if others_adapt:
+            explained = max(explained, abs(rises).max())
+        return np.minimum(rises / (explained or 1), 1) * (saved / self.weight)
+
+
+def inverse_of(products: np.ndarray) -> np.ndarray:
+    """The inverse of a matrix of products, in which some variables may be constant or copies."""
+    scales = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+    scales = np.outer(scales, scales)
+    return np.linalg.inv(products / scales + RIDGE * np.eye(len(products))) / scales
 
 
 NO_ROWS = ImportanceSums(0.0, 0.0, 0.0, 0.0, 0.0, np.zeros(1))

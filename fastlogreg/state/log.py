@@ -9,6 +9,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from fastlogreg.state.importance_sums import NO_ROWS, ImportanceSums
+from fastlogreg.state.spec import ModelSpec
 
 ClassWeights = tuple[float, float]  # of the negatives and of the positives
 
@@ -143,3 +144,14 @@ class TrainingLog:
             powers = found.term_powers + (self.term_powers or 0)
         if sums.weight and sums.is_finite() and np.isfinite(powers).all():
             self.importance_sums, self.term_powers, self.importance = sums, powers.tolist(), {}
+
+    def rises(self, spec: ModelSpec, others_adapt: bool = True) -> dict[str, float]:
+        """How much the mean loss would rise without each of a table's columns and crosses.
+
+        The others adapt if a column is left out of training, but not if it breaks afterwards.
+        """
+        sums, groups = self.importance_sums, spec.featurizer.column_groups()
+        if not (sums and groups):
+            return self.importance
+        rises = sums.rises(groups, spec.loss, others_adapt)
+        return dict(zip(groups.titles, rises.tolist(), strict=True))

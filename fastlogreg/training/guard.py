@@ -56,7 +56,7 @@ class Guard:
 
     def __init__(self, job: TrainingJob, spec: ModelSpec, log: TrainingLog) -> None:
         self.reporter, self.refuses = job.reporter, not (job.force or job.is_partial)
-        self.loss, self.log, settings = spec.loss, log, spec.settings
+        self.spec, self.loss, self.log, settings = spec, spec.loss, log, spec.settings
         self.counts_trials = bool(settings.impressions_column and not settings.weight_column)
         self.negative_rate = job.run.negative_rate
 
@@ -74,7 +74,7 @@ class Guard:
             self.reporter.warn(cause)
 
     def _matters(self, drift: ColumnDrift, rows: int) -> bool:
-        share = share_at_stake(drift, self.log)
+        share = share_at_stake(drift, self.spec, self.log)
         # A sparse column has values in at least about as many rows as it explains.
         return share >= MATTERS and rows * (1 if drift.is_surprising else share) >= FEWEST_ROWS
 
@@ -156,13 +156,12 @@ class Guard:
         )
 
 
-def share_at_stake(drift: ColumnDrift, log: TrainingLog) -> float:
+def share_at_stake(drift: ColumnDrift, spec: ModelSpec, log: TrainingLog) -> float:
     """The share of the loss that a broken column used to save. One with new ids is not broken."""
     if drift.change is ColumnChange.UNSEEN:
         return 0.0
-    return sum(max(log.importance(title), 0) for title in drift.titles) / (
-        log.mean_loss or math.inf
-    )
+    rises = log.rises(spec, others_adapt=False)
+    return sum(max(rises.get(title, 0), 0) for title in drift.titles) / (log.mean_loss or math.inf)
 
 
 def mention_new_columns(names: Sequence[str], reporter: Reporter) -> None:

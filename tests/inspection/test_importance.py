@@ -93,3 +93,9 @@ def test_the_file_and_a_selection_keep_the_figures(clicks, tmp_path):
 def test_a_model_of_format_1_has_figures():
     model = fastlogreg.load(Path(__file__).parents[1] / "model/saved/1/table-ftrl.model")
     assert set(figures(model).index[:2]) == {"site", "count"} and figures(model).iloc[1] > 0
+
+
+def test_a_broken_column_costs_although_it_has_a_copy():
+    model = LogisticRegression().fit(*near_copies(1.5, 0)).model_
+    left_out, broken = (model.log.rises(model.spec, adapt)["a"] for adapt in (True, False))
+    assert left_out < 0.02 < broken
