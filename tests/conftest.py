@@ -75,8 +75,19 @@ def clicks():
 
 
 @pytest.fixture
-def all_are_large(monkeypatch):
-    monkeypatch.setattr("fastlogreg.training.loader.SMALL_ROWS", 5000)
+def hold_at_most(monkeypatch):
+    """Limit the rows that training keeps in memory, to about so many of `clicks`."""
+
+    def limit(rows):
+        for name in "HEAD_ENTRIES", "MEMORY_ENTRIES":
+            monkeypatch.setattr(f"fastlogreg.training.loader.{name}", rows * 8)
+
+    return limit
+
+
+@pytest.fixture
+def all_are_large(monkeypatch, hold_at_most):
+    hold_at_most(5000)
     monkeypatch.setattr("fastlogreg.training.caches.RUN_ENTRIES", 50_000)
 
 

@@ -145,16 +145,24 @@ def _as_float(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array, None if _is_float(array) else np.float64)
 
 
-def concatenate(batches: Sequence[Batch]) -> Batch:
+def concatenate(batches: list[Batch], consume: bool = False) -> Batch:
+    """The rows of some batches as one. With `consume`, each leaves the list once it is copied."""
     if len(batches) == 1:
-        return batches[0]
-    batches = [batch.tight() for batch in batches]
-    names = batches[0].parts(BY_ENTRY + BY_ROW)
-    joined: dict[str, Any] = {
-        name: np.concatenate([getattr(batch, name) for batch in batches]) for name in names
-    }
+        return batches.pop() if consume else batches[0]
     starts = np.cumsum(np.concatenate([[0], *(np.diff(batch.starts) for batch in batches)]))
-    return replace(batches[0], starts=starts, **joined)
+    joined: dict[str, Any] = {
+        name: np.empty(
+            (starts[-1] if name in BY_ENTRY else len(starts) - 1, *part.shape[1:]), part.dtype
+        )
+        for name, part in batches[0].parts(BY_ENTRY + BY_ROW).items()
+    }
+    whole, row = replace(batches[0], starts=starts, **joined), 0
+    for batch in (batches.pop(0) for _ in range(len(batches))) if consume else batches:
+        for name, part in batch.tight().parts(list(joined)).items():
+            at = starts[row] if name in BY_ENTRY else row
+            joined[name][at : at + len(part)] = part
+        row += len(batch)
+    return whole
 
 
 class BatchQueue:
@@ -163,6 +171,7 @@ class BatchQueue:
     def __init__(self, batches: Iterable[Batch]) -> None:
         self.batches = iter(batches)
         self.front: Batch | None = None
+        self.returned: list[Batch] = []
 
     def __iter__(self) -> Iterator[Batch]:
         while batch := self.some(1 << 62):
@@ -170,10 +179,19 @@ class BatchQueue:
 
     def peek(self) -> Batch | None:
         while not self.front:
-            if (batch := next(self.batches, None)) is None:
+            if (
+                batch := self.returned.pop(0) if self.returned else next(self.batches, None)
+            ) is None:
                 return None
             self.front = batch
         return self.front
+
+    def peek_rows(self, rows: int) -> Batch | None:
+        """Exactly the next `rows` rows, or all that are left. They stay in the queue."""
+        parts = list(self.parts(rows))
+        self.returned[:0] = [*parts, self.front] if self.front else parts
+        self.front = None
+        return concatenate(parts) if parts else None
 
     def some(self, rows: int) -> Batch | None:
         """At least one and at most `rows` rows, without a copy; None at the end."""

@@ -78,6 +78,19 @@ class ColumnGroups(NamedTuple):
     of_terms: np.ndarray
 
 
+class TimeFeature(NamedTuple):
+    """A feature whose values follow each other in a cycle: the hours, or the weekdays."""
+
+    place: int  # in every row
+    slots: np.ndarray  # of its values, in their order
+
+    def direction(self, slots: np.ndarray) -> int:
+        """How many more steps of a sequence of its slots go forward in time than back."""
+        codes = np.nonzero(slots[:, None] == self.slots)[1]
+        steps = np.diff(codes) % len(self.slots)
+        return int(np.sign(len(self.slots) - 2 * steps[steps != 0]).sum())
+
+
 class Featurizer(ABC):
     """Turns an input into batches of sparse *slots* and dense *linear terms*."""
 
@@ -114,8 +127,8 @@ class Featurizer(ABC):
         return None
 
     @property
-    def hour_places(self) -> list[int]:
-        """The places of hours of the day among those."""
+    def time_features(self) -> list[TimeFeature]:
+        """The hours and weekdays among those."""
         return []
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError
-from fastlogreg.features.columns import GAP, HOUR, RAW, ROLES, TREND, VALUE, Column
+from fastlogreg.features.columns import GAP, RAW, ROLES, TREND, VALUE, Column
 from fastlogreg.features.hashing import U64, column_seeds, slot_of
 from fastlogreg.features.plan import FeaturePlan
 from fastlogreg.io.headers import fold
@@ -66,7 +66,6 @@ class FeatureSpec:
         kept = [(number, f) for number, f in enumerate(self.features) if self.is_kept(f)]
         self.ragged = [(number, feature) for number, feature in kept if self._has_list(feature)]
         self.fixed = np.array([number for number, f in kept if not self._has_list(f)], np.int64)
-        self.hours = [n for n, f in enumerate(self.features) if len(f) == 1 and f[0][1] == HOUR]
         self.key_rows: dict[Feature, int] = {((i, VALUE),): i for i in range(len(columns))}
         self.plan = self._make_plan()
 

@@ -10,12 +10,19 @@ import numpy as np
 from fastlogreg import limits
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.columns import RAW, ROLES
+from fastlogreg.features.columns import HOUR, RAW, ROLES, WEEKDAY
 from fastlogreg.features.data import Data, Source
 from fastlogreg.features.drift import DriftMonitor
 from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.examples import TableExamples, Targets, bounded_tasks
-from fastlogreg.features.featurizer import ColumnGroups, Examples, FeatureStats, Featurizer
+from fastlogreg.features.featurizer import (
+    ColumnGroups,
+    Examples,
+    FeatureStats,
+    Featurizer,
+    TimeFeature,
+)
+from fastlogreg.features.hashing import hash_word
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.sketch import SlotCounts, SlotSketch
 from fastlogreg.features.spec import FeatureSpec
@@ -31,6 +38,7 @@ from fastlogreg.options import RunOptions, Settings
 from fastlogreg.runtime.reporter import Reporter
 
 T = TypeVar("T")
+CYCLES = {HOUR: 24, WEEKDAY: 7}
 MAX_LOAD_FACTOR = 0.75  # the fraction of slots in use from which collisions cost measurable loss
 
 
@@ -67,8 +75,14 @@ class TableFeaturizer(Featurizer):
         return self.feature_spec.cross_places
 
     @property
-    def hour_places(self) -> list[int]:
-        return self.feature_spec.hours
+    def time_features(self) -> list[TimeFeature]:
+        spec, found = self.feature_spec, []
+        for place, ((column, kind), *crossed) in enumerate(spec.features[: self.n_fixed]):
+            if kind in CYCLES and not crossed:
+                codes = np.arange(CYCLES[kind], dtype=np.uint64)
+                keys = hash_word(codes, spec.seeds[column : column + 1], kind)
+                found.append(TimeFeature(place, spec.slots(keys)))
+        return found
 
     @property
     def has_many_crosses(self) -> bool:

@@ -72,6 +72,20 @@ class Loss(ABC):
         """The expected squared gradient for each unit of hessian."""
 
     @abstractmethod
+    def noise(
+        self,
+        grads: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        copies: np.ndarray | None,
+        fitted: float,
+    ) -> float:
+        """The variance of a sum of these weighted gradients, for each unit of its hessian.
+
+        `copies` of a row err together, and so many weights have been `fitted` to the rows.
+        """
+
+    @abstractmethod
     def has_finite_optimum(self, labels: np.ndarray) -> bool:
         """Whether some intercept is best for these labels."""
 
@@ -138,6 +152,20 @@ class LogisticLoss(Loss):
     def dispersion(self, mean_loss: float) -> float:
         return 1.0
 
+    def noise(
+        self,
+        grads: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        copies: np.ndarray | None,
+        fitted: float,
+    ) -> float:
+        """It is 1 where a weight counts impressions, and more where it only stresses a row."""
+        squares = grads * grads
+        of_impressions = (squares / (weights + 1e-300) + weights * self.hessian(labels)).sum()
+        total = (squares if copies is None else squares * copies).sum()
+        return max(float(total / (of_impressions or 1)), min(float(weights.mean()), 1.0))
+
     def has_finite_optimum(self, labels: np.ndarray) -> bool:
         return bool(labels.min() < labels.max())
 
@@ -195,6 +223,18 @@ class SquaredLoss(Loss):
 
     def dispersion(self, mean_loss: float) -> float:
         return 2 * mean_loss
+
+    def noise(
+        self,
+        grads: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        copies: np.ndarray | None,
+        fitted: float,
+    ) -> float:
+        squares = grads * grads if copies is None else grads * grads * copies
+        rows = np.count_nonzero(weights) if copies is None else ((weights > 0) / copies).sum()
+        return float(squares.sum() / weights.sum() * rows / max(rows - fitted - 1, 1))
 
     def has_finite_optimum(self, labels: np.ndarray) -> bool:
         return True

@@ -46,7 +46,9 @@ class Standardization(NamedTuple):
         center, scale, penalty = np.column_stack([[center, scale, penalty], [0, fit_intercept, 0]])
         return cls(center, scale, penalty, slots, gradient_unit)
 
-    def of_slots(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray] | tuple[float, float]:
+    def of_slots(
+        self, slots: np.ndarray | slice
+    ) -> tuple[np.ndarray, np.ndarray] | tuple[float, float]:
         """The scales and penalty factors of some slots."""
         return (1.0, 1.0) if self.slots is None else tuple(self.slots[slots].T)
 

@@ -52,8 +52,47 @@ def add_gradient(
     return total
 
 
-class Objective:
-    """The objective in the standardized weights of some slots, the terms and the intercept."""
+class WeightVector:
+    """Some slots' weights, the linear terms' and the intercept as one standardized vector."""
+
+    def __init__(
+        self,
+        kind: ModelKind,
+        n_slots: int,
+        slots: np.ndarray | slice,
+        standardization: Standardization,
+    ) -> None:
+        self.kind, self.slots, self.standardization = kind, slots, standardization
+        self._table = np.zeros(n_slots)
+        ones = np.ones(len(self._table[slots]))
+        self.slot_scale, penalty = (part * ones for part in standardization.of_slots(slots))
+        self.penalty_factors = np.concatenate([penalty, standardization.penalty])
+
+    def vector(self, hashed: np.ndarray, linear: np.ndarray, intercept: float) -> np.ndarray:
+        """Weights in the data's units as a vector."""
+        terms = self.standardization.from_data_units(linear, intercept)
+        return np.concatenate([hashed / self.slot_scale, terms])
+
+    def weights(self, vector: np.ndarray) -> Weights:
+        """The inverse of `vector`. The next call overwrites its table."""
+        slots, terms = np.split(vector, [len(self.slot_scale)])
+        self._table[self.slots] = slots * self.slot_scale
+        return Weights(self.kind, self._table, *self.standardization.to_data_units(terms))
+
+    def zeros(self) -> Weights:
+        """Somewhere to sum a gradient in the data's units."""
+        terms = len(self.standardization.scale) - 1
+        return Weights(self.kind, np.zeros(len(self._table)), np.zeros(terms), 0.0)
+
+    def gradient(self, sums: Weights) -> np.ndarray:
+        """Such a sum as the gradient in the vector."""
+        center, scale = self.standardization.center[:-1], self.standardization.scale
+        terms = np.append(sums.linear - sums.intercept * center, sums.intercept) * scale
+        return np.concatenate([sums.table[self.slots] * self.slot_scale, terms])
+
+
+class Objective(WeightVector):
+    """The objective as a function of a `WeightVector`."""
 
     def __init__(
         self,
@@ -65,34 +104,18 @@ class Objective:
         l2: float,
         gradient: GradientFunction,
     ) -> None:
-        self.kind, self.slots, self.gradient = kind, slots, gradient
-        self.standardization = standardization
-        scale, penalty = (part * np.ones(len(slots)) for part in standardization.of_slots(slots))
-        penalty = np.concatenate([penalty, standardization.penalty])
-        self.slot_scale, self.l1, self.l2 = scale, l1 * penalty, l2 * penalty**2
-        self._weights, self._sums = np.zeros((2, n_slots))
-
-    def vector(self, hashed: np.ndarray, linear: np.ndarray, intercept: float) -> np.ndarray:
-        """Weights in the data's units as a point of the objective."""
-        terms = self.standardization.from_data_units(linear, intercept)
-        return np.concatenate([hashed / self.slot_scale, terms])
-
-    def weights(self, vector: np.ndarray) -> Weights:
-        """The inverse of `vector`. The next call overwrites its table."""
-        slots, terms = np.split(vector, [len(self.slots)])
-        self._weights[self.slots] = slots * self.slot_scale
-        return Weights(self.kind, self._weights, *self.standardization.to_data_units(terms))
+        super().__init__(kind, n_slots, slots, standardization)
+        self.l1, self.l2 = l1 * self.penalty_factors, l2 * self.penalty_factors**2
+        self._add_gradient, self._sums = gradient, self.zeros()
 
     def evaluate(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
         """The objective, and the gradient of all of it but the L1 term."""
-        center, scale = self.standardization.center[:-1], self.standardization.scale
-        self._sums[self.slots] = 0
-        sums = Weights(self.kind, self._sums, np.zeros(len(center)), 0.0)
-        loss = self.gradient(self.weights(vector), sums)
-        terms = np.append(sums.linear - sums.intercept * center, sums.intercept) * scale
-        gradient = np.concatenate([sums.table[self.slots] * self.slot_scale, terms])
-        ridge = self.l2 * vector
-        return loss + dot(ridge, vector) / 2 + dot(self.l1, abs(vector)), gradient + ridge
+        sums = self._sums  # reused, since new memory for a whole table would cost more
+        sums.table[self.slots], sums.linear[:], sums.intercept = 0, 0, 0.0
+        loss, ridge = self._add_gradient(self.weights(vector), sums), self.l2 * vector
+        return loss + dot(ridge, vector) / 2 + dot(self.l1, abs(vector)), self.gradient(
+            sums
+        ) + ridge
 
 
 def dot(left: np.ndarray, right: np.ndarray) -> float:

@@ -62,7 +62,7 @@ CHOICES = JsonObject(
 ORIGIN = JsonObject(RunOrigin, same("job_id", "model_path", "model_fingerprint"))
 PROGRESS = JsonObject(
     Progress,
-    same("files", "is_partial", "epoch", "rows", "readings", "origin")
+    same("files", "is_partial", "epoch", "rows", "readings", "origin", "checks_features")
     | {"start": "rows_before", "limit": "loss_limit", "best": "best_epoch"}
     | {"improved": "improved_epoch", "held": "constant_slots", "in_stretches": "has_blocks"},
     nested={"origin": ORIGIN},
@@ -92,8 +92,9 @@ def _from_format_1(header: Json, arrays: Arrays) -> None:
         for title, (grad, hess) in header["record"]["marks"].items()
         if hess > 0
     }
-    if header["record"]["unfinished"]:
-        header["record"]["unfinished"] |= {"is_partial": False, "origin": None}
+    if progress := header["record"]["unfinished"]:
+        progress |= {"is_partial": False, "origin": None, "checks_features": False}
+        progress |= {"held": progress["held"] or []}
     header["settings"]["decimal"] = None
     if encoding := header["encoding"]:
         encoding["targets"] = []

@@ -24,14 +24,11 @@ from fastlogreg.sharding.validation import ShardedValidation
 from fastlogreg.state.log import Progress
 from fastlogreg.training import solver
 from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.loader import SortedInput
 from fastlogreg.training.plan import Plan
 from fastlogreg.training.trainer import Executor
 
 LOGGER = logging.getLogger("fastlogreg.cluster")
-
-
-class SortedInput(Exception):
-    """The shards' labels are too unlike for their models to merge."""
 
 
 class ShardedExecutor(Executor):

@@ -27,7 +27,7 @@ from fastlogreg.state.train_state import DIVERGED
 from fastlogreg.training.caches import DiskCache
 from fastlogreg.training.calibration import match_mean
 from fastlogreg.training.importance import MAX_ENTRIES, ImportanceMeter
-from fastlogreg.training.loader import EpochLoader
+from fastlogreg.training.loader import EpochLoader, OrderRules
 from fastlogreg.training.order import LabelSummary
 
 IMPORTANCE_BATCHES = 4
@@ -126,7 +126,9 @@ def learn_shard(
     rows = BatchQueue(hold_out.rest_of(read_shard(spec, shard, plan.source, run, messages, sketch)))
     with contextlib.closing(DiskCache(run.temp_dir, run.n_jobs or 1)) as disk:
         if plan.shuffles and rows.peek():
-            loader = EpochLoader(rows, disk, lambda _: (1, 1), True, spec.settings.random_state)
+            loader = EpochLoader(
+                rows, disk, lambda _: (1, 1), OrderRules(True, spec.settings.random_state)
+            )
             rows = BatchQueue(loader.epoch(plan.epoch))
         for batch in rows:
             learner.learn(batch, spec.loss.sampling_offset(run.negative_rate))

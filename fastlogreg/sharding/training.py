@@ -10,20 +10,21 @@ from fastlogreg.io.splits import Split
 from fastlogreg.options import RunOptions, Settings, spelled
 from fastlogreg.sharding import shards, stages
 from fastlogreg.sharding.evidence import ShardedObserver
-from fastlogreg.sharding.executor import ShardedExecutor, SortedInput
+from fastlogreg.sharding.executor import ShardedExecutor
 from fastlogreg.sharding.messages import BufferedReporter, replay
 from fastlogreg.sharding.pool import Connect, Future, WorkerPool, gather
 from fastlogreg.sharding.splits import files_of, plan_splits
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.training import fingerprints, resume
-from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.job import TrainingJob, refines
+from fastlogreg.training.loader import SortedInput, fits_in_memory
 from fastlogreg.training.new_model import NewModel
 from fastlogreg.training.summary import report_choices
 from fastlogreg.training.trainer import Trainer
 
 WARM_ROWS = 200_000
 SORTED = (
-    "the labels come in long runs, so one worker must shuffle and learn all the rows; "
+    "the rows are sorted, so one worker must shuffle and learn all the rows; "
     "to use every worker, mix the rows or choose --optimizer lbfgs"
 )
 
@@ -69,7 +70,7 @@ def _run(
 def _in_shards(
     pool: WorkerPool, job: TrainingJob, start: NewModel | FittedModel, settings: Settings
 ) -> tuple[FittedModel, int] | None:
-    """None if the input is too small to be worth it."""
+    """None if one worker does better: the input is small, or can be fitted to its optimum."""
     found = plan_splits(pool, job.data.source, _read_request(job, start, pool.run))
     # The warm start need not wait for the other splits, unless it may be any of the rows.
     splits = list(found) if settings.shuffle is True else shards.take_rows(found, 2 * WARM_ROWS)
@@ -80,6 +81,9 @@ def _in_shards(
     later = list(found)
     executor = ShardedExecutor(pool, job, first, splits + later, unlearned + later)
     del first  # so that the workers can free the first state
+    rows, spec = sum(split.rows for split in executor.splits), executor.spec
+    if refines(job, spec, executor.is_new) and fits_in_memory(rows, spec.featurizer):
+        return None
     _report_start(executor)
     observer = ShardedObserver(executor, start) if isinstance(start, FittedModel) else None
     Trainer(executor, job.reporter).run()
@@ -126,7 +130,7 @@ def _report_start(executor: ShardedExecutor) -> None:
     if executor.is_new:
         for line in spec.featurizer.summary():
             reporter.note(line)
-        report_choices(spec, executor.log.choices, False, reporter)
+        report_choices(spec, executor.log.choices, reporter)
     elif spec.uses_solver:
         reporter.note(resume.GOES_ON_WITH_FTRL)
 

@@ -62,6 +62,7 @@ class Progress:
     rows: int = 0  # that a checkpoint has learned of the first epoch
     loss_limit: float | None = None  # a loss that counts as divergence
     origin: RunOrigin | None = None  # if a command started it
+    checks_features: bool = True  # for signs of sorting; a format 1 run went by its labels alone
 
     # For early stopping.
     best_epoch: int | None = None
@@ -69,7 +70,7 @@ class Progress:
 
     # For calibrating the intercept.
     readings: list[list[float]] = field(default_factory=list)  # rows, then each candidate's level
-    constant_slots: list[int] | None = None  # by feature, the last that it kept for many rows
+    constant_slots: list[int] = field(default_factory=list)  # see `order.has_new_constant`
     has_blocks: bool = False  # some column holds one value for a block of rows, and then another
 
 

@@ -30,6 +30,13 @@ class MemoryCache:
         step = self.batch.step_rows // 8 + 1
         return (self.batch.take(order[start : start + step]) for start in range(0, self.rows, step))
 
+    def last_periods(self, count: int, random: np.random.Generator) -> Iterator[Batch]:
+        """The later half of the rows as so many batches, each in random order."""
+        for first, end in itertools.pairwise(
+            np.linspace(self.rows / 2, self.rows, count + 1).astype(int)
+        ):
+            yield self.batch.take(first + random.permutation(end - first))
+
 
 class StoredRun(NamedTuple):
     """A run of rows in the file."""
@@ -79,6 +86,12 @@ class DiskCache:
     def shuffled(self, random: np.random.Generator) -> Iterator[Batch]:
         """The rows that were not kept in order."""
         return self._prefetched(itertools.chain.from_iterable(self._windows(random)))
+
+    def last_periods(self, count: int, random: np.random.Generator) -> Iterator[Batch]:
+        """The later half of the runs, however many those are. They were shuffled when written."""
+        return self._prefetched(
+            self._read(run, 0, run.rows) for run in self.runs[len(self.runs) // 2 :]
+        )
 
     def _prefetched(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         return ordered_map(lambda batch: batch, batches, min(self.threads, 2))

@@ -12,7 +12,7 @@ from fastlogreg.features.batch import Batch
 from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.optim.learner import Learner
 from fastlogreg.state.log import Progress
-from fastlogreg.training.order import first_slots
+from fastlogreg.training.order import has_new_constant
 
 SAMPLE_ENTRIES = 1 << 17  # fewer, and the level follows the luck of these rows
 EVENTS_APART = 32  # of the rarer class, between readings
@@ -22,7 +22,6 @@ READINGS = 32  # later ones are a thirty-second further on than the last
 FEWEST_READINGS = 8
 GRID = 256
 RUNS_REMEMBERED = 8
-BLOCK_ROWS = 64
 
 Levels = list[list[float]]  # rows and levels, both counted from where a run ended
 
@@ -56,13 +55,7 @@ class InterceptCalibrator:
 
         It carries part of the level, so readings on a fixed sample would mislead.
         """
-        if len(batch) >= BLOCK_ROWS:
-            slots = first_slots(batch[:BLOCK_ROWS], n_fixed)
-            now = np.where((slots == slots[0]).all(axis=0), slots[0], -1)
-            before = np.array(self.progress.constant_slots or now)
-            if ((now != before) & (now >= 0) & (before >= 0)).any():
-                self.progress.has_blocks = True
-            self.progress.constant_slots = np.where(now >= 0, now, before).tolist()
+        self.progress.has_blocks |= has_new_constant(batch, n_fixed, self.progress.constant_slots)
 
     def calibrate(self, rows: int, earlier: Levels) -> list[Levels]:
         """Move the intercepts. Returns what each candidate should remember for its next run."""

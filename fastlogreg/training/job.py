@@ -14,11 +14,13 @@ from fastlogreg.state.log import RunOrigin
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import fingerprints, grid_search, resume
+from fastlogreg.training.calibration import FEWEST_READINGS, FEWEST_ROWS_APART
 from fastlogreg.training.loader import EpochLoader
 from fastlogreg.training.local_executor import LocalExecutor
-from fastlogreg.training.order import LabelSummary
+from fastlogreg.training.order import LabelSummary, Order
 from fastlogreg.training.pipeline import InputPipeline, validation_weights
 from fastlogreg.training.plan import Calibration, Plan
+from fastlogreg.training.planner import is_all_auto
 from fastlogreg.training.trainer import Trainer
 
 
@@ -70,7 +72,7 @@ def run_plan(
     log.label_sum += float(pipeline.class_sums[1] * loader.class_weights[1])
     log.end_run(files, examples.passed_over)
     variance = float(executor.probe.labels.var())
-    labels = LabelSummary(log.weight_sum, log.mean_label, variance, loader.is_sorted)
+    labels = LabelSummary(log.weight_sum, log.mean_label, variance, loader.order is Order.SORTED)
     ranking = grid_search.rank(grid, losses, state.learner) if plan.is_tuning else []
     return RunResult(state, pipeline.rows, ranking, labels)
 
@@ -84,13 +86,24 @@ def validation_loader(
     return pipeline.side_loader(spec, job.validation, validation_weights(job.run))
 
 
-def calibration_for(
-    job: TrainingJob, spec: ModelSpec, plan: Plan, loader: EpochLoader, is_new: bool
-) -> Calibration:
-    """How a run with this plan sets its intercept."""
-    is_auto = spec.settings.learning_rate == AUTO and spec.settings.fit_intercept
-    if not is_auto or plan.converges or (job.is_partial and loader.is_small):
-        return Calibration.NONE
-    if loader.is_small and is_new and not job.validation:
-        return Calibration.MEAN_LABEL
-    return Calibration.MOVING_AVERAGE if plan.epochs == 1 else Calibration.NONE
+def with_last_steps(
+    plan: Plan, job: TrainingJob, spec: ModelSpec, loader: EpochLoader, is_new: bool
+) -> Plan:
+    """A plan with what `auto` does after the epochs: follow drift, and calibrate the intercept."""
+    if spec.settings.learning_rate != AUTO:
+        return plan
+    has_lost_order = plan.converges or loader.shuffles
+    if is_all_auto(spec) and not plan.is_tuning and has_lost_order and loader.may_be_in_time_order:
+        plan = replace(plan, follows_drift=True)
+    is_short = loader.is_small and loader.rows < FEWEST_READINGS * FEWEST_ROWS_APART
+    if not spec.settings.fit_intercept or plan.converges or (job.is_partial and is_short):
+        return plan
+    has_no_trend = (is_short or plan.epochs > 1 or loader.shuffles) and not spec.settings.half_life
+    if has_no_trend and loader.is_small and is_new and not job.validation:
+        return replace(plan, calibration=Calibration.MEAN_LABEL)
+    return replace(plan, calibration=Calibration.MOVING_AVERAGE) if plan.epochs == 1 else plan
+
+
+def refines(job: TrainingJob, spec: ModelSpec, is_new: bool) -> bool:
+    """Whether a run goes on to `bayes_fit.refine`, provided that its rows fit in memory."""
+    return is_new and not job.is_partial and is_all_auto(spec)

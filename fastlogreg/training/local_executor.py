@@ -15,7 +15,7 @@ from fastlogreg.optim.learner import Learner, LearnerSnapshot
 from fastlogreg.optim.weight_average import WeightAverage
 from fastlogreg.state.log import Progress
 from fastlogreg.state.train_state import DIVERGED, TrainState
-from fastlogreg.training import solver
+from fastlogreg.training import bayes_fit, recency, solver
 from fastlogreg.training.calibration import InterceptCalibrator, Levels, match_mean
 from fastlogreg.training.checkpoints import Checkpointer
 from fastlogreg.training.first_epoch import FirstEpoch
@@ -51,6 +51,7 @@ class LocalExecutor(Executor):
         self.averages: list[WeightAverage] = []
         self.levels: list[Levels] = []  # by candidate
         self.best: LearnerSnapshot | None = None
+        self.has_copies = False
 
         first = loader.first_rows()
         self.probe = first.take(np.arange(0, len(first), math.ceil(first.entries / PROBE_ENTRIES)))
@@ -98,16 +99,35 @@ class LocalExecutor(Executor):
         self.log.levels = self.levels[candidate] if self.levels else []
         self.log.margin_variance = learner.margin_variance(self.probe)
         if self.plan.calibration is Calibration.MEAN_LABEL:
-            rows = self.loader.first_rows()
+            rows = self.loader.all_rows()
             if clip_weights(rows) is rows:  # or all would be shifted for the sake of a few
                 match_mean(learner, rows, self.offset)
 
     def converge(self) -> None:
-        spec, loader = self.state.spec, self.loader
-        gradient = functools.partial(solver.loader_gradient, spec.loss, loader, self.offset)
-        sample = None if self.grid.config.n_slots else loader.first_rows()
-        solver.converge(self.state.learner, spec, self.log, gradient, self.reporter, sample)
-        self.log.margin_variance = self.state.learner.margin_variance(self.probe)
+        spec, loader, learner, log = self.state.spec, self.loader, self.state.learner, self.log
+        if spec.uses_solver:
+            gradient = functools.partial(solver.loader_gradient, spec.loss, loader, self.offset)
+            sample = None if learner.config.n_slots else loader.first_rows()
+            solver.converge(learner, spec, log, gradient, self.reporter, sample)
+        else:
+            on_step = functools.partial(self.reporter.progress, loader.rows, None)
+            fit = bayes_fit.refine(
+                learner,
+                loader.all_rows(),
+                loader.fullness or 0,
+                self.offset,
+                loader.threads,
+                on_step,
+            )
+            log.history, self.has_copies = log.history + fit.losses, fit.has_copies
+            log.choices = replace(log.choices, l2=fit.l2)
+        log.margin_variance = learner.margin_variance(self.probe)
+
+    def follow_drift(self) -> None:
+        if self.has_copies:  # earlier rows would seem to forecast their later copies
+            return
+        if recency.follow_drift(self.state.learner, self.loader, self.offset):
+            self.reporter.note("the rows drift, so the latest were learned again, in order")
 
     def _first_loss(self) -> float:
         at_zero = self.grid.config.loss.value(np.zeros(len(self.probe)), self.probe.labels).mean()
@@ -153,7 +173,7 @@ class LocalExecutor(Executor):
         return are_alike and self.n_candidates == 1 and self.plan.epochs > REPORTED_EPOCHS
 
     def _many_epochs(self, left: int) -> np.ndarray:
-        batch, (learner, _) = self.loader.first_rows(), self.grid[0]
+        batch, (learner, _) = self.loader.all_rows(), self.grid[0]
         self.grid.begin_epoch(self.log.rows)
         count = min(left, max(STEP_ENTRIES // 4 // batch.entries, 1))
         return learner.end_epochs(batch, self.offset, count)[:, None] / (learner.loss_sums[-1] or 1)

@@ -1,11 +1,13 @@
 """Training a new model on this machine, from its data to its state."""
 
+import contextlib
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlogreg.errors import OptionError
+from fastlogreg.features.featurizer import Examples
 from fastlogreg.features.inference import infer_featurizer
 from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import Loss
@@ -18,10 +20,12 @@ from fastlogreg.training import grid_search
 from fastlogreg.training.job import (
     RunResult,
     TrainingJob,
-    calibration_for,
+    refines,
     run_plan,
     validation_loader,
+    with_last_steps,
 )
+from fastlogreg.training.loader import OrderRules, SortedInput
 from fastlogreg.training.pipeline import InputPipeline
 from fastlogreg.training.planner import Planner
 from fastlogreg.training.summary import report_choices
@@ -59,34 +63,44 @@ def train_head(job: TrainingJob, new: NewModel) -> RunResult:
     """`train` for the start of a larger input, whose other rows may still add to the labels."""
     settings, loss, reporter = new.settings, new.loss, job.reporter
     labels = loss.new_labels(settings, job.data.y, new.classes)
-    offset = loss.sampling_offset(job.run.negative_rate)
+    loss.sampling_offset(job.run.negative_rate)  # which refuses a rate that the loss cannot take
+    featurizer, examples = infer_featurizer(
+        job.data, labels, settings, job.run, reporter, loss.wants_linear_terms
+    )
+    for line in featurizer.summary():
+        reporter.note(line)
+    spec = ModelSpec(LINEAR, loss, settings, labels, featurizer)
+    with contextlib.suppress(SortedInput):
+        return _train(job, new, spec, examples, must_shuffle=False)
+    return _train(job, new, spec, spec.examples(job.data, job.run, reporter), must_shuffle=True)
+
+
+def _train(
+    job: TrainingJob, new: NewModel, spec: ModelSpec, examples: Examples, must_shuffle: bool
+) -> RunResult:
+    sketch, reporter = spec.featurizer.new_sketch(spec.settings), job.reporter
     with InputPipeline(job.run, reporter) as pipeline:
-        featurizer, examples = infer_featurizer(
-            job.data, labels, settings, job.run, reporter, loss.wants_linear_terms
-        )
-        for line in featurizer.summary():
-            reporter.note(line)
-        spec = ModelSpec(LINEAR, loss, settings, labels, featurizer)
-        sketch = featurizer.new_sketch(settings)
-        loader = pipeline.loader(pipeline.open(examples, 0), spec, sketch)
+        source, holds_all = pipeline.open(examples, 0), refines(job, spec, True) and not new.grid
+        can_restart = examples.progress is not None  # a pipe or a stream has no known end
+        rules = OrderRules.of(spec)._replace(must_shuffle=must_shuffle, can_restart=can_restart)
+        loader = pipeline.loader(source, spec, sketch, rules, holds_all)
         validation = validation_loader(job, spec, pipeline)
         if loader.is_cached:
             pipeline.check_totals(spec, examples.name, job.is_partial)
 
+        offset = spec.loss.sampling_offset(job.run.negative_rate)
         setup = Planner(spec, loader, offset, new.grid, job.is_partial, bool(validation)).setup()
-        grid = LearnerGrid.of(setup.config, setup.candidates, setup.intercept)
+        grid, plan = setup.start.grid(setup.config, setup.candidates), setup.plan
         _set_initial_weights(grid, new)
-        plan = setup.plan
         if new.intercept_init is None and list(new.grid.get("learning_rate", [AUTO])) == [AUTO]:
-            plan = replace(plan, calibration=calibration_for(job, spec, plan, loader, is_new=True))
+            plan = with_last_steps(plan, job, spec, loader, is_new=True)
         choices = Choices(
             *setup.candidates[0], plan.epochs, reshuffles=plan.reshuffles, next_rate=setup.next_rate
         )
-        report_choices(spec, choices, bool(validation), reporter, len(grid) > 1)
-
         state = TrainState(spec, TrainingLog(choices), grid.learners[0], sketch)
         result = run_plan(job, state, grid, plan, pipeline, examples, loader, validation)
         pipeline.check_totals(spec, examples.name, job.is_partial)
+    report_choices(spec, state.log.choices, reporter)
     return result
 
 

@@ -1,26 +1,75 @@
-"""Telling a file that is sorted by label from one that merely drifts."""
+"""Telling from the rows whether they are mixed, sorted by something, or in time order."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlogreg.features.batch import Batch, BatchQueue
+from fastlogreg.features.featurizer import TimeFeature
 
 # A run is too long when chance would give it with a probability of e^-300. A click rate that
 # falls tenfold overnight stays well short of that.
 SURPRISE = 300
 FEWEST_CHANGES = 0.1  # of the changes of label that a random order has
+SAMPLED_ENTRIES = 1 << 16
+FEWEST_PAIRS = 32  # that differ in a feature, for it to say anything of the order
+BLOCK_ROWS = 64
+ROWS_BETWEEN_BLOCKS = 1 << 16
+
+
+class Order(Enum):
+    """What is known of the order of some rows."""
+
+    MIXED = auto()  # nothing shows, though the rows may drift
+    TIME = auto()  # a time column rises
+    SORTED = auto()  # by the label, or by a column that is not a rising time
 
 
 class LabelSummary(NamedTuple):
-    """Enough of one part's labels to tell whether an input is sorted by them."""
+    """Enough of one part's labels to tell whether an input is sorted."""
 
     weight: float
     mean: float
     variance: float
-    has_runs: bool
+    is_sorted: bool  # within this part
+
+
+def feature_order(batches: Sequence[Batch], times: Sequence[TimeFeature]) -> Order:
+    """Rows are sorted if some feature is mostly nearer to the next row's than to a random row's."""
+    rows, entries = sum(map(len, batches)), sum(batch.entries for batch in batches)
+    pairs = min(rows - 1, max(SAMPLED_ENTRIES * rows // entries, 8 * FEWEST_PAIRS))
+    if pairs < FEWEST_PAIRS:
+        return Order.MIXED
+    picked = np.arange(pairs) * (rows - 1) // pairs
+    count = min(batch.width or int(np.diff(batch.starts).min()) for batch in batches)
+    own, following = (_features_at(batches, picked + step, count) for step in (0, 1))
+    others = own[np.random.default_rng(0).permutation(pairs)]
+    near, far = abs(own - following), abs(own - others)
+    for distances in near, far:  # slots are only alike or not
+        distances[:, :count] = distances[:, :count] != 0
+    differing = np.count_nonzero(far, axis=0)
+    is_grouped = (differing >= FEWEST_PAIRS) & (np.sign(far - near).sum(axis=0) > differing / 2)
+    directions = [time.direction(own[:, time.place]) for time in times if is_grouped[time.place]]
+    if directions and directions[-1] > 0:
+        return Order.TIME
+    if is_grouped.any():
+        return Order.SORTED
+    # So many rows may all be of one hour.
+    return Order.TIME if times and not any(differing[time.place] for time in times) else Order.MIXED
+
+
+def _features_at(batches: Sequence[Batch], rows: np.ndarray, count: int) -> np.ndarray:
+    """For some rising rows: their first slots, and then their linear terms."""
+    parts, first = [], 0
+    for batch in batches:
+        own = rows[rows.searchsorted(first) : rows.searchsorted(first + len(batch))] - first
+        slots = batch.slots[batch.starts[own, None] + np.arange(count)]
+        parts.append(np.hstack([slots, batch.dense[own]], dtype=float))
+        first += len(batch)
+    return np.vstack(parts)
 
 
 class LabelRuns:
@@ -58,25 +107,36 @@ class LabelRuns:
         ]
         return min(ends, default=None)
 
-    def while_mixed(self, rows: BatchQueue) -> Iterator[Batch]:
-        """The rows up to the first run that is too long. The rest stay in the queue."""
-        while batch := rows.peek():
-            cut = self.too_long(batch.labels)
-            yield from rows.parts(len(batch) if cut is None else cut)
-            if cut is not None:
-                return
 
+def has_new_constant(block: Batch | None, n_fixed: int, constants: list[int]) -> bool:
+    """Whether a feature has one value throughout a block of rows, and had another in an earlier.
 
-def first_slots(batch: Batch, count: int) -> np.ndarray:
-    """By row, the slots of the features that every row has."""
-    return batch.slots[batch.starts[:-1, None] + np.arange(count)]
-
-
-def is_in_time_order(batch: Batch, places: list[int]) -> bool:
-    """Whether most rows share the hour of the row before. `places` are those of the hours' slots.
-
-    In that order an hour's weight cannot be told from the level of all the others, and both end up
-    wrong for the next day.
+    `constants` has each feature's latest such slot, or -1. It starts empty, and is updated.
     """
-    hours = first_slots(batch, max(places, default=-1) + 1)[:, places]
-    return bool(((hours[1:] == hours[:-1]).sum(axis=0) > 0.9 * len(batch)).any())
+    if block is None or len(block) < BLOCK_ROWS or not n_fixed:
+        return False
+    slots = block.slots[block.starts[:BLOCK_ROWS, None] + np.arange(n_fixed)]
+    now = np.where((slots == slots[0]).all(axis=0), slots[0], -1)
+    before = np.array(constants or now)
+    constants[:] = np.where(now >= 0, now, before).tolist()
+    return bool(((now != before) & (now >= 0) & (before >= 0)).any())
+
+
+def while_mixed(rows: BatchQueue, runs: LabelRuns, n_fixed: int) -> Iterator[Batch]:
+    """The rows up to the first sign that they are sorted after all. The rest stay in the queue."""
+    constants: list[int] = []
+    position = 0
+    while batch := rows.peek():
+        into_span = position % ROWS_BETWEEN_BLOCKS
+        if (
+            n_fixed
+            and not into_span
+            and has_new_constant(rows.peek_rows(BLOCK_ROWS), n_fixed, constants)
+        ):
+            return
+        labels = batch.labels[: ROWS_BETWEEN_BLOCKS - into_span]
+        cut = runs.too_long(labels)
+        yield from rows.parts(len(labels) if cut is None else cut)
+        if cut is not None:
+            return
+        position += len(labels)

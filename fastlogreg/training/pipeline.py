@@ -13,13 +13,13 @@ from fastlogreg.features.batch import Batch
 from fastlogreg.features.data import Data
 from fastlogreg.features.featurizer import Examples, LabeledBatch
 from fastlogreg.features.sketch import SlotSketch
-from fastlogreg.options import AUTO, RunOptions
+from fastlogreg.options import RunOptions
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.runtime.threads import BackgroundTask, usable_threads
 from fastlogreg.state.log import ClassWeights
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training.caches import DiskCache
-from fastlogreg.training.loader import EpochLoader
+from fastlogreg.training.loader import EpochLoader, MemoryUse, OrderRules
 
 
 class OpenInput(NamedTuple):
@@ -58,26 +58,27 @@ class InputPipeline(contextlib.ExitStack):
         source: OpenInput,
         spec: ModelSpec,
         sketch: SlotSketch | None,
+        rules: OrderRules,
+        holds_all: bool,
         class_weights: ClassWeights | None = None,
-        must_shuffle: bool = False,
         sketched_rows: int = 0,
     ) -> EpochLoader:
-        """The loader of the training rows.
+        """The loader of the training rows. With `holds_all`, it keeps them in memory if they fit.
 
-        A resumed model has its `class_weights`. A checkpoint may have been shuffling, and has
-        `sketched_rows` of this input in its sketch already.
+        A resumed model has its `class_weights`. A checkpoint has `sketched_rows` of this input in
+        its sketch already.
         """
-        settings, whole = spec.settings, source.in_memory
+        whole = source.in_memory
         rows = self._totalled(whole) if whole else self._sketched(source, sketch, sketched_rows)
-        is_one_step = settings.batch_size == "all" and whole
+        if whole and spec.settings.batch_size == "all":
+            rules = rules._replace(shuffle=False)
         return EpochLoader(
             rows,
             self._disk_cache(),
             lambda loader: class_weights or self._class_weights(spec, loader),
-            False if is_one_step else must_shuffle or settings.shuffle,
-            settings.random_state,
+            rules,
             self.reporter.note,
-            spec.featurizer.hour_places if settings.learning_rate == AUTO else (),
+            MemoryUse(holds_all, lambda: source.examples.progress),
         )
 
     def side_loader(self, spec: ModelSpec, data: Data, class_weights: ClassWeights) -> EpochLoader:

@@ -19,7 +19,8 @@ class Plan:
     """What the trainer and its executor carry out."""
 
     epochs: int  # at most, if there is validation data
-    converges: bool = False  # L-BFGS goes on from the epochs to the optimum
+    converges: bool = False  # a solver goes on from the epochs to the optimum
+    follows_drift: bool = False  # see `recency.follow_drift`
     calibration: Calibration = Calibration.NONE
     averages: bool = False  # the weights, over the epochs
     reshuffles: bool = False  # the epochs after the first

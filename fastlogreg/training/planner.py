@@ -1,4 +1,4 @@
-"""From settings that may say `auto` to the numbers that a run uses."""
+"""From settings that may say `auto` to the numbers that a run uses. See docs/learning.md."""
 
 import functools
 import itertools
@@ -8,18 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlogreg.features.batch import Batch
+from fastlogreg.models.weights import Weights
 from fastlogreg.optim.config import Hyperparams, LearnerConfig
-from fastlogreg.options import AUTO
+from fastlogreg.optim.optimizers import optimizer_named
+from fastlogreg.options import AUTO, TUNABLE
 from fastlogreg.state.spec import ModelSpec
+from fastlogreg.training import bayes_fit
+from fastlogreg.training.bayes_fit import CompactRows
 from fastlogreg.training.grid_search import ParameterGrid
 from fastlogreg.training.loader import EpochLoader, clip_weights
 from fastlogreg.training.plan import Plan
-from fastlogreg.training.search import MOST_EPOCHS, TABLE_PENALTIES, HyperparameterSearch
-from fastlogreg.training.search_space import SearchSpace
+from fastlogreg.training.search import CrossValidation, Start, best_for_one_epoch, rates_around
 from fastlogreg.training.standardization import standardization, with_float32_terms
 
 TEXTBOOK_STEPS = 1000  # what `auto` epochs give a plain algorithm on a small table
-FEWEST_ROWS = 10
+MAX_EPOCHS = 30
+FEWEST_ROWS = 10  # to hold some out
+START_ENTRIES = 1 << 20
 
 
 class Setup(NamedTuple):
@@ -28,8 +34,17 @@ class Setup(NamedTuple):
     plan: Plan
     config: LearnerConfig
     candidates: list[Hyperparams]
-    intercept: float
+    start: Start
     next_rate: float | None  # for later runs, if this run's suits only many epochs
+
+
+def is_all_auto(spec: ModelSpec) -> bool:
+    """Whether no setting says how to optimize, so that any way to the optimum will do."""
+    settings = spec.settings
+    is_open = all(getattr(settings, name) == AUTO for name in (*TUNABLE, "epochs"))
+    is_plain = settings.batch_size == settings.decay == 1 and not settings.half_life
+    is_adaptive = optimizer_named(settings.optimizer).penalizes_upfront and not spec.uses_solver
+    return is_open and is_plain and is_adaptive
 
 
 class Planner:
@@ -46,99 +61,132 @@ class Planner:
     ) -> None:
         self.spec, self.settings, self.loader, self.offset = spec, spec.settings, loader, offset
         self.is_tuning, self.has_validation = bool(grid), has_validation
-        self.has_all_rows = loader.is_small and not is_partial  # so that some can be held out
-        self.rows = clip_weights(loader.first_rows())
-        self.space = SearchSpace.of(spec, grid, self.has_all_rows and len(self.rows) >= FEWEST_ROWS)
+        self.rates, self.l1s, self.l2s = (
+            grid.get(name, [getattr(spec.settings, name)]) for name in TUNABLE
+        )
+        self.picks_rate, self.is_all_auto = AUTO in self.rates, is_all_auto(spec) and not grid
+        self.refines = self.is_all_auto and not is_partial and loader.fullness is not None
+        self.is_small = loader.is_small and not is_partial
+        self.sample = clip_weights(loader.first_rows())
+        self.holds_out = self.is_small and loader.rows >= FEWEST_ROWS
+        self.holds_out &= not (self.refines or self.settings.textbook)
+        # One penalty given means that the other is not wanted, and one epoch needs none.
+        has_epochs = (
+            spec.uses_solver
+            or self.settings.epochs == AUTO
+            or (self.picks_rate and self.settings.epochs > 1)
+        )
+        self.picks_penalty = self.holds_out and has_epochs and self.l1s == self.l2s == [AUTO]
         self._configure()
 
     def setup(self) -> Setup:
-        space = self.space
-        rate, epochs = space.rates[0], self._stated_epochs()
-        if space.holds_out:
-            rate, l2, epochs = self._cross_validate(epochs)
-            if space.picks_penalty:
-                space = self.space = space._replace(l2s=[l2])
-        elif space.picks_rate:
-            rate = self._one_pass_rate
-        suits_many_epochs = space.holds_out and space.picks_rate and epochs > 1
-        rates = [rate if own == AUTO else own for own in space.rates]
-        candidates = [Hyperparams(*each) for each in itertools.product(rates, space.l1s, space.l2s)]
-        search_losses = None
-        if space.picks_epochs and not space.is_settled_by_holding_out:
-            losses = self.search.cross_validate(candidates, None, True, self.settings.random_state)
-            epochs, search_losses = self.search.best(losses, last_only=False)[0], losses.min(axis=0)
-        stops_early = space.picks_epochs and self.has_validation
-        plan = Plan(
-            epochs=max(epochs, MOST_EPOCHS) if stops_early else epochs,
-            converges=self.spec.uses_solver,
-            averages=space.picks_epochs and epochs > 1 and not stops_early,
-            reshuffles=space.picks_epochs and self.settings.shuffle == AUTO,
-            is_tuning=self.is_tuning,
-            search_losses=search_losses,
+        settings, converges = self.settings, self.spec.uses_solver
+        l1s, l2s = (
+            [0.0 if each == AUTO else float(each) for each in own] for own in (self.l1s, self.l2s)
         )
-        has_next_rate = suits_many_epochs and self.config.penalizes_upfront
-        next_rate = self._one_pass_rate if has_next_rate else None
-        return Setup(plan, self.config, candidates, self.intercept, next_rate)
+        if self.picks_penalty:
+            start = Weights(self.spec.kind, np.zeros(len(self.all_rows.slots)), *self.start)
+            l2s = [bayes_fit.fit(self.all_rows, start, self.offset, self.loader.threads).l2]
+        elif converges and self.l1s == self.l2s == [AUTO]:
+            l2s = [1.0]
+        rate = first_rate = self._one_epoch_rate(l1s[0], l2s[0]) if self.picks_rate else math.nan
+        plan = Plan(self._stated_epochs(), converges or self.refines, is_tuning=self.is_tuning)
+        picks_epochs = self.holds_out and settings.epochs == AUTO and not converges
+        if self.picks_rate and self.holds_out and (picks_epochs or plan.epochs > 1):
+            rates = rates_around(self.config, self.loader.rows, self.rate_unit)
+            tried = [Hyperparams(each, l1s[0], l2s[0]) for each in rates]
+            epochs, best, _ = self._cross_validate(tried, None if picks_epochs else plan.epochs)
+            rate, plan = rates[best], replace(plan, epochs=epochs)
+        rates = [rate if own == AUTO else float(own) for own in self.rates]
+        candidates = [Hyperparams(*each) for each in itertools.product(rates, l1s, l2s)]
+        if picks_epochs:
+            plan = self._with_chosen_epochs(plan, candidates)
+        has_next_rate = self.picks_rate and plan.epochs > 1 and self.config.penalizes_upfront
+        return Setup(
+            plan, self.config, candidates, self.start, first_rate if has_next_rate else None
+        )
 
     def _configure(self) -> None:
         """Under a rate of the user's own, the algorithm starts and steps as it is published."""
-        spec, settings, space = self.spec, self.settings, self.space
-        labels, weights = self.rows.labels, self.rows.row_weights()
+        spec, settings, picks_rate = self.spec, self.settings, self.picks_rate
+        labels, weights = self.sample.labels, self.sample.row_weights()
         mean = float(np.average(labels, weights=weights + 1e-300))
         self.is_mixed = spec.loss.has_finite_optimum(labels)
         self.rate_unit = spec.loss.margin_scale(labels, mean)
-        starts_at_mean = space.picks_rate and self.is_mixed and settings.fit_intercept
-        self.intercept = spec.loss.link(mean) - self.offset if starts_at_mean else 0.0
-        unit = self.rate_unit * (float(weights.mean()) or 1.0) if space.picks_rate else 1.0
+        unit = self.rate_unit * (float(weights.mean()) or 1.0) if picks_rate else 1.0
         is_usual = spec.featurizer.is_standardized and not settings.textbook
-        is_scaled = space.picks_rate or spec.uses_solver or is_usual
-        config = spec.learner_config(standardization(spec, is_scaled, space.picks_penalty, unit))
-        if space.picks_rate and not self.has_all_rows:
+        is_scaled = picks_rate or spec.uses_solver or is_usual
+        chooses_penalty = self.picks_penalty or self.is_all_auto
+        config = spec.learner_config(standardization(spec, is_scaled, chooses_penalty, unit))
+        if picks_rate and not (self.is_small or self.refines):
             config = with_float32_terms(config, spec)
         if settings.holds_back_crosses and not self.is_tuning:
             config = replace(config, cross_rate_scale=config.balanced_cross_scale)
         self.config = config
+        is_warm = picks_rate and self.is_mixed and settings.fit_intercept
+        self.start = Start(
+            np.zeros(config.n_terms), spec.loss.link(mean) - self.offset if is_warm else 0.0
+        )
+        if self.is_all_auto and self.is_mixed and config.n_terms > 1 and not self.loader.is_small:
+            self.start = self._fitted_terms()
+
+    def _fitted_terms(self) -> Start:
+        """Steps on one weight at a time would take too long to tell correlated numbers apart."""
+        rows = self.sample[: max(START_ENTRIES // self.config.n_terms, 1)]
+        terms = Batch.of_width(rows.slots[:0], 0, rows.dense)
+        terms = replace(terms, labels=rows.labels, weights=rows.weights)
+        compact = CompactRows.of(terms, replace(self.config, n_slots=0))
+        start = Weights(self.spec.kind, np.empty(0), *self.start)
+        weights = bayes_fit.fit(compact, start, self.offset).weights
+        return Start(weights.linear, weights.intercept)
 
     @functools.cached_property
-    def search(self) -> HyperparameterSearch:
-        return HyperparameterSearch(
-            self.config, self.rows, self.offset, self.intercept, self.rate_unit
-        )
+    def all_rows(self) -> CompactRows:
+        return CompactRows.of(clip_weights(self.loader.all_rows()), self.config)
 
     def _stated_epochs(self) -> int:
-        if self.settings.epochs != AUTO or not (self.has_all_rows and self.settings.textbook):
+        if self.settings.epochs != AUTO or not (self.is_small and self.settings.textbook):
             return self.settings.online_epochs
-        rows = len(self.rows)
+        rows = self.loader.rows
         return math.ceil(TEXTBOOK_STEPS / math.ceil(rows / min(self.config.batch_size, rows)))
 
-    @functools.cached_property
-    def _one_pass_rate(self) -> float:
+    def _one_epoch_rate(self, l1: float, l2: float) -> float:
         if self.spec.uses_solver or not self.is_mixed:
             return self.config.optimizer.default_rate * self.rate_unit
-        return self.search.one_pass_rate(self.space.l1s[0], self.space.l2s[0])
+        rates = rates_around(self.config, len(self.sample), self.rate_unit)
+        candidates = [Hyperparams(rate, l1, l2) for rate in rates]
+        noise = self.config.standardization.gradient_unit * self.rate_unit
+        sample = CompactRows.of(self.sample, self.config)
+        return best_for_one_epoch(sample, candidates, self.start, self.offset, noise).learning_rate
 
-    def _cross_validate(self, epochs: int) -> tuple[float, float, int]:
-        """The rate, the L2 penalty and the epochs."""
-        search, space, converges = self.search, self.space, self.spec.uses_solver
-        if converges:  # only a rate that converges says which penalty suits the optimum
-            candidates = search.candidates(None, 0.0, None)[-len(TABLE_PENALTIES) :]
-        else:
-            rate = None if space.picks_rate else space.rates[0]
-            l2 = None if space.picks_penalty else space.l2s[0]
-            candidates = search.candidates(rate, space.l1s[0], l2)
-        is_open = space.picks_epochs or converges
-        shuffles = self.loader.shuffles or (is_open and self.settings.shuffle == AUTO)
-        if space.picks_epochs and min(space.l1s) > 0:  # L1's zeros take many epochs to settle
-            is_open, epochs = False, MOST_EPOCHS
-        outcomes, usual = [], self.config.cross_rate_scale
-        for scale in sorted({usual**2, usual}):  # many epochs may need crosses slower still
-            losses = search.with_cross_rate_scale(scale).cross_validate(
-                candidates, None if is_open else epochs, shuffles, self.settings.random_state
-            )
-            count, best = search.best(losses, last_only=converges or not is_open)
-            outcomes.append((float(losses[count - 1, best]), scale, count, best))
-        _, scale, best_epochs, best = min(outcomes)
-        self.config = replace(self.config, cross_rate_scale=scale)
-        if converges:
-            return self._one_pass_rate, candidates[best].l2, epochs
-        return candidates[best].learning_rate, candidates[best].l2, best_epochs
+    def _with_chosen_epochs(self, plan: Plan, candidates: list[Hyperparams]) -> Plan:
+        if len(candidates) > 1 or not self.picks_rate:  # or the rate's search has found them
+            epochs, _, losses = self._cross_validate(candidates, None)
+            plan = replace(plan, epochs=epochs, search_losses=losses)
+        plan = replace(plan, reshuffles=self.settings.shuffle == AUTO)
+        if self.has_validation:  # which will stop the run instead
+            return replace(plan, epochs=max(plan.epochs, MAX_EPOCHS))
+        return replace(plan, averages=plan.epochs > 1)
+
+    def _cross_validate(
+        self, candidates: list[Hyperparams], epochs: int | None
+    ) -> tuple[int, int, np.ndarray]:
+        """The epochs, unless they are given; the best candidate; and each one's held-out loss."""
+        shuffles = self.loader.shuffles or (epochs is None and self.settings.shuffle == AUTO)
+        # L1's zeros take many epochs to settle, so it gets them all.
+        stops_early = epochs is None and (
+            (len(candidates) > 1 and self.is_tuning) or not candidates[0].l1
+        )
+        most = min(max(self.all_rows.affordable_passes() // 2, 1), MAX_EPOCHS)
+        seed = self.settings.random_state
+        result = CrossValidation.run(
+            self.all_rows,
+            candidates,
+            self.start,
+            self.offset,
+            epochs or most,
+            stops_early,
+            shuffles,
+            seed,
+        )
+        return *result.best(last_only=not stops_early), result.losses.min(axis=0)

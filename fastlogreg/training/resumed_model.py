@@ -15,10 +15,12 @@ from fastlogreg.training.guard import FEWEST_ROWS, Guard, mention_new_columns
 from fastlogreg.training.job import (
     RunResult,
     TrainingJob,
-    calibration_for,
+    refines,
     run_plan,
     validation_loader,
+    with_last_steps,
 )
+from fastlogreg.training.loader import OrderRules
 from fastlogreg.training.pipeline import InputPipeline, OpenInput
 from fastlogreg.training.plan import Plan
 
@@ -85,24 +87,29 @@ class ResumedRun:
     ) -> RunResult:
         job, spec, state = self.job, self.spec, self.state
         state.spec, log, sketch = spec, state.log, state.sketch
-        if log.unfinished:  # it ends as it began, whichever method is used to go on
-            job = replace(job, is_partial=log.unfinished.is_partial)
-        must_shuffle = bool(log.unfinished and log.choices.shuffle)
-        sketched = sketch.rows - log.unfinished.rows_before if sketch and log.unfinished else 0
+        rules, sketched = OrderRules.of(spec), 0
+        if progress := log.unfinished:  # it ends as it began, whichever method is used to go on
+            job = replace(job, is_partial=progress.is_partial)
+            checks_features = rules.checks_features and progress.checks_features
+            rules = rules._replace(
+                must_shuffle=log.choices.shuffle, checks_features=checks_features
+            )
+            sketched = sketch.rows - progress.rows_before if sketch else 0
+        holds_all = refines(job, spec, is_new=not log.runs)
         loader = pipeline.loader(
-            source, spec, sketch, log.choices.class_weights, must_shuffle, sketched
+            source, spec, sketch, rules, holds_all, log.choices.class_weights, sketched
         )
         validation = validation_loader(job, spec, pipeline)
         if observer and validation:
             observer.measure(validation.epoch(0), spec.loss)
         if not log.unfinished:
             resume.start_run(state.learner, log, spec.settings)
-        converges = spec.uses_solver and not log.runs
-        if spec.uses_solver and not converges:
+        if spec.uses_solver and log.runs:
             job.reporter.note(resume.GOES_ON_WITH_FTRL)
-        plan = Plan(log.choices.epochs, converges, reshuffles=log.choices.reshuffles)
-        plan = replace(
-            plan, calibration=calibration_for(job, spec, plan, loader, is_new=not log.runs)
+        converges = (spec.uses_solver and not log.runs) or (
+            holds_all and loader.fullness is not None
         )
+        plan = Plan(log.choices.epochs, converges, reshuffles=log.choices.reshuffles)
+        plan = with_last_steps(plan, job, spec, loader, is_new=not log.runs)
         grid = LearnerGrid([state.learner])
         return run_plan(job, state, grid, plan, pipeline, source.examples, loader, validation)

@@ -1,135 +1,133 @@
-"""Choosing the rate, the L2 penalty and the number of epochs from the training rows alone.
+"""Trial runs that choose a learning rate and a number of epochs.
 
-Trials run the ordinary learner, several candidates side by side, on slots renumbered to be few.
+They run the ordinary learner, with several candidates side by side.
 """
 
-import copy
-import itertools
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
 from fastlogreg.optim.config import Hyperparams, LearnerConfig
 from fastlogreg.optim.grid import LearnerGrid, mean_losses
 from fastlogreg.optim.weight_average import averaged
+from fastlogreg.training.bayes_fit import CompactRows
 from fastlogreg.training.caches import MemoryCache
 
 RATE_FACTORS = 2.0 ** np.arange(-3, 5)
-TABLE_RATE_FACTORS = (0.5, 8.0)  # one that stops short of the optimum, and one that reaches it
-TABLE_PENALTIES = (0.2, 0.5, 1.2, 3.0, 8.0, 20.0, 80.0, 1000.0)
 FOLDS = 5
 ENOUGH_HELD_OUT = 2000  # rows of the rarer class
-MOST_EPOCHS = 30
 PATIENCE = 4
 LUCK = 5e-3
-WORTHWHILE = 3e-5  # the share of the loss that an epoch must save
+WORTHWHILE = 3e-5  # the fraction of the loss that an epoch must save
 
 
-@dataclass
-class HyperparameterSearch:
-    """Trial runs on some of the training rows."""
+class Start(NamedTuple):
+    """The weights that training starts from. The slots' are zero."""
 
-    config: LearnerConfig
-    rows: Batch
-    offset: float
-    intercept: float  # to start from
-    rate_unit: float
+    linear: np.ndarray
+    intercept: float
 
-    def __post_init__(self) -> None:
-        if self.config.n_slots:
-            self.rows, distinct = self.rows.renumbered(self.config.n_slots)
-            units = self.config.standardization
-            units = units._replace(slots=None if units.slots is None else units.slots[distinct])
-            self.config = replace(self.config, n_slots=len(distinct), standardization=units)
-        self.default_rate = self.config.optimizer.default_rate * self.rate_unit
-        if (
-            not self.config.optimizer.is_bounded
-        ):  # a step on the mean gradient of many rows can be longer
-            self.default_rate *= min(math.sqrt(min(self.config.batch_size, len(self.rows))), 16)
+    def grid(self, config: LearnerConfig, candidates: Sequence[Hyperparams]) -> LearnerGrid:
+        """New learners at these weights."""
+        grid = LearnerGrid.of(config, candidates)
+        for learner, lane in grid if self.intercept or self.linear.any() else ():
+            learner.set_linear_weights(self.linear, self.intercept, lane)
+        return grid
 
-    def with_cross_rate_scale(self, scale: float) -> "HyperparameterSearch":
-        """On the same rows, which are not renumbered again."""
-        other = copy.copy(self)
-        other.config = replace(self.config, cross_rate_scale=scale)
-        return other
 
-    def _grid(self, candidates: Sequence[Hyperparams]) -> LearnerGrid:
-        return LearnerGrid.of(self.config, candidates, self.intercept)
+def rates_around(config: LearnerConfig, rows: int, unit: float) -> list[float]:
+    """The rates to try; to three digits, so that what is printed is what was used."""
+    usual = config.optimizer.default_rate * unit
+    if not config.optimizer.is_bounded:  # a step on the mean gradient of many rows can be longer
+        usual *= min(math.sqrt(min(config.batch_size, rows)), 16)
+    return [float(f"{usual * factor:.3g}") for factor in RATE_FACTORS]
 
-    def one_pass_rate(self, l1: float, l2: float) -> float:
-        """The rate with the least progressive loss, leaving out the start, when all do badly."""
-        rates = _scaled(self.default_rate, RATE_FACTORS)
-        grid = self._grid([Hyperparams(rate, l1, l2) for rate in rates])
-        start = len(self.rows) // 2
-        grid.learn(self.rows[:start], self.offset)
-        grid.begin_epoch(None)
-        grid.learn(self.rows[start:], self.offset)
-        grid.end_epoch(self.rows)
-        # A rate far from the usual one must win by more than chance: a nat for each doubling.
-        noise = self.config.standardization.gradient_unit * self.rate_unit
-        losses = grid.mean_losses() * grid.loss_sums()[-1] + noise * abs(np.log2(RATE_FACTORS))
-        return rates[losses.argmin()]
 
-    def candidates(self, rate: float | None, l1: float, l2: float | None) -> list[Hyperparams]:
-        rates = _scaled(self.default_rate, TABLE_RATE_FACTORS if l2 is None else RATE_FACTORS)
-        unit = self.config.standardization.gradient_unit / self.rate_unit
-        penalties = _scaled(unit, TABLE_PENALTIES) if l2 is None else [l2]
-        pairs = itertools.product([rate] if rate else rates, penalties)
-        return [Hyperparams(rate, l1, l2) for rate, l2 in pairs]
+def best_for_one_epoch(
+    compact: CompactRows,
+    candidates: Sequence[Hyperparams],
+    start: Start,
+    offset: float,
+    noise: float,
+) -> Hyperparams:
+    """Of one candidate for each of `rates_around`, that with the least progressive loss.
 
-    def cross_validate(
-        self, candidates: Sequence[Hyperparams], epochs: int | None, shuffled: bool, seed: int
-    ) -> np.ndarray:
-        """Held-out loss by epoch and candidate. Without `epochs`, while the average's falls."""
-        random = np.random.default_rng([seed, len(self.rows)])
+    The first half of the rows does not count, since all do badly there.
+    """
+    rows, grid = compact.rows, start.grid(compact.config, candidates)
+    grid.learn(rows[: len(rows) // 2], offset)
+    grid.begin_epoch(None)
+    grid.learn(rows[len(rows) // 2 :], offset)
+    grid.end_epoch(rows)
+    # A rate far from the usual one must win by more than chance: a nat for each doubling.
+    losses = grid.mean_losses() * grid.loss_sums()[-1] + noise * abs(np.log2(RATE_FACTORS))
+    return candidates[losses.argmin()]
+
+
+class CrossValidation(NamedTuple):
+    """The held-out loss, by epoch and candidate."""
+
+    losses: np.ndarray
+
+    @classmethod
+    def run(
+        cls,
+        compact: CompactRows,
+        candidates: Sequence[Hyperparams],
+        start: Start,
+        offset: float,
+        epochs: int,
+        stops_early: bool,
+        shuffles: bool,
+        seed: int,
+    ) -> "CrossValidation":
+        """With `stops_early`, it is the loss of the weights' running average, while that falls."""
+        rows, config, _ = compact
+        random = np.random.default_rng([seed, len(rows)])
         # Dealt in turn by label, so that every fold has its share of a rare class.
-        order = random.permutation(len(self.rows))
-        order = order[np.argsort(self.rows.labels[order], kind="stable")]
-        positives = np.count_nonzero(self.rows.labels > 0)
+        order = random.permutation(len(rows))
+        order = order[np.argsort(rows.labels[order], kind="stable")]
+        positives = np.count_nonzero(rows.labels > 0)
         rarer = min(positives, len(order) - positives) or len(order)
         folds = []
         for fold in range(min(math.ceil(ENOUGH_HELD_OUT * FOLDS / rarer), FOLDS)):
             held = np.sort(order[fold::FOLDS])
-            kept = MemoryCache(self.rows.take(np.delete(np.arange(len(order)), held)))
-            folds.append((self._grid(candidates), kept, self.rows.take(held)))
+            kept = MemoryCache(rows.take(np.delete(np.arange(len(order)), held)))
+            folds.append((start.grid(config, candidates), kept, rows.take(held)))
         # An epoch of few steps does little, so such epochs are judged several at a time.
-        steps = math.ceil(len(order) / min(self.config.batch_size, len(order)))
-        stride = 1 if epochs else math.ceil(16 / steps)
+        steps = math.ceil(len(order) / min(config.batch_size, len(order)))
+        stride = math.ceil(16 / steps) if stops_early else 1
         losses: list[np.ndarray] = []
         margins = [np.zeros(1)] * len(folds)
         weight = sum(held_rows.row_weights().sum() for *_, held_rows in folds)
-        for epoch in range(epochs or MOST_EPOCHS * stride):
-            loss_sums = np.zeros(len(candidates))
+        for epoch in range(epochs * stride):
+            sums = np.zeros(len(candidates))
             for fold, (grid, kept, held_rows) in enumerate(folds):
-                grid.begin_epoch(kept.rows if epoch or not self.config.penalizes_upfront else None)
-                for batch in kept.batches(random if shuffled else None):
-                    grid.learn(batch, self.offset)
+                grid.begin_epoch(kept.rows if epoch or not config.penalizes_upfront else None)
+                for batch in kept.batches(random if shuffles else None):
+                    grid.learn(batch, offset)
                 grid.end_epoch(held_rows)
                 with np.errstate(all="ignore"):  # some rates diverge
-                    latest = grid.margins(held_rows, self.offset)
-                    margins[fold] = latest if epochs else averaged(margins[fold], latest, epoch)
-                    values = self.config.loss.value(margins[fold], held_rows.labels[:, None])
-                    loss_sums += np.einsum("r,rs->s", held_rows.row_weights(), values)
-            losses.append(mean_losses(np.append(loss_sums, weight)))
-            if not epochs and epoch >= PATIENCE * stride:
+                    latest = grid.margins(held_rows, offset)
+                    margins[fold] = (
+                        averaged(margins[fold], latest, epoch) if stops_early else latest
+                    )
+                    values = config.loss.value(margins[fold], held_rows.labels[:, None])
+                    sums += np.einsum("r,rs->s", held_rows.row_weights(), values)
+            losses.append(mean_losses(np.append(sums, weight)))
+            if stops_early and epoch >= PATIENCE * stride:
                 earlier = np.min(losses[: -PATIENCE * stride])
                 if np.min(losses) > earlier * (1 - WORTHWHILE * PATIENCE):
                     break
-        return np.array(losses)
+        return cls(np.array(losses))
 
-    @staticmethod
-    def best(losses: np.ndarray, last_only: bool) -> tuple[int, int]:
+    def best(self, last_only: bool) -> tuple[int, int]:
         """The number of epochs, and the candidate."""
-        first = len(losses) - 1 if last_only else 0
+        first = len(self.losses) - 1 if last_only else 0
         # The first epochs are noisy, so they must win by more than luck.
-        judged = (losses * (1 + LUCK / np.arange(1, len(losses) + 1) ** 2)[:, None])[first:]
+        handicaps = 1 + LUCK / np.arange(1, len(self.losses) + 1) ** 2
+        judged = (self.losses * handicaps[:, None])[first:]
         epoch, candidate = np.unravel_index(judged.argmin(), judged.shape)
         return first + int(epoch) + 1, int(candidate)
-
-
-def _scaled(unit: float, factors: Iterable[float]) -> list[float]:
-    """To three digits, so that what is printed is what was used."""
-    return [float(f"{unit * factor:.3g}") for factor in factors]

@@ -7,19 +7,13 @@ from fastlogreg.state.log import Choices
 from fastlogreg.state.spec import ModelSpec
 
 
-def report_choices(
-    spec: ModelSpec,
-    choices: Choices,
-    stops_early: bool,
-    reporter: Reporter,
-    is_tuning: bool = False,
-) -> None:
+def report_choices(spec: ModelSpec, choices: Choices, reporter: Reporter) -> None:
     """Say what the settings at `auto` have become."""
-    names = ["l2"] if spec.uses_solver else [*(() if is_tuning else TUNABLE), "epochs"]
+    names = ["l2"] if spec.uses_solver else [*TUNABLE, "epochs"]
     chosen = [name for name in names if getattr(spec.settings, name) == AUTO]
     line = "chose " + ", ".join(f"{name}={getattr(choices, name):.3g}" for name in chosen)
-    if "epochs" in chosen and choices.epochs > 1:
-        line += " at most" * stops_early + ", the later ones in random order" * choices.reshuffles
+    if "epochs" in chosen and choices.epochs > 1 and choices.reshuffles:
+        line += ", the later ones in random order"
     if chosen:
         reporter.note(line)
 

@@ -48,7 +48,10 @@ class Executor(ABC):
 
     @abstractmethod
     def converge(self) -> None:
-        """Take the weights to the optimum by L-BFGS, and add its passes to the log."""
+        """Take the weights to the optimum, and add the solver's steps to the log."""
+
+    def follow_drift(self) -> None:
+        """Lean toward the latest rows, if that forecasts better."""
 
 
 class Trainer:
@@ -57,6 +60,7 @@ class Trainer:
     def __init__(self, executor: Executor, reporter: Reporter) -> None:
         self.executor, self.reporter = executor, reporter
         self.plan, self.log, self.progress = executor.plan, executor.log, executor.progress
+        self._has_last_fit = self.plan.converges or self.plan.follows_drift
         self.scores = np.full(executor.n_candidates, np.inf)
 
     def run(self) -> np.ndarray:
@@ -71,8 +75,8 @@ class Trainer:
                 f"stopped early; keeping epoch {kept}, which had the best held-out loss"
             )
         self.executor.finish(int(self.scores.argmin()))
-        if self.plan.converges:
-            self._converge()
+        if self._has_last_fit:
+            self._last_fit()
             kept = len(self.log.history)
         self.log.choices = replace(self.log.choices, epochs=kept)
         self.reporter.clear()
@@ -95,7 +99,7 @@ class Trainer:
         _check_below(losses[-1], math.inf)
         is_first, is_best = not self.progress.epoch, True
         self.progress.epoch += len(losses)
-        held_out = None if self.plan.converges else self.executor.validate()
+        held_out = None if self._has_last_fit else self.executor.validate()
         if held_out is not None:
             is_best = self._record_validation(held_out)
         elif is_first:  # later epochs have seen their rows, so their losses flatter a high rate
@@ -124,8 +128,11 @@ class Trainer:
         elif epochs > 1 and (epoch <= REPORTED_EPOCHS or epoch % (epochs // 10) == 0):
             self.reporter.note(line)
 
-    def _converge(self) -> None:
-        self.executor.converge()
+    def _last_fit(self) -> None:
+        if self.plan.converges:
+            self.executor.converge()
+        if self.plan.follows_drift:
+            self.executor.follow_drift()
         if (held_out := self.executor.validate()) is not None:
             self.log.validation_history = held_out.tolist()
             self.reporter.note(f"held-out loss {held_out[0]:.6g}")

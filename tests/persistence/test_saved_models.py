@@ -61,7 +61,7 @@ def behaviour(model, name):
         "names": model.top_features(5, ranking="weight").value.fillna("").tolist(),
     }
     try:
-        model.partial_fit(X, Y)
+        model.set_params(shuffle=False).partial_fit(X, Y)
     except DataError:
         return found | {"resumed": []}
     return found | {"resumed": score(X[:8]).tolist()}

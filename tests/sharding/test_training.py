@@ -91,7 +91,7 @@ def test_lbfgs_finds_the_same_optimum(client, shares, clicks, unseen, count, tmp
 def test_sorted_labels_are_shuffled_on_one_worker(client, clicks, tmp_path):
     for label, rows in clicks(12_000).groupby("click"):
         rows.to_csv(tmp_path / f"{label}.csv", index=False)
-    with pytest.warns(UserWarning, match="labels come in long runs"):
+    with pytest.warns(UserWarning, match="the rows are sorted"):
         ours = fit(tmp_path, client)
     assert np.array_equal(ours.coef_, fit(tmp_path).coef_)
 
@@ -166,7 +166,7 @@ def test_resuming_from_a_bucket_on_the_command_line(client, bucket, clicks, unse
 
     model, losses = f"{bucket.url}/m", []
     common = ["train", f"{bucket.url}/log/", "-o", model, "--scheduler", client.scheduler.address]
-    for day, more in enumerate([["--label", "click", "--bits", "16"], ["--resume", model]]):
+    for day, more in enumerate([["--label", "click", "--epochs", "1"], ["--resume", model]]):
         bucket.put(f"log/day={day}/a.csv", clicks(6000, seed=day + 2).to_csv(index=False))
         assert main([*common, *more]) == 0
         assert "round 1 of" in capsys.readouterr().err

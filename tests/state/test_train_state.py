@@ -3,12 +3,11 @@ import pytest
 from fastlogreg import DataError, LogisticRegression
 from fastlogreg.io import chunk
 from fastlogreg.persistence import model_file
-from fastlogreg.training import loader
 
 
 @pytest.mark.parametrize("rows", [50, 9000])
-def test_a_failed_run_changes_nothing(clicks, monkeypatch, rows):
-    monkeypatch.setattr(loader, "SMALL_ROWS", 500)
+def test_a_failed_run_changes_nothing(clicks, hold_at_most, monkeypatch, rows):
+    hold_at_most(500)
     monkeypatch.setattr(chunk, "CHUNK_CELLS", 3000)
     model, twin = (LogisticRegression(bits=16).fit(clicks(400), "click") for _ in range(2))
     bad = clicks(rows, seed=1)

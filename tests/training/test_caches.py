@@ -1,15 +1,15 @@
 import pytest
 
 from fastlogreg import LogisticRegression
-from fastlogreg.training import caches, loader
+from fastlogreg.training import caches
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
-def test_spilled_epochs_learn_what_held_ones_do(clicks, monkeypatch, shuffle):
+def test_spilled_epochs_learn_what_held_ones_do(clicks, hold_at_most, monkeypatch, shuffle):
     frame = clicks(20_000).assign(tags=[["a", "b"][: n % 3] for n in range(20_000)])
     model = LogisticRegression(learning_rate=0.1, epochs=3, shuffle=shuffle)
     held = model.fit(frame, "click").decision_function(frame)
-    monkeypatch.setattr(loader, "SMALL_ROWS", 1000)
+    hold_at_most(1000)
     monkeypatch.setattr(caches, "RUN_ENTRIES", 30_000)
     spilled = model.fit(frame, "click").decision_function(frame)
     assert abs(held - spilled).mean() <= (0.1 if shuffle else 0)

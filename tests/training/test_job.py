@@ -4,14 +4,15 @@ import pytest
 from fastlogreg import LogisticRegression, OptionError
 from fastlogreg.io.csv import reader as csv_reader
 from fastlogreg.persistence import model_file
-from fastlogreg.training import loader
 
 
 @pytest.mark.parametrize(
     "options", [{}, {"epochs": 2, "shuffle": True}, {"optimizer": "lbfgs", "epochs": 5}]
 )
-def test_the_file_is_the_same_for_any_threads_and_chunks(clicks, tmp_path, monkeypatch, options):
-    monkeypatch.setattr(loader, "SMALL_ROWS", 4000)
+def test_the_file_is_the_same_for_any_threads_and_chunks(
+    clicks, tmp_path, hold_at_most, monkeypatch, options
+):
+    hold_at_most(4000)
     clicks(30_000).to_csv(path := tmp_path / "log.csv", index=False)
     files = set()
     for threads, size in (1, 1 << 22), (2, 50_000), (5, 7001):

@@ -101,9 +101,11 @@ def test_an_error_in_counting_the_last_chunk_is_not_lost(clicks, monkeypatch, be
         LogisticRegression(**beside).fit(clicks(14_000), "click")
 
 
-def test_raw_cells_are_freed_before_their_batch_is_learned(clicks, tmp_path, monkeypatch):
+def test_raw_cells_are_freed_before_their_batch_is_learned(
+    clicks, tmp_path, hold_at_most, monkeypatch
+):
     monkeypatch.setattr(chunk, "CHUNK_CELLS", 4000)
-    monkeypatch.setattr("fastlogreg.training.loader.SMALL_ROWS", 2000)
+    hold_at_most(2000)
     clicks(10_000).to_parquet(path := tmp_path / "log.parquet")
     counted, alive = [], []
     observe, learn = SlotSketch.observe, LearnerGrid.learn

@@ -8,12 +8,13 @@ from fastlogreg import LogisticRegression
 from tests.helpers import cross_gain, loss
 
 
-def test_small_tables_get_passes_and_large_logs_one(clicks, capsys):
+def test_small_tables_get_passes_and_large_logs_one(clicks, capsys, hold_at_most):
     small = LogisticRegression(verbose=True).fit(clicks(3000), "click")
     assert f"epochs={small.choices_['epochs']}" in capsys.readouterr().err
     assert small.choices_["epochs"] == len(small.history_) > 1 and small.choices_["l2"] > 0
     assert LogisticRegression().fit(clicks(3000), "click").choices_ == small.choices_
-    assert LogisticRegression().fit(clicks(160_000), "click").choices_["epochs"] == 1
+    hold_at_most(2000)
+    assert LogisticRegression().fit(clicks(3000), "click").choices_["epochs"] == 1
 
 
 def test_useless_and_wild_columns_do_little_harm(clicks):
@@ -69,7 +70,7 @@ def letters(rows, seed, crossed):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, (12 / 66) ** 2),
+        ({}, 12 / 66),
         ({"epochs": 1}, 12 / 66),
         ({"learning_rate": 0.1}, 1),
         ({"l1": 1}, 1),

@@ -41,10 +41,8 @@ def test_a_small_start_does_not_spoil_a_large_sequel(clicks):
     assert loss(resumed, test) < 1.01 * loss(LogisticRegression(epochs=1).fit(log, "click"), test)
 
 
-@pytest.mark.parametrize(("epochs", "power"), [("auto", 0.5), (1, 1)])
-def test_the_gain_of_crosses_is_saved_and_lifted_once_after_many_epochs(
-    clicks, tmp_path, epochs, power
-):
+@pytest.mark.parametrize("epochs", ["auto", 1])
+def test_the_rate_of_crosses_is_saved_and_kept(clicks, tmp_path, epochs):
     model = LogisticRegression(crosses="all", epochs=epochs, bits=16).fit(clicks(), "click")
     model.save(tmp_path / "model")
     loaded, first = fastlogreg.load(tmp_path / "model"), cross_gain(model)
@@ -52,4 +50,4 @@ def test_the_gain_of_crosses_is_saved_and_lifted_once_after_many_epochs(
     for seed in 1, 2:
         more = clicks(500, seed)
         assert same(loaded.partial_fit(more, "click"), model.partial_fit(more, "click"))
-        assert cross_gain(loaded) == pytest.approx(first**power)
+        assert cross_gain(loaded) == pytest.approx(first)

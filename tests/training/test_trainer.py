@@ -4,7 +4,6 @@ import pytest
 import fastlogreg
 from fastlogreg import DataError, LogisticRegression
 from fastlogreg.io.csv import reader as csv_reader
-from fastlogreg.training import loader
 from tests.helpers import loss, same
 
 
@@ -19,9 +18,9 @@ from tests.helpers import loss, same
     ],
 )
 def test_a_killed_run_resumes_to_the_same_model(
-    clicks, tmp_path, monkeypatch, killed, options, stop_after, validated
+    clicks, tmp_path, hold_at_most, monkeypatch, killed, options, stop_after, validated
 ):
-    monkeypatch.setattr(loader, "SMALL_ROWS", 3000)
+    hold_at_most(3000)
     monkeypatch.setattr(csv_reader, "BLOCK_BYTES", 20_000)
     frame = clicks(30_000, intercept=-5.5)
     frame.to_csv(path := tmp_path / "log.csv", index=False)

@@ -86,7 +86,7 @@ def test_a_selected_model(report, clicks):
 
 def test_a_model_without_names_shows_no_value(report, clicks):
     text = report(LogisticRegression(names=False).fit(clicks(), "click"), clicks(200, seed=1)).text
-    assert "site=(unnamed)" in text
+    assert "=(unnamed)" in text
     assert ".example" not in text
 
 

@@ -1,0 +1,191 @@
+"""Truncated Newton on rows in memory (Lin, Weng and Keerthi, 2008).
+
+It minimises  sum of losses + sum of penalty / 2 * w^2,  with a penalty for each weight. Conjugate
+gradients find each step, from products with the Hessian that take one pass over the rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch
+from fastlogreg.models.weights import Weights
+from fastlogreg.optim.config import LearnerConfig
+from fastlogreg.optim.objective import WeightVector, dot
+from fastlogreg.runtime.threads import BackgroundTask
+
+TASK_ENTRIES = 1 << 17  # so that a task's rows are still in the cache for its backward pass
+TERM_HESSIAN_PRODUCTS = 1 << 29  # rows * terms^2; more rows than fit are sampled
+MAX_CG_STEPS = 15
+CG_TOLERANCE = 1e-2  # of the squared residual
+
+
+class Derivatives(NamedTuple):
+    """The first and second derivatives of the sum of losses at one point."""
+
+    row_grads: np.ndarray  # in each row's margin
+    row_hessians: np.ndarray
+    gradient: np.ndarray
+    slot_hessian: np.ndarray  # the diagonal
+    slot_with_intercept: np.ndarray  # the entries that pair each slot with the intercept
+    term_hessian: np.ndarray  # of the terms and the intercept: the matrix, or if huge its diagonal
+
+    def term_covariance(self, penalties: np.ndarray) -> np.ndarray:
+        """The inverse of `term_hessian` with the penalties added, in the same form."""
+        hessian = self.term_hessian
+        diagonal = hessian if hessian.ndim == 1 else hessian.diagonal()
+        penalties = penalties + diagonal * 1e-10 + (diagonal == 0)
+        if hessian.ndim == 1:
+            return 1 / (hessian + penalties)
+        return np.linalg.inv(hessian + np.diag(penalties))
+
+
+class NewtonSolver:
+    """Holds a point, as a `WeightVector` over all the slots of `config`, and its rows' margins."""
+
+    def __init__(
+        self,
+        config: LearnerConfig,
+        rows: Batch,
+        offsets: np.ndarray | float,
+        start: Weights,
+        second_thread: BackgroundTask,
+    ) -> None:
+        self.loss, self.rows, self.second_thread = config.loss, rows, second_thread
+        self.n_slots, self.standardization = config.n_slots, config.standardization
+        self.space = WeightVector(config.kind, config.n_slots, slice(None), config.standardization)
+        self.row_weights = rows.row_weights()
+        step = max(TASK_ENTRIES * len(rows) // rows.entries, 1)
+        tasks = [slice(first, first + step) for first in range(0, len(rows), step)]
+        self.tasks = [(task, rows[task]) for task in tasks]
+        self.passes = 0
+        self.vector = self.space.vector(start.table, start.linear, start.intercept)
+        self.margins = self._margins(self.vector) + offsets
+        self.loss_sum = self._loss_sum(self.margins)
+
+    def derivatives(self) -> Derivatives:
+        """At the present point."""
+        grads, hessians = np.empty((2, len(self.rows)))
+
+        def gradient(task: slice, batch: Batch, sums: Weights) -> None:
+            margins, weights = self.margins[task], self.row_weights[task]
+            grads[task] = self.loss.gradient(margins, batch.labels) * weights
+            hessians[task] = self.loss.hessian(self.loss.prediction(margins)) * weights
+            sums.add_gradient(batch, grads[task])
+
+        def by_slot(power: int) -> np.ndarray:
+            def add(task: slice, batch: Batch, sums: Weights) -> None:
+                if power > 1:
+                    batch = replace(tight := batch.tight(), values=tight.values**power)
+                sums.add_gradient(batch, hessians[task])
+
+            return self._summed(add).table * self.space.slot_scale**power
+
+        total = self.space.gradient(self._summed(gradient))
+        with_intercept = by_slot(1) if self.n_slots else np.empty(0)
+        diagonal = with_intercept if self.rows.values is None else by_slot(2)
+        return Derivatives(
+            grads, hessians, total, diagonal, with_intercept, self._term_hessian(hessians)
+        )
+
+    def step(self, at: Derivatives, penalties: np.ndarray, max_passes: int) -> float:
+        """Take one Newton step. Returns how much the objective fell."""
+        gradient = at.gradient + penalties * self.vector
+        direction = self._direction(at, gradient, penalties, min(max_passes, MAX_CG_STEPS))
+        change, slope = self._margins(direction), dot(gradient, direction)
+        before = self.loss_sum + dot(penalties, self.vector**2) / 2
+        for length in 0.5 ** np.arange(30):
+            vector, margins = self.vector + length * direction, self.margins + length * change
+            loss_sum = self._loss_sum(margins)
+            fall = before - loss_sum - dot(penalties, vector**2) / 2
+            if fall >= -0.1 * length * slope:  # Armijo's condition
+                self.vector, self.margins, self.loss_sum = vector, margins, loss_sum
+                return fall
+        return 0.0
+
+    def _direction(
+        self, at: Derivatives, gradient: np.ndarray, penalties: np.ndarray, steps: int
+    ) -> np.ndarray:
+        """Preconditioned conjugate gradients on  Hessian * direction = -gradient."""
+        slots, terms = slice(self.n_slots), slice(self.n_slots, None)
+        inverse = 1 / (at.slot_hessian + penalties[slots] + 1e-300)
+        covariance = at.term_covariance(penalties[terms])
+
+        def precondition(vector: np.ndarray) -> np.ndarray:
+            by_term = np.einsum(
+                "ij,j" if covariance.ndim == 2 else "i,i->i", covariance, vector[terms]
+            )
+            return np.concatenate([vector[slots] * inverse, by_term])
+
+        direction, residual = np.zeros_like(gradient), -gradient
+        search = precondition(residual)
+        first = norm = dot(residual, search)
+        for _ in range(steps):
+            if not norm > CG_TOLERANCE * first:
+                break
+            product = self._hessian_product(at.row_hessians, search) + penalties * search
+            if not (curvature := dot(search, product)) > 0:
+                break
+            direction += norm / curvature * search
+            residual -= norm / curvature * product
+            scaled = precondition(residual)
+            last, norm = norm, dot(residual, scaled)
+            search = scaled + norm / last * search
+        return direction
+
+    def _hessian_product(self, hessians: np.ndarray, vector: np.ndarray) -> np.ndarray:
+        weights = self.space.weights(vector)
+
+        def add(task: slice, batch: Batch, sums: Weights) -> None:
+            sums.add_gradient(batch, weights.margins(batch) * hessians[task])
+
+        return self.space.gradient(self._summed(add))
+
+    def _term_hessian(self, hessians: np.ndarray) -> np.ndarray:
+        center, scale = self.standardization[:2]
+        is_full = len(scale) ** 3 <= TERM_HESSIAN_PRODUCTS
+        stride = (
+            len(hessians) * len(scale) ** (2 if is_full else 1) * 8 // TERM_HESSIAN_PRODUCTS + 1
+        )
+        inputs = np.ones((len(hessians[::stride]), len(scale)))
+        inputs[:, :-1] = self.rows.dense[::stride] - center[:-1]
+        inputs *= scale
+        inputs *= np.sqrt(hessians[::stride] * stride)[:, None]
+        return inputs.T @ inputs if is_full else np.einsum("rt,rt->t", inputs, inputs)
+
+    def _margins(self, vector: np.ndarray) -> np.ndarray:
+        weights, margins = self.space.weights(vector), np.empty(len(self.rows))
+
+        def score(task: slice, batch: Batch, _: Weights) -> None:
+            margins[task] = weights.margins(batch)
+
+        self._summed(score)
+        return margins
+
+    def _loss_sum(self, margins: np.ndarray) -> float:
+        with np.errstate(all="ignore"):  # a step that overflows is rejected
+            values = (self.loss.value(margins[task], batch.labels) for task, batch in self.tasks)
+            pairs = zip(values, self.tasks, strict=True)
+            return sum(dot(value, self.row_weights[task]) for value, (task, _) in pairs)
+
+    def _summed(self, add: Callable[[slice, Batch, Weights], None]) -> Weights:
+        """One pass. Each half of the rows has its own sums, so a second thread changes no bit."""
+
+        def half(tasks: list[tuple[slice, Batch]]) -> Weights:
+            sums = self.space.zeros()
+            for task, batch in tasks:
+                add(task, batch, sums)
+            return sums
+
+        self.passes += 1
+        middle = (len(self.tasks) + 1) // 2
+        if middle == len(self.tasks):
+            return half(self.tasks)
+        self.second_thread.call(half, self.tasks[middle:])
+        total, other = half(self.tasks[:middle]), self.second_thread.result()
+        total.table += other.table
+        total.linear += other.linear
+        total.intercept += other.intercept
+        return total

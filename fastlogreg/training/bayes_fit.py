@@ -1,0 +1,112 @@
+"""Fitting rows that are in memory to their optimum, under the penalties that they support."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlogreg.features.batch import Batch
+from fastlogreg.models.weights import Weights
+from fastlogreg.optim.config import LearnerConfig
+from fastlogreg.optim.learner import Learner
+from fastlogreg.optim.newton import NewtonSolver
+from fastlogreg.runtime.threads import BackgroundTask
+from fastlogreg.training.copies import copy_counts
+from fastlogreg.training.loader import clip_weights
+from fastlogreg.training.penalties import PenaltyEstimator
+
+BUDGET = 1 << 29  # entries, over all passes: about what one epoch of 10 million wide rows has
+ROW_COST = 8  # in entries; a weight costs as much
+MAX_STEPS = 30
+TOLERANCE = 1e-5  # the fraction of the loss that a step must save
+
+
+class CompactRows(NamedTuple):
+    """Some rows with their slots numbered from 0, so that their weights are close together."""
+
+    rows: Batch
+    config: LearnerConfig
+    slots: np.ndarray  # what each was
+
+    @classmethod
+    def of(cls, rows: Batch, config: LearnerConfig) -> "CompactRows":
+        if not config.n_slots:
+            return cls(rows, config, np.empty(0, np.int32))
+        rows, slots = rows.renumbered(config.n_slots)
+        units = config.standardization
+        units = units._replace(slots=None if units.slots is None else units.slots[slots])
+        return cls(rows, replace(config, n_slots=len(slots), standardization=units), slots)
+
+    def affordable_passes(self) -> int:
+        return BUDGET // (self.rows.entries + ROW_COST * (len(self.rows) + len(self.slots)))
+
+
+class BayesFit(NamedTuple):
+    """The weights at the optimum, and how it was reached."""
+
+    weights: Weights
+    l2: float  # the one penalty that is nearest to those that were used
+    losses: list[float]  # the mean loss after each Newton step
+    has_copies: bool
+
+
+def fit(
+    compact: CompactRows,
+    start: Weights,
+    offset: float,
+    threads: int = 1,
+    on_step: Callable[[float], None] = lambda _: None,
+) -> BayesFit:
+    """Alternate Newton steps and new penalties, until they settle or the budget is spent."""
+    config, rows, clipped = compact.config, compact.rows, clip_weights(compact.rows)
+    losses: list[float] = []
+
+    def converge(solver: NewtonSolver, learns_penalties: bool) -> Weights:
+        most = compact.affordable_passes()
+        for _ in range(MAX_STEPS):
+            derivatives = solver.derivatives()
+            if learns_penalties:
+                estimator.update(derivatives)
+            left = most - solver.passes
+            fall = solver.step(derivatives, estimator.penalties(), max(left // 2, 3))
+            losses.append(solver.loss_sum / float(solver.row_weights.sum()))
+            on_step(losses[-1])
+            if not fall > TOLERANCE * solver.loss_sum or solver.passes + 4 > most:
+                break
+        return solver.space.weights(solver.vector)
+
+    with BackgroundTask(has_core=threads > 1) as second_thread:
+        first = NewtonSolver(config, clipped, offset, start, second_thread)
+        estimator = PenaltyEstimator(first, copy_counts(rows, config))
+        weights = converge(first, learns_penalties=True)
+        if clipped is not rows:  # the heaviest count in full, but do not choose the penalties
+            last = NewtonSolver(config, rows, offset, weights, second_thread)
+            weights = converge(last, learns_penalties=False)
+    return BayesFit(
+        weights, float(f"{estimator.overall:.3g}"), losses, estimator.copies is not None
+    )
+
+
+def refine(
+    learner: Learner,
+    rows: Batch,
+    fullness: float,
+    offset: float,
+    threads: int,
+    on_step: Callable[[float], None],
+) -> BayesFit:
+    """Move a learner from the end of its first epoch to the optimum on that epoch's rows.
+
+    Rows that fill over half the memory for them move it only part of the way, and at the limit not
+    at all. So a model does not get worse by one row more, at which they no longer fit.
+    """
+    compact = CompactRows.of(rows, learner.config)
+    hashed, (linear, intercept) = learner.slot_weights(compact.slots), learner.linear_weights()
+    start = Weights(learner.config.kind, hashed.astype(np.float64), linear, intercept)
+    result = fit(compact, start, offset, threads, on_step)
+    end, rest = result.weights, max(2 * fullness - 1, 0)
+    learner.set_slot_weights(compact.slots, end.table + rest * (start.table - end.table))
+    linear = end.linear + rest * (linear - end.linear)
+    learner.set_linear_weights(linear, end.intercept + rest * (intercept - end.intercept))
+    return result
