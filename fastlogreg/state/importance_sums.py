@@ -83,7 +83,7 @@ class ImportanceSums:
             for column in block.columns:
                 own = np.flatnonzero((block.owners == column) & varies)
                 square = np.ix_(own, own)
-                spread = np.linalg.inv(inverse[square]) if others_adapt else products[square]
+                spread = np.linalg.pinv(inverse[square]) if others_adapt else products[square]
                 chance = by_chance * np.trace(spread @ inverse[square])
                 rises[column] = slopes[own] @ spread @ slopes[own] - chance
         explained = self.margin_products / (self.margin_squares or 1) * self.margin_products
