@@ -4,6 +4,7 @@ import argparse
 from functools import partial
 from statistics import fmean
 
+import numpy as np
 from sklearn.metrics import log_loss
 
 from bench import tables
@@ -42,13 +43,14 @@ def main() -> None:
         tune = partial(tuned_losses, table)
         tuned = cached_value(f"accuracy-{name}.json", tune, fresh=arguments.fresh)
         peers = {peer: fmean(tuned[peer]["losses"]) for peer in PEERS}
-        row = [name, f"{len(table.y):,}", f"{table.y.sum():,}"]
+        labels = np.concatenate([part.y for part in next(table.splits())])
+        row = [name, f"{len(labels):,}", f"{labels.sum():,}"]
         row += [f"{loss:.4f}" for loss in peers.values()]
         if not arguments.peers_only:
             ours = our_loss(table)
             to_best = ours / min(peers.values())
             row += [f"{ours:.4f}", f"{to_best:.3f}", f"{ours / peers['scaled']:.3f}"]
-            if table.y.sum() >= MIN_POSITIVES:
+            if labels.sum() >= MIN_POSITIVES:
                 row.append("yes" if to_best <= MAX_TO_BEST else "**no**")
                 to_scaled.append(ours / peers["scaled"])
         rows.append(row)

@@ -44,8 +44,8 @@ def loss_at(path: list[tuple[int, float]], size: int) -> float:
 
 
 def compare(name: str, fresh: bool) -> list[list[str]]:
-    """One row for each size, on the table's first split."""
-    train, test = next(tables.load(name).splits())
+    """One row for each size, on the table's first random split."""
+    train, test = next(tables.load(name).random_splits())
     paths = [
         cached_value(
             f"selection-{name}-{numbers}.json",

@@ -1,4 +1,4 @@
-"""The tables that accuracy is measured on, and their seeded splits.
+"""The tables that accuracy is measured on, and their splits.
 
 for train, test in load("adult").splits():
     model.fit(train.X, train.y)
@@ -35,8 +35,13 @@ class Table:
     y: np.ndarray
     ids: tuple[str, ...] = ()  # integer columns that are really ids; only the peers are told
     times: tuple[str, ...] = ()  # likewise, columns of timestamps
+    test: "Table | None" = None  # further rows, if the table comes split
 
     def splits(self) -> Iterator[tuple["Table", "Table"]]:
+        """Training and test parts: the one pair that the table comes with, or else random ones."""
+        return iter([(self, self.test)]) if self.test else self.random_splits()
+
+    def random_splits(self) -> Iterator[tuple["Table", "Table"]]:
         """Training and test parts, drawn at random with each keeping the file's row order."""
         rows = len(self.y)
         for seed in range(SPLITS):
@@ -45,7 +50,7 @@ class Table:
 
     def _take(self, mask: np.ndarray) -> "Table":
         X = self.X[mask] if sparse.issparse(self.X) else self.X[mask].reset_index(drop=True)
-        return replace(self, X=X, y=self.y[mask])
+        return replace(self, X=X, y=self.y[mask], test=None)
 
 
 def _delimited(
@@ -72,10 +77,14 @@ def _amazon(path: Path) -> Table:
     return replace(table, ids=tuple(table.X))
 
 
+def _with_test_file(path: Path) -> Table:
+    test = path.with_name(path.name.replace("-train", "-test"))
+    return replace(_delimited(path, "label"), test=_delimited(test, "label"))
+
+
 _uci = partial(_delimited, header=None, skipinitialspace=True)
 _bandit = partial(_delimited, label="click", ids=("item_id",), times=("timestamp",), index_col=0)
 
-# Every table with a class label: pizza_3_vars.txt has a count, and so no log loss.
 FILES: dict[str, tuple[str, Callable[[Path], Table]]] = {
     "amazon-access": ("amazon-access.csv.gz", _amazon),
     "adult": ("adult.data.gz", partial(_uci, label="14", positive=">50K")),
@@ -87,6 +96,8 @@ FILES: dict[str, tuple[str, Callable[[Path], Table]]] = {
     ),
     "a9a": ("a9a.libsvm.gz", _libsvm),
     "ipinyou": ("ipinyou.libsvm.gz", _libsvm),
+    "kuairand": ("kuairand-train.csv.gz", _with_test_file),
+    "flights13": ("flights13-train.csv.gz", _with_test_file),
     "open-bandit-all": ("open-bandit-all.csv.gz", _bandit),
     "open-bandit-men": ("open-bandit-men.csv.gz", _bandit),
     "iris": ("iris.csv", partial(_uci, label="4", positive="Iris-virginica")),

@@ -7,7 +7,7 @@ split, and its best few settings on all the splits.
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from bench.measure import scratch
 from bench.peers import wabbit
-from bench.tables import SPLITS, Table
+from bench.tables import Table
 
 NUMBERS = ("scaled", "binned")
 STRENGTHS = (0.003, 0.01, 0.03, 0.06, 0.1, 0.2, 0.3, 0.6, 1, 2, 3, 10, 100)
@@ -35,6 +35,7 @@ QUANTILES = np.linspace(0, 1, 17)[1:-1]
 def tuned_losses(table: Table) -> dict[str, dict[str, Any]]:
     """For ``scaled``, ``binned`` and ``vw``: the best settings, and their loss on each split."""
     splits = list(table.splits())
+    search = partial(_search, len(splits))
     encodings = NUMBERS[:1] if sparse.issparse(table.X) else NUMBERS
 
     @cache
@@ -57,9 +58,9 @@ def tuned_losses(table: Table) -> dict[str, dict[str, Any]]:
         return wabbit.loss(model, test)
 
     with threadpool_limits(1):
-        best = {name: _search(scikit_loss, numbers=[name], C=STRENGTHS) for name in encodings}
+        best = {name: search(scikit_loss, numbers=[name], C=STRENGTHS) for name in encodings}
     best.setdefault("binned", best["scaled"])  # a sparse table is one-hot already
-    return best | {"vw": _search(vw_loss, numbers=encodings, rate=RATES, passes=PASSES, l2=L2)}
+    return best | {"vw": search(vw_loss, numbers=encodings, rate=RATES, passes=PASSES, l2=L2)}
 
 
 def encode(train: Table, test: Table, numbers: str) -> list[Table]:
@@ -107,12 +108,12 @@ def _write_vw(table: Table, path: Path) -> Path:
     return path
 
 
-def _search(loss: Callable[..., float], **grid: Sequence[Any]) -> dict[str, Any]:
+def _search(splits: int, loss: Callable[..., float], **grid: Sequence[Any]) -> dict[str, Any]:
     loss = cache(loss)
     candidates = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     finalists = sorted(candidates, key=lambda settings: loss(0, **settings))[:FINALISTS]
     trials = [
-        {"settings": settings, "losses": [loss(split, **settings) for split in range(SPLITS)]}
+        {"settings": settings, "losses": [loss(split, **settings) for split in range(splits)]}
         for settings in finalists
     ]
     return min(trials, key=lambda trial: sum(trial["losses"]))
