@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fastlogreg import LogisticRegression
@@ -40,3 +41,14 @@ def fitted_weights(source, **options):
 
 def cross_gain(model):
     return model.model_.learner.step_state[StepState.CROSS_RATE_SCALE]
+
+
+def planted_pair(rows, seed=0):
+    """A click log in which user and item interact, and `site` has only a main effect."""
+    users, items = np.random.default_rng(0).normal(size=(2, 40, 2))
+    random = np.random.default_rng([seed, 1])
+    user, item, site, hour = random.integers([40, 30, 8, 5], size=(rows, 4)).T
+    margin = 1.2 * (users[user] * items[item]).sum(axis=1) + np.sin(site) - 0.5
+    columns = {"user": user, "item": item, "site": site, "hour": hour}
+    frame = pd.DataFrame({name: [f"{name}{n}" for n in own] for name, own in columns.items()})
+    return frame.assign(click=(random.logistic(size=rows) < margin).astype(int))

@@ -52,8 +52,8 @@ def evaluate(arguments: Arguments, reporter: Reporter) -> None:
 
 
 def features(arguments: Arguments, reporter: Reporter) -> None:
-    """List a model's weights, or its columns by importance."""
-    from fastlogreg.inspection import importance, ranking
+    """List a model's weights, or its columns or their pairs by importance."""
+    from fastlogreg.inspection import importance, pairs, ranking
 
     model, top = model_file.load(arguments["model"]), arguments["top"]
     check_output_of(arguments)
@@ -62,6 +62,9 @@ def features(arguments: Arguments, reporter: Reporter) -> None:
     if arguments["by_column"]:
         rows = shown = importance.column_importance(model)[:top]
         columns = list(importance.ImportanceRow.__annotations__)
+    elif arguments["pairs"]:
+        rows = shown = pairs.pair_importance(model)[: 20 if top is None else top]
+        columns = list(pairs.PairRow.__annotations__)
     else:
         top = 20 if top is None else top
         rows = found = ranking.top_features(
@@ -96,7 +99,11 @@ def select(arguments: Arguments, reporter: Reporter) -> None:
     check_output_of(arguments, refit_data, validation)
     ranking = arguments["ranking"]
     criteria = selection.Criteria(
-        arguments["top"], arguments["min_weight"], arguments["keep_columns"], ranking
+        arguments["top"],
+        arguments["min_weight"],
+        arguments["keep_columns"],
+        ranking,
+        arguments["vectors"],
     )
     if refit_data:
         small = refit.refit(model, criteria, refit_data, run, reporter)
@@ -105,6 +112,8 @@ def select(arguments: Arguments, reporter: Reporter) -> None:
     curve = refit.size_curve(model, validation, run, reporter, ranking, small) if validation else []
     model_file.save(small, arguments["output"])
     done = f"kept {small.nonzero_weights:,} of {model.nonzero_weights:,} weights"
+    if model.pairs:
+        done += f" and {small.n_vectors:,} of {model.n_vectors:,} vectors"
     reporter.note(f"{done}; saved {arguments['output']}")
     print_rows(curve, arguments["json"])
 

@@ -170,7 +170,9 @@ def features(parser: Parser) -> None:
     parser.add_argument(
         "--min-count", metavar="ROWS", type=count, default=0, help="hide rarer values"
     )
-    parser.add_argument("--by-column", action="store_true", help="rank whole columns instead")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--by-column", action="store_true", help="rank whole columns instead")
+    instead.add_argument("--pairs", action="store_true", help="rank interacting pairs of columns")
     add_output(parser, "TABLE.csv", "write a table for spreadsheets", False)
     add_json(parser)
 
@@ -187,6 +189,8 @@ def select(parser: Parser) -> None:
     parser.add_argument(
         "--keep-columns", metavar="COLS", type=names, action=Add, help="keep only these columns"
     )
+    vectors = checked(number(0, whole=True))
+    parser.add_argument("--vectors", metavar="N", type=vectors, help="keep N latent vectors")
     parser.add_argument(
         "--refit", metavar="DATA", nargs="+", help="choose and fit the weights on these rows"
     )

@@ -12,7 +12,7 @@ from fastlogreg import dispatch
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators import arguments
 from fastlogreg.estimators.fitted import Fitted
-from fastlogreg.inspection import explanation, refit, selection
+from fastlogreg.inspection import explanation, pairs, refit, selection
 from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
 from fastlogreg.inspection.ranking import FeatureRow, top_features
@@ -131,6 +131,12 @@ class Estimator(Fitted):
         """How much the loss would rise if each column were left out, most important first."""
         return pd.DataFrame(column_importance(self.model_))
 
+    def pair_importance(self) -> pd.DataFrame:
+        """The same for each pair of columns, in a model with interactions."""
+        return pd.DataFrame(
+            pairs.pair_importance(self.model_), columns=[*pairs.PairRow.__annotations__]
+        )
+
     def explain(self, row: Mapping[Any, Any]) -> pd.DataFrame:
         """Each feature's contribution to one row's score. With the intercept's, they sum to it."""
         return pd.DataFrame(explanation.explain(self.model_, row))
@@ -142,6 +148,7 @@ class Estimator(Fitted):
         min_weight: float | None = None,
         columns: str | Sequence[str] | None = None,
         ranking: str = "effect",
+        vectors: int | None = None,
         X: Any = None,
         y: Any = None,
         sample_weight: Any = None,
@@ -152,7 +159,7 @@ class Estimator(Fitted):
         Given `X`, its weights are fitted again, and a few `k` are also chosen on those rows.
         """
         columns = None if columns is None else names(columns)
-        criteria = selection.Criteria(k, min_weight, columns, ranking)
+        criteria = selection.Criteria(k, min_weight, columns, ranking, vectors)
         run, reporter = self._run(options)
         model = selection.select(self.model_, criteria)
         if X is not None:

@@ -44,7 +44,8 @@ class Fitted(RunOptions, Settings, BaseEstimator):
     @property
     def choices_(self) -> dict[str, Any]:
         """The numbers behind the settings that may be `auto`."""
-        return self._source().log.choices.as_settings()
+        trained = self._source()
+        return trained.log.chosen(trained.spec.settings)
 
     @property
     def n_features_in_(self) -> int:

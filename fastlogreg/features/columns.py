@@ -57,6 +57,7 @@ class Column:
     levels: list[str] = field(default_factory=list)  # of an ordinal
     format: str | None = None  # strptime's, for times; or what separates a list in text
     spelling: Spelling | None = None  # None in a model of format 1, which keeps its own rules
+    binned: bool = False  # its role has only linear terms, but it needs bins to interact
 
     @property
     def mode(self) -> int | None:
@@ -72,6 +73,8 @@ class Column:
         kinds = ROLES[self.role].hashed
         if self.spelling and self.spelling.date_order == UNKNOWN_ORDER:
             return (HOUR,)
+        if self.binned:
+            return (QUANTILE,)
         return kinds[1:] if self.role == "real" and not self.repeats else kinds
 
     @property

@@ -11,6 +11,7 @@ from fastlogreg.features.batch import Batch
 from fastlogreg.features.data import Data, Source
 from fastlogreg.features.drift import DriftMonitor
 from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.fields import Fields
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.sketch import SlotCounts, SlotSketch
 from fastlogreg.io.chunk import Chunk
@@ -139,6 +140,10 @@ class Featurizer(ABC):
     @abstractmethod
     def term_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation of each linear term's input."""
+
+    @abstractmethod
+    def fields(self) -> Fields:
+        """How its batches divide into the fields of an interaction."""
 
     def slot_scales(self) -> np.ndarray | None:
         """What brings each slot's values to about 1, unless they are near enough already."""

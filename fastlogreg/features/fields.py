@@ -1,5 +1,6 @@
 """Fields: the groups of a row's features that interact, each through one pooled latent vector."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
@@ -26,6 +27,12 @@ class Fields(ABC):
     def bounds(self, entries: Batch) -> np.ndarray | None:
         """Each field's first and end entry within a row: [row, field, 2], or one row for all."""
         return None
+
+    def renumbered(self, slots: np.ndarray) -> "Fields":
+        """The same for batches whose slots are places in this array."""
+        other = copy.copy(self)
+        other.n_slots = len(slots)
+        return other
 
 
 class TableFields(Fields):
@@ -81,3 +88,9 @@ class MatrixFields(Fields):
         values = batch.values if self.scale is None else batch.values * self.scale[batch.slots]
         slots = batch.slots.astype(np.int32, copy=False)
         return replace(batch, slots=slots, values=values.astype(np.float32))
+
+    def renumbered(self, slots: np.ndarray) -> Fields:
+        if self.center is not None:  # its batches have no slots
+            return self
+        scale = None if self.scale is None else self.scale[slots]
+        return replace(self, n_slots=len(slots), scale=scale)

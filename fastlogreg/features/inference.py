@@ -80,6 +80,8 @@ def infer_featurizer(
     roles.infer_columns(sampled, sampled_amounts, settings.decimal, is_regression, reporter)
 
     features = [column for column, _ in sampled]
+    for column in features if settings.interactions else ():
+        column.binned = column.role in ("numeric", "ordinal")
     crosses = resolve_crosses(settings, header, features)
     copies = [name for name, reason in left_out.items() if reason == Leak.COPY.value]
     copies.sort(key=lambda name: fold(name) != fold(data.y_name or ""))

@@ -18,6 +18,7 @@ from fastlogreg.features.featurizer import (
     Featurizer,
     LabeledBatch,
 )
+from fastlogreg.features.fields import Fields, MatrixFields
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.matrices import Moments
 from fastlogreg.features.sketch import SlotCounts
@@ -66,6 +67,14 @@ class MatrixFeaturizer(Featurizer):
         terms = self.width - self.n_slots
         center, spread = self.moments.center[:terms], self.moments.spread[:terms]
         return center, np.where(spread > 1e-12 * abs(center), spread, 0)  # or it is only rounding
+
+    def fields(self) -> Fields:
+        if not self.is_dense:
+            per_row = float(self.moments.density[:-1].sum())
+            return MatrixFields(self.width, per_row, None, self.slot_scales())
+        center, spread = self.term_moments()
+        scale = np.divide(1, spread, out=np.zeros(self.width), where=spread > 0)
+        return MatrixFields(self.width, float(self.width), center, scale)
 
     def slot_scales(self) -> np.ndarray | None:
         if self.is_dense or matrices.is_unit_scale(self.moments):

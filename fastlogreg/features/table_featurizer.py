@@ -22,6 +22,7 @@ from fastlogreg.features.featurizer import (
     Featurizer,
     TimeFeature,
 )
+from fastlogreg.features.fields import Fields, TableFields
 from fastlogreg.features.hashing import hash_word
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.sketch import SlotCounts, SlotSketch
@@ -93,6 +94,9 @@ class TableFeaturizer(Featurizer):
         pairs = [(each.center, each.spread) if kind == RAW else (0, 1) for each, kind in terms]
         center, spread = np.array(pairs, float).reshape(-1, 2).T
         return center, spread
+
+    def fields(self) -> Fields:
+        return TableFields(self.feature_spec)
 
     def read_request(self, run: RunOptions) -> ReadRequest:
         """How to read a table as the training data was read."""

@@ -1,10 +1,12 @@
 """One row's score, feature by feature."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlogreg.features.batch import Batch
 from fastlogreg.features.columns import RAW
 from fastlogreg.features.names import NameCollector
 from fastlogreg.features.table_stats import NameFormatter
@@ -20,7 +22,7 @@ class ExplanationRow(NamedTuple):
 
 
 def explain(model: FittedModel, row: Mapping[Any, Any]) -> list[ExplanationRow]:
-    """Each feature's contribution, largest first. With the intercept, they sum to the margin."""
+    """What each feature and pair adds, largest first. With the intercept, it is the margin."""
     encoded = model.spec.featurizer.as_table().encode_row(row)
     spec, detail = encoded.feature_spec, encoded.detail(np.arange(1))
     batch = detail.batch
@@ -39,4 +41,21 @@ def explain(model: FittedModel, row: Mapping[Any, Any]) -> list[ExplanationRow]:
         column, value = formatter.term(term)
         value = f"{batch.dense[0, term]:.6g} (linear)" if spec.terms[term][1] == RAW else value
         rows.append(ExplanationRow(column, value, float(dense[term])))
+    rows += _pair_rows(model, batch, rows[1:])
     return sorted(rows, key=lambda each: -abs(each.contribution))
+
+
+def _pair_rows(
+    model: FittedModel, batch: Batch, features: list[ExplanationRow]
+) -> list[ExplanationRow]:
+    """The pairs of columns that add anything, each shown with its columns' first features."""
+    if not (scorer := model.weights.pairs):
+        return []
+    values = {row.column: row.value for row in reversed(features)}
+    pairs = itertools.combinations(scorer.term.fields.names or (), 2)
+    [contributions] = scorer.contributions(scorer.pooled(batch)).tolist()
+    return [
+        ExplanationRow(" * ".join(pair), " * ".join(values[name] for name in pair), contribution)
+        for pair, contribution in zip(pairs, contributions, strict=True)
+        if contribution
+    ]

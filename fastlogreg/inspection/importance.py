@@ -9,6 +9,7 @@ from typing import TypedDict
 import numpy as np
 
 from fastlogreg.inspection.margins import NORMAL
+from fastlogreg.inspection.pairs import measured_pairs
 from fastlogreg.inspection.ranking import effects, smallest
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.importance_sums import column_blocks, inverse_of
@@ -27,6 +28,8 @@ def column_importance(model: FittedModel) -> list[ImportanceRow]:
     if groups := featurizer.column_groups():
         figures = model.log.rises(model.spec)
         titles, rises = groups.titles, np.array([figures.get(each, 0.0) for each in groups.titles])
+        for pair in measured_pairs(model):
+            rises[[titles.index(pair["column"]), titles.index(pair["other"])]] += pair["importance"]
     else:
         every = featurizer.stats(np.arange(featurizer.n_slots), model.counts, model.log.rows)
         titles = [str(column) for column, _ in every.names(range(featurizer.n_inputs))]

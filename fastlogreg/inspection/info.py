@@ -10,7 +10,7 @@ from fastlogreg.state.fitted import FittedModel
 def information(model: FittedModel) -> dict[str, Any]:
     """What a model was trained on and how, as plain JSON."""
     spec, log = model.spec, model.log
-    chosen = log.choices.as_settings()
+    chosen = log.chosen(spec.settings)
     return {
         "format": FORMAT_VERSION,
         "loss": spec.loss.name,
@@ -23,6 +23,7 @@ def information(model: FittedModel) -> dict[str, Any]:
         "history": log.history,
         "validation_history": log.validation_history,
         "nonzero_weights": model.nonzero_weights,
+        "vectors": model.n_vectors,
         "names": model.n_names,
         "scoring_only": model.is_selected,
         "unfinished": log.unfinished is not None,

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlogreg.errors import OptionError
 from fastlogreg.features.table_stats import SHARED
+from fastlogreg.inspection.main_effects import vector_effects
 from fastlogreg.state.fitted import FittedModel
 
 # The key to sort by, from the features' weights and their sizes under a ranking.
@@ -28,13 +29,16 @@ class FeatureRow(TypedDict):
 
 
 def shown_weights(model: FittedModel) -> np.ndarray:
-    """The stored weights; those of numbers for a change of one standard deviation."""
-    return model.stored_weights() * model.stats.units()
+    """The weights with their vectors' main effects; those of numbers for one standard deviation."""
+    return (model.stored_weights() + vector_effects(model).main) * model.stats.units()
 
 
 def effects(model: FittedModel) -> np.ndarray:
-    """The magnitude of each stored weight, times the standard deviation of its feature."""
-    return model.spec.kind.contribution_moments(model.stored_weights(), *model.stats.moments())[1]
+    """Each weight's magnitude times its feature's standard deviation, joined with its pairs'."""
+    main, _, spreads = vector_effects(model)
+    weights = model.stored_weights() + main
+    own = model.spec.kind.contribution_moments(weights, *model.stats.moments())[1]
+    return np.hypot(own, spreads) if model.pairs else own
 
 
 def feature_sizes(model: FittedModel, ranking: str) -> np.ndarray:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from fastlogreg.errors import OptionError
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.data import Data
 from fastlogreg.inspection import stepwise
@@ -37,6 +38,8 @@ def refit(
 ) -> FittedModel:
     """A selection whose weights are fitted again. A few `top` ones are chosen on the data too."""
     small, log = select(model, criteria), model.log
+    if small.pairs:
+        raise OptionError("only a linear model is fitted again; drop the rest with --vectors 0")
     check_negative_rate(log, run)
     offset = model.spec.loss.sampling_offset(run.negative_rate)
     with InputPipeline(run, reporter) as pipeline:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from fastlogreg.errors import OptionError
 from fastlogreg.features.featurizer import FeatureStats
 from fastlogreg.inspection.importance import column_factors
+from fastlogreg.inspection.main_effects import with_vectors, without_vectors
 from fastlogreg.inspection.margins import NORMAL, one_hot_shape
 from fastlogreg.inspection.ranking import feature_sizes, shown_weights, smallest
 from fastlogreg.state.fitted import FittedModel
@@ -23,13 +25,18 @@ class Criteria(NamedTuple):
     min_weight: float | None = None
     columns: Sequence[str] | None = None
     ranking: str = "effect"  # which the `top` are taken by
+    vectors: int | None = None  # how many of the kept features keep their latent vectors
 
 
 def select(model: FittedModel, criteria: Criteria) -> FittedModel:
     """The model with only some of its weights, and an intercept that keeps it calibrated."""
-    top, min_weight, columns, ranking = criteria
-    _check_criteria(top, min_weight, columns)
-    sizes, stats = feature_sizes(model, ranking), model.stats
+    _check_criteria(criteria)
+    small = _select_linear(without_vectors(model), criteria, feature_sizes(model, criteria.ranking))
+    return with_vectors(small, model, criteria.vectors)
+
+
+def _select_linear(model: FittedModel, criteria: Criteria, sizes: np.ndarray) -> FittedModel:
+    (top, min_weight, columns, *_), stats = criteria, model.stats
     factors = (model.stored_weights() != 0) * (abs(shown_weights(model)) >= (min_weight or 0)) * 1.0
     if columns is not None:
         stats, in_columns = stats.of_columns(columns)
@@ -116,10 +123,11 @@ def _intercept(model: FittedModel, weights: np.ndarray, variance: float) -> floa
     return margin - float(means.sum()) - loss.sampling_offset(log.negative_rate)
 
 
-def _check_criteria(
-    top: int | None, min_weight: float | None, columns: Sequence[str] | None
-) -> None:
-    if top is None and min_weight is None and columns is None:
+def _check_criteria(criteria: Criteria) -> None:
+    top, min_weight, columns, _, vectors = criteria
+    if vectors is not None and not (isinstance(vectors, Integral) and vectors >= 0):
+        raise OptionError("--vectors must be a whole number from 0")
+    if top is None and min_weight is None and columns is None and vectors is None:
         raise OptionError("say what to keep: --top (k), --min-weight or --keep-columns (columns)")
     is_top_valid = top is None or (top >= 1 and top % 1 == 0)
     if not (is_top_valid and (min_weight is None or min_weight >= 0)):

@@ -5,7 +5,7 @@ ended. So the result is the same whichever thread runs which. Rounds last micros
 for a lock: threads claim tasks and count them done by atomic operations, and wait by spinning.
 """
 
-import time
+import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -18,8 +18,10 @@ from fastlogreg.runtime.threads import run_together
 
 APART = 16  # counters, so that no two share a pair of cache lines
 DONE = APART  # the place of the count of finished tasks. Each task's count of claims follows
-SPINS = 1 << 17  # after which a thread sleeps, as the one that it waits for may have no core
-SLEEP_SECONDS = 2e-5
+SPINS = 1 << 16  # after which a thread sleeps, as the one that it waits for may have no core
+SHORTEST_SLEEP, LONGEST_SLEEP = 1e-4, 4e-3  # seconds; it doubles while waking achieves little
+FEW_TASKS = 64
+ALL_DONE = -1
 ABANDONED = 1 << 62
 
 
@@ -34,12 +36,17 @@ class RoundKernel:
         counters = np.zeros(DONE + APART * (len(costs) + 1), np.int64)
         orders = task_orders(costs, min(threads, len(costs)))
 
+        ended = threading.Event()
+
         def work(thread: int) -> None:
+            order, sleep = orders[thread], 0.0
             try:
-                while not self.kernel(counters, orders[thread], rounds, *arguments):
-                    time.sleep(SLEEP_SECONDS)
+                while (tasks := self.kernel(counters, order, rounds, *arguments)) != ALL_DONE:
+                    sleep = min(sleep * 2 * (tasks < FEW_TASKS) + SHORTEST_SLEEP, LONGEST_SLEEP)
+                    ended.wait(sleep)
             finally:
                 counters[DONE] = ABANDONED  # or after an error the others would wait for ever
+                ended.set()
 
         run_together(work, len(orders))
 
@@ -71,14 +78,14 @@ def _count_done(counters: Memory, tasks: Lanes) -> None:
     counters.atomic("add", DONE, tasks)
 
 
-def _compiled(task: Function, variant: str) -> Callable[..., bool]:
-    def run_rounds(counters: np.ndarray, order: np.ndarray, rounds: int, *rest: object) -> bool:
-        """Returns whether all is done, or else that it has waited long."""
-        tried, spins = -1, 0
+def _compiled(task: Function, variant: str) -> Callable[..., int]:
+    def run_rounds(counters: np.ndarray, order: np.ndarray, rounds: int, *rest: object) -> int:
+        """Returns `ALL_DONE`; or after a long wait, how many tasks it has run."""
+        tried, spins, total = -1, 0, 0
         while spins < SPINS:
             done = _tasks_done(counters)
             if done >= rounds * len(order):
-                return True
+                return ALL_DONE
             spins += 1
             if done >= (tried + 1) * len(order):
                 tried, spins, finished = done // len(order), 0, 0
@@ -88,6 +95,7 @@ def _compiled(task: Function, variant: str) -> Callable[..., bool]:
                         finished += 1
                 if finished:
                     _count_done(counters, finished)
-        return False
+                    total += finished
+        return total
 
     return kernel(run_rounds, variant)

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg import limits
-from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, if_
+from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, if_, traced_kernel
 from fastlogreg.models.pair_weights import PairArrays
 from fastlogreg.models.row_vectors import FIELD_BITS, RowFields
 
@@ -36,25 +35,32 @@ def admit(
             code.set(np.maximum(code.get() - 1, -MAX_COUNT))
             free = admission.capacity - admission.used[0]
             with if_(free * -code.get() > (admission.count - 1) * admission.capacity):
-                admission.used.store(0, admission.used[0] + 1)
-                code.set(admission.used[0] << FIELD_BITS | fields.owner(field))
-                _start_vector(arrays.table, admission, slot, code.get())
+                code.set(_new_vector(arrays.table, admission, slot, fields.owner(field)))
             arrays.index.store(slot, code.get())
         fields.numbers.store(entry, fields.number(code.get(), field))
 
 
-def _start_vector(table: Memory, admission: Admission, slot: Lanes, code: Lanes) -> None:
-    """From a hash of the slot, so that it starts alike whenever and wherever it is admitted."""
+@traced_kernel()
+def add_vectors(arrays: PairArrays, admission: Admission, slots: Memory, owners: Memory) -> None:
+    """Give each slot a vector, whatever its count."""
+    for at in for_range(0, slots.size):
+        arrays.index.store(slots[at], _new_vector(arrays.table, admission, slots[at], owners[at]))
+
+
+def _new_vector(table: Memory, admission: Admission, slot: Lanes, owner: Lanes) -> Lanes:
+    """Returns its code. It is a hash of the slot, so alike whenever and wherever it is admitted."""
+    admission.used.store(0, number := admission.used[0] + 1)
     _, segments, _, width = table.shape
-    first = (code & limits.MAX_FIELDS - 1).astype(np.int64) * segments * width
+    first = owner * segments * width
     for segment in for_range(0, segments):
-        start = (segments * (code >> FIELD_BITS) + segment) * 2 * width
+        start = (segments * number + segment) * 2 * width
         for factor in for_range(0, width, 4):
             place = segment * width + factor
             lanes = place.constant(range(4)) + (slot.astype(np.int64) << 16 | place)
             uniform = _uniform(lanes.astype(np.uint64) + admission.seed)
             table.store(start + factor, uniform * admission.spreads.load(first + place, 4))
             table.store(start + width + factor, table.zeros(4))
+    return number << FIELD_BITS | owner
 
 
 def _uniform(bits: Value) -> Value:

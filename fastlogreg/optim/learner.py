@@ -117,7 +117,7 @@ class Learner:
             self.loss_sums *= epoch == 0
             self.learn(batch, offset)
             self._run(batch[:0], offset, self.loss_sums, True, epoch_losses=losses[epoch:][:1])
-            self.pairs.is_admitting = False
+            self.pairs.end_epoch()
         return losses
 
     def add_losses(self, batch: Batch, offset: float, sums: np.ndarray) -> None:
@@ -208,7 +208,7 @@ class Learner:
         self.step_state[StepState.CROSS_RATE_SCALE] = crosses
         self.spread_penalty(None)
         if self.pairs:
-            self.pairs.is_admitting = True
+            self.pairs.continue_admitting()
 
     def _as_one_epoch(self, rate: float | None) -> None:
         slots, once = self.used_slots(), self.config.optimizer.as_one_epoch

@@ -6,12 +6,12 @@ scores the block after it. So a row is scored by vectors that lack the last 16 t
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.jit import Lanes, Value, Var, for_range, if_
+from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, if_, traced_kernel
 from fastlogreg.jit.rounds import RoundKernel
 from fastlogreg.models.interaction import LINE, Interaction
 from fastlogreg.models.pair_weights import PairArrays
@@ -21,6 +21,7 @@ from fastlogreg.optim.kernel import BatchArrays, KernelTask, KernelVariant, RowL
 from fastlogreg.optim.tables import LearnerArrays
 
 BLOCK_ROWS = 16
+SMALLEST = 2.0**-12  # L2 stops here: subnormal numbers are slow, and zeros could never grow again
 FIELD_PENALTY = 0.25  # of the vectors' L2, on a field weight's distance from 1
 LEAD = 2  # blocks by which finding the vectors is ahead of scoring, which prefetches them
 
@@ -74,7 +75,8 @@ class _LearningVectors(RowVectors):
             number = self.numbers[entry]
             place = self._place(number)
             vector, squares = table.load(place, width), table.load(place + width, width)
-            own = self._times_value(gradient, entry) + vector * self.step.l2
+            penalty = np.where(abs(vector) > SMALLEST, vector * self.step.l2, 0.0)
+            own = self._times_value(gradient, entry) + penalty
             out = self._place(np.where(number == 0, self.spare, number))
             for index, state in enumerate(self.step.updated(vector, squares, own)):
                 table.store(out + index * width, state)
@@ -100,6 +102,20 @@ def _block(number: Lanes, first: Value, end: Lanes) -> Iterator[Lanes]:
     yield from for_range(np.maximum(start, first), np.minimum(start + BLOCK_ROWS, end))
 
 
+def _step_row(
+    kind: Interaction,
+    arrays: PairArrays,
+    rows: FieldRows,
+    buffers: RoundBuffers,
+    step: VectorStep,
+    row: Lanes,
+    part: Lanes,
+) -> None:
+    own = step._replace(l2=step.l2 * buffers.weights[row])
+    vectors = _LearningVectors(kind, arrays, rows, row, part, own)
+    kind.backward(vectors, part, buffers.grads[row] * step.grad_scale)
+
+
 def _linear_task(block: Lanes, loop: RowLoop, arrays: PairArrays, buffers: RoundBuffers) -> None:
     for row in _block(block, buffers.pending, buffers.grads.size):
         total = Var(arrays.scale * 0)
@@ -113,7 +129,7 @@ def _linear_task(block: Lanes, loop: RowLoop, arrays: PairArrays, buffers: Round
 def pair_kernel(variant: KernelVariant, kind: Interaction) -> RoundKernel:
     """The compiled rounds for a linear model and an interaction. The last task is the former's.
 
-    The new rows come with slots in place of their vectors' numbers, which that task puts in.
+    That task also fills in the new rows' numbers of vectors, from their `slots`.
     """
 
     def task(
@@ -127,22 +143,36 @@ def pair_kernel(variant: KernelVariant, kind: Interaction) -> RoundKernel:
         buffers: RoundBuffers,
         step: VectorStep,
         admission: Admission,
+        slots: Memory,
     ) -> None:
         count, block = buffers.grads.size, this_round - LEAD
         with if_(part == arrays.parts):
             for row in _block(this_round, buffers.pending, count):
-                admit(arrays, admission, RowFields(rows, row), rows.numbers, buffers.weights[row])
+                admit(arrays, admission, RowFields(rows, row), slots, buffers.weights[row])
             loop = RowLoop(variant, linear, batch, linear_task, None)
             _linear_task(block - 1, loop, arrays, buffers)
         # A block that has no rows yet must be scored before any later step, by the next call.
         with if_((part < arrays.parts) & (block * BLOCK_ROWS <= count)):
             for row in _block(block - 2, 0, count):
-                own = step._replace(l2=step.l2 * buffers.weights[row])
-                learning = _LearningVectors(kind, arrays, rows, row, part, own)
-                kind.backward(learning, part, buffers.grads[row] * step.grad_scale)
+                _step_row(kind, arrays, rows, buffers, step, row, part)
             for row in _block(block, buffers.pending, count):
                 width = kind.segment_width
                 vectors = RowVectors(arrays.table, arrays.field_weights, width, rows, row)
                 buffers.sums.store(part * buffers.sums.shape[1] + row, kind.forward(vectors, part))
 
     return RoundKernel(task, f"{variant.name}_{kind.variant}")
+
+
+@functools.cache
+def pending_kernel(kind: Interaction) -> Callable[..., None]:
+    """The compiled steps of pending rows, with no rows to follow."""
+
+    @traced_kernel(variant=kind.variant)
+    def step_pending(
+        arrays: PairArrays, rows: FieldRows, buffers: RoundBuffers, step: VectorStep
+    ) -> None:
+        for part in for_range(0, arrays.parts):
+            for row in for_range(0, buffers.pending):
+                _step_row(kind, arrays, rows, buffers, step, row, part)
+
+    return step_pending

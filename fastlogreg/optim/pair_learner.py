@@ -8,7 +8,7 @@ from fastlogreg.features.batch import Batch, concatenate
 from fastlogreg.features.sparse_rows import SparseRows
 from fastlogreg.models.pair_weights import PairArrays, PairScorer, PairWeights
 from fastlogreg.models.row_vectors import FIELD_BITS, FieldRows
-from fastlogreg.optim.admission import Admission
+from fastlogreg.optim.admission import Admission, add_vectors
 from fastlogreg.optim.kernel import BatchArrays, KernelTask, KernelVariant
 from fastlogreg.optim.pair_config import EPSILON, MIN_COUNT, SPREAD, PairConfig
 from fastlogreg.optim.pair_kernel import (
@@ -17,6 +17,7 @@ from fastlogreg.optim.pair_kernel import (
     RoundBuffers,
     VectorStep,
     pair_kernel,
+    pending_kernel,
 )
 from fastlogreg.optim.step_state import StepState
 from fastlogreg.optim.tables import LearnerArrays, aligned_zeros
@@ -73,7 +74,7 @@ class PairLearner:
         self.field_state[0] = first
         self.n_vectors = 0
         self.pending: Batch | None = None
-        self.is_admitting = True  # only in a run's first epoch, or a row would count many times
+        self.is_admitting = True
         self.arrays = PairArrays(self.index, self.table, self.field_state, parts, self.term.scale)
         self.scorer = PairScorer(self.term, self.arrays)
         self._spreads = kind.learned_places(fields) * np.float32(SPREAD)
@@ -98,6 +99,18 @@ class PairLearner:
             self.is_admitting,
         )
 
+    def settled_snapshot(self, step_state: np.ndarray) -> PairSnapshot:
+        """All the state as it is once the pending rows are learned, so that it holds no row."""
+        before = self.snapshot(np.empty(0, np.int32))
+        try:
+            if rows := self.pending:
+                buffers = RoundBuffers(None, rows.labels, rows.weights, len(rows))
+                arguments = self._field_rows(rows), buffers, self._step(step_state)
+                pending_kernel(self.term.kind)(self.arrays, *arguments)
+            return replace(self.snapshot(), pending=None)
+        finally:
+            self.restore(before)
+
     def restore(self, snapshot: PairSnapshot) -> None:
         """Take a snapshot's state. Slots that it lacks keep theirs."""
         snapshot.codes.put_in(self.index)
@@ -106,6 +119,21 @@ class PairLearner:
         self.field_state[:] = snapshot.field_state
         self.n_vectors, self.pending = snapshot.n_vectors, snapshot.pending
         self.is_admitting = snapshot.is_admitting
+
+    def end_epoch(self) -> None:
+        """Count no more occurrences, since later epochs have the same rows."""
+        self.is_admitting = False
+
+    def continue_admitting(self) -> None:
+        """Count occurrences again, since new rows follow."""
+        self.is_admitting = True
+
+    def add_vectors(self, slots: np.ndarray, owners: np.ndarray) -> None:
+        """Give new vectors to distinct slots that have none, for these fields."""
+        assert self.n_vectors + len(slots) <= self.config.max_vectors
+        used = np.array([self.n_vectors])
+        add_vectors(self.arrays, self._admission(used), slots, owners)
+        self.n_vectors = int(used[0])
 
     def learn(
         self,
@@ -116,7 +144,9 @@ class PairLearner:
     ) -> None:
         """Learn a batch, together with the linear model whose kernel takes these arguments."""
         rows = self._after_pending(batch)
-        count, costs = len(rows), self.term.part_costs
+        count, costs, slots = len(rows), self.term.part_costs, rows.slots
+        rows.slots, known = np.zeros_like(slots), rows.starts[count - len(batch)]
+        rows.slots[:known] = slots[:known]
         grads = aligned_zeros((count,), np.float32)
         grads[:] = rows.labels
         sums = aligned_zeros((len(costs), count + -count % BLOCK_ROWS), np.float32)
@@ -128,21 +158,25 @@ class PairLearner:
             min(threads, useful, usable_cores()),
             *linear,
             self.arrays,
-            FieldRows(rows.starts, rows.slots, rows.values, self.term.fields.bounds(rows)),
+            self._field_rows(rows),
             RoundBuffers(sums, grads, rows.weights, count - len(batch)),
             self._step(linear[0].step_state),
             self._admission(used),
+            slots,
         )
         first = max(count // BLOCK_ROWS - 1, 0) * BLOCK_ROWS
         self.pending = replace(rows, labels=grads).take(np.arange(first, count))
         self.n_vectors = int(used[0])
 
     def _after_pending(self, batch: Batch) -> Batch:
-        """The pending rows, then a copy of the new ones with gradients of zero."""
+        """The pending rows, then the new ones with their slots and gradients of zero."""
         weights = (batch.row_weights() / self.config.mean_weight).astype(np.float32)
         entries = self.term.fields.entries(batch)
         new = replace(entries, width=None, labels=np.zeros_like(weights), weights=weights)
         return concatenate([self.pending or new[:0], new])
+
+    def _field_rows(self, rows: Batch) -> FieldRows:
+        return FieldRows(rows.starts, rows.slots, rows.values, self.term.fields.bounds(rows))
 
     def _admission(self, used: np.ndarray) -> Admission:
         seed = np.uint64(self.config.seed << 44 & 2**64 - 1)  # above a slot's and a place's bits

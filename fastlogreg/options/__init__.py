@@ -27,6 +27,7 @@ from fastlogreg.options.values import (
 
 AUTO = "auto"
 TUNABLE = ("learning_rate", "l1", "l2")
+FACTOR_OPTIONS = ("factors", "factor_rate", "factor_l2")
 TABLE_OPTIONS = (
     "categorical", "numeric", "ignore", "ordinal", "multi_valued", "time_format", "decimal",
     "crosses", "weight_column", "impressions_column",
@@ -118,6 +119,19 @@ class Settings(Options):
     crosses: Any = option(
         None, crosses, "a conjunction of columns, or 'all' for every pair",
         flag="--cross", metavar="A:B", action="add")
+    interactions: str | None = option(
+        None, one_of("fm", "fwfm", "ffm", AUTO),
+        "learn how pairs of columns interact; 'auto' chooses the kind, or none",
+        metavar="fm|fwfm|ffm|auto")
+    factors: Any = option(
+        AUTO, either(AUTO, number(1, limits.MAX_FACTORS, whole=True)),
+        "length of the latent vectors", metavar="K")
+    factor_rate: Any = option(
+        AUTO, either(AUTO, number(0, above=True)), "size of the latent vectors' steps",
+        metavar="RATE")
+    factor_l2: Any = option(
+        AUTO, FLOAT_OR_AUTO, "L2 penalty on a latent vector, for each row that uses it",
+        metavar="L2")
     positive: Any = option(None, plain, "the label value that counts as 1", metavar="VALUE")
     threshold: float = option(0.5, number(0, 1), "the probability above which the class is 1")
     weight_column: Any = option(None, str, "the column of row weights", metavar="COL")
@@ -144,6 +158,16 @@ class Settings(Options):
         if self.half_life and not OPTIMIZERS[self.optimizer].forgets:
             others = " and ".join(name for name, each in OPTIMIZERS.items() if each.forgets)
             raise OptionError(f"{spelled('half_life')} works with {others} only")
+        self._check_interactions()
+
+    def _check_interactions(self) -> None:
+        for name in () if self.interactions else FACTOR_OPTIONS:
+            if getattr(self, name) != AUTO:
+                raise OptionError(f"{spelled(name)} needs --interactions")
+        if self.interactions and self.optimizer == "lbfgs":
+            raise OptionError("lbfgs solves linear models only; leave it or --interactions out")
+        if self.interactions and self.batch_size != 1:
+            raise OptionError(f"interactions learn row by row; leave {spelled('batch_size')} out")
 
     @property
     def online_epochs(self) -> int:

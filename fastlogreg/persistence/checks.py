@@ -8,6 +8,7 @@ from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
 from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.optim.step_state import StepState
 from fastlogreg.persistence.json_objects import has_type, require
+from fastlogreg.persistence.pair_checks import check_pair_state, check_pairs
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.importance_sums import column_blocks
 from fastlogreg.state.log import TrainingLog
@@ -33,12 +34,17 @@ def check_model(model: FittedModel) -> None:
         _check_learner(model.learner, len(model.linear))
     if model.sketch:
         _check_sketch(model.sketch)
+    if model.pairs:
+        check_pairs(model.pairs)
+        if model.learner and model.learner.pairs:
+            check_pair_state(model.learner.pairs, model.pairs)
 
 
 def _check_log(log: TrainingLog) -> None:
     require(log.rows >= 0 and log.runs >= 0, "count of rows")
     numbers = [*log.choices.as_settings().values(), *log.choices.class_weights]
     require(np.isfinite(np.array(numbers, float)).all(), "choices")
+    require(all(0 <= rise < np.inf for rise in log.pair_importance), "record")
     require(np.array(log.curve, float).shape in [(0,), (len(log.curve), 2)], "record")
 
 

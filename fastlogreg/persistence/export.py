@@ -1,12 +1,15 @@
 """A model as plain JSON, for scorers in other languages. See docs/encoding.md."""
 
 import json
+from collections.abc import Iterator
 
 import numpy as np
 
 from fastlogreg.features import columns
+from fastlogreg.features.fields import MatrixFields
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.features.table_featurizer import TableFeaturizer
+from fastlogreg.models.pair_weights import PairWeights
 from fastlogreg.persistence.json_objects import Json
 from fastlogreg.persistence.schema import SPELLING
 from fastlogreg.runtime.outputs import Place, replacing
@@ -22,6 +25,8 @@ KINDS = {
     columns.FINE: "fine",
 }
 COLUMN_FIELDS = ("role", "center", "spread", "edges", "levels", "format")
+PAIRS_VERSION = 3  # so that a scorer that knows only linear models refuses it
+VECTORS_AT_ONCE = 1024
 
 
 def export(model: FittedModel, path: Place) -> None:
@@ -43,7 +48,29 @@ def export(model: FittedModel, path: Place) -> None:
     used = weights != 0
     document |= {"slots": slots[used].tolist(), "weights": weights[used].tolist()}
     with replacing(path) as file:
-        file.write(json.dumps(document).encode() + b"\n")
+        parts = _with_pairs(document, model.pairs) if model.pairs else [json.dumps(document)]
+        file.writelines(map(str.encode, parts))
+        file.write(b"\n")
+
+
+def _with_pairs(document: dict[str, Json], pairs: PairWeights) -> Iterator[str]:
+    """The text in parts, since the vectors as Python's floats would take many times their size."""
+    kind, fields, scale = pairs.term
+    own: dict[str, Json] = {"kind": kind.name, "scale": scale, "slots": pairs.codes.slots.tolist()}
+    if isinstance(fields, MatrixFields):
+        for key, part, usual in ("centers", fields.center, 0), ("scales", fields.scale, 1):
+            by_column = np.broadcast_to(usual if part is None else part, fields.n_slots)
+            own[key] = by_column[pairs.codes.slots].tolist()
+    else:
+        count = pairs.term.n_fields
+        own |= {"fields": fields.names, "owners": pairs.owners.tolist()}
+        own["field_weights"] = pairs.field_weights[:count, :count].tolist() or None
+    whole = document | {"version": PAIRS_VERSION, "pairs": own | {"vectors": []}}
+    yield json.dumps(whole).removesuffix("]}}")
+    vectors = pairs.factors()
+    for start in range(0, len(vectors), VECTORS_AT_ONCE):
+        yield ", " * bool(start) + json.dumps(vectors[start:][:VECTORS_AT_ONCE].tolist())[1:-1]
+    yield "]}}"
 
 
 def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, Json]:

@@ -4,8 +4,11 @@ import typing
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 Json = Any  # whatever `json.loads` may give, and so not to be trusted
+Arrays = dict[str, np.ndarray]  # those of a file, by name
 
 
 class JsonObject(Generic[T]):

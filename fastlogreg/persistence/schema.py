@@ -25,13 +25,13 @@ from fastlogreg.models.losses import LOSSES
 from fastlogreg.optim.config import Hyperparams, Standardization
 from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.options import Settings
-from fastlogreg.persistence.json_objects import Json, JsonObject, require, same
+from fastlogreg.persistence.json_objects import Arrays, Json, JsonObject, require, same
+from fastlogreg.persistence.pair_schema import dump_pairs, load_pairs
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.importance_sums import ImportanceSums
-from fastlogreg.state.log import Choices, Progress, RunOrigin, TrainingLog
+from fastlogreg.state.log import Choices, PairChoices, Progress, RunOrigin, TrainingLog
 from fastlogreg.state.spec import ModelSpec
 
-Arrays = dict[str, np.ndarray]
 FORMAT_VERSION = 2
 
 SETTINGS = (
@@ -39,6 +39,7 @@ SETTINGS = (
     "random_state", "half_life", "categorical", "numeric", "ignore", "ordinal", "multi_valued",
     "time_format", "crosses", "positive", "threshold", "weight_column", "impressions_column",
     "class_weight", "names", "min_name_count", "fit_intercept", "decimal",
+    "interactions", "factors", "factor_rate", "factor_l2",
 )  # fmt: skip
 CLASSES = JsonObject(
     BinaryLabels,
@@ -51,7 +52,7 @@ SPELLING = JsonObject(
 COLUMN = JsonObject(
     Column,
     same("name", "role", "repeats", "filled", "largest", "trend", "center", "spread")
-    | same("limit", "edges", "levels", "format", "spelling"),
+    | same("limit", "edges", "levels", "format", "spelling", "binned"),
     nested={"spelling": SPELLING},
 )
 CHOICES = JsonObject(
@@ -71,14 +72,18 @@ IMPORTANCE_SUMS = JsonObject(
     ImportanceSums,
     same("weight", "saved_loss", "margin_squares", "margin_products", "gradient_squares"),
 )
+PAIR_CHOICES = JsonObject(
+    PairChoices, same("interactions", "factors", "factor_rate", "factor_l2", "epochs")
+)
 RECORD = JsonObject(
     TrainingLog,
     same(
         "rows", "runs", "choices", "history", "validation_history", "passed_over", "margin_variance"
     )
+    | same("pair_choices", "pair_importance")
     | same("negative_rate", "weight_sum", "label_sum", "loss_sum", "curve", "files", "levels")
     | same("term_powers", "importance", "unfinished"),
-    nested={"choices": CHOICES, "unfinished": PROGRESS},
+    nested={"choices": CHOICES, "pair_choices": PAIR_CHOICES, "unfinished": PROGRESS},
 )
 
 
@@ -96,9 +101,13 @@ def _from_format_1(header: Json, arrays: Arrays) -> None:
         progress |= {"is_partial": False, "origin": None, "checks_features": False}
         progress |= {"held": progress["held"] or []}
     header["settings"]["decimal"] = None
+    header["record"] |= {"pair_choices": None, "pair_importance": []}
+    header["settings"] |= {"interactions": None, "factors": "auto"}
+    header["settings"] |= {"factor_rate": "auto", "factor_l2": "auto"}
     if encoding := header["encoding"]:
         encoding["targets"] = []
         for column in encoding["columns"]:
+            column["binned"] = False
             column["spelling"] = None  # so that its cells are read as they were in training
             column["limit"] = 10.0
 
@@ -126,6 +135,9 @@ def dump(model: FittedModel) -> tuple[Json, Arrays]:
     _dump_featurizer(spec.featurizer, header, arrays)
     arrays.update(_dump_counts(model.counts) if model.counts else ())
     arrays.update(_dump_learner(model.learner) if model.learner else ())
+    if model.pairs:
+        state = model.learner.pairs if model.learner else None
+        header["pairs"] = dump_pairs(model.pairs, state, arrays)
     if sketch := model.sketch:
         header["record"]["unfinished"]["census"] = [sketch.rows, sketch.named]
         slots = sketch.records.slots.astype(np.uint32)
@@ -152,7 +164,14 @@ def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
         records = SparseRows(featurizer.n_slots, stored[:, 0], stored[:, 1:])
         sketch = SketchSnapshot(records, (counts.names,), int(rows), int(named))
     weights = arrays["hashed"], arrays["linear"], float(header["intercept"])
-    return FittedModel(spec, log, slots, *weights, counts, learner, sketch, learner is None)
+    pairs = None
+    if "pairs" in header:
+        pairs, state = load_pairs(header["pairs"], arrays, featurizer)
+        require(bool(state) == bool(learner), "vectors' state")
+        if learner and state:
+            config = replace(learner.config, pairs=state.config)
+            learner = replace(learner, config=config, pairs=state)
+    return FittedModel(spec, log, slots, *weights, counts, learner, sketch, learner is None, pairs)
 
 
 def load_progress(version: int, header: Json) -> Progress | None:

@@ -18,7 +18,9 @@ from fastlogreg.features.spelling import POINT_THOUSANDS
 from fastlogreg.io.frames import cell_text
 from fastlogreg.io.headers import fold
 from fastlogreg.jit import kernel
+from fastlogreg.models.interaction import Interaction
 from fastlogreg.models.kind import ModelKind
+from fastlogreg.models.pair_weights import row_pairs_function
 from fastlogreg.models.weights import row_margin_function
 from fastlogreg.state.fitted import FittedModel
 
@@ -60,7 +62,7 @@ class RowScorer:
             for c in columns
         ]
         self.cell_modes = np.array([feature_spec.kept, cell_modes, is_strict])
-        self.score = _row_kernel(model.spec.kind)
+        self.score = _row_kernel(model.spec.kind, model.pairs and model.pairs.term.kind)
         self.idle = [self._new_arguments()]
 
     def _new_arguments(self) -> tuple[np.ndarray | int, ...]:
@@ -78,6 +80,7 @@ class RowScorer:
             np.array([0, len(feature_spec.fixed)]),
             weights.table,
             weights.linear,
+            *(weights.pairs.row_arguments(len(feature_spec.fixed)) if weights.pairs else ()),
         )
 
     def margin(self, row: Mapping[Any, Any]) -> float:
@@ -167,8 +170,8 @@ def _open_text(column: Column, value: object) -> str:
 
 
 @functools.cache
-def _row_kernel(kind: ModelKind) -> Callable[..., float]:
-    row_margin = row_margin_function(kind)
+def _row_kernel(kind: ModelKind, interaction: Interaction | None) -> Callable[..., float]:
+    row_margin, row_pairs = row_margin_function(kind), row_pairs_function(interaction)
 
     def score_row(
         text: np.ndarray,
@@ -187,6 +190,7 @@ def _row_kernel(kind: ModelKind) -> Callable[..., float]:
         starts: np.ndarray,
         table: np.ndarray,
         linear: np.ndarray,
+        *pairs: np.ndarray | float,
     ) -> float:
         """The margin without the intercept; NaN if a cell needs a closer look.
 
@@ -209,6 +213,8 @@ def _row_kernel(kind: ModelKind) -> Callable[..., float]:
             return np.nan
         plan = FeaturePlan(bins, edges, crosses, features, terms, size)
         derive_features(plan, seeds, keys, numbers, 0, 1, slots, dense, 0)
-        return row_margin(starts, slots, None, dense, table, linear, 0)
+        margin = row_margin(starts, slots, None, dense, table, linear, 0)
+        return margin + row_pairs(starts, slots, *pairs)
 
-    return kernel(score_row, kind.name, nogil=False)  # too short to be worth releasing the lock
+    variant = f"{kind.name}_{interaction.variant}" if interaction else kind.name
+    return kernel(score_row, variant, nogil=False)  # too short to be worth releasing the lock

@@ -11,6 +11,7 @@ import numpy as np
 from fastlogreg.errors import no_rows
 from fastlogreg.io.splits import Split
 from fastlogreg.optim.learner import Learner
+from fastlogreg.options import AUTO
 from fastlogreg.runtime.reporter import counted
 from fastlogreg.sharding import rounds, stages
 from fastlogreg.sharding.gradient import sharded_gradient
@@ -48,7 +49,11 @@ class ShardedExecutor(Executor):
         self.state, self.sketch = pool.attribute(first, "state"), pool.attribute(first, "sketch")
         [(self.spec, self.log, report)] = pool.fetch([first], "summary")
         self.is_new = not self.log.runs
-        self.plan = Plan(self.spec.settings.online_epochs, self.spec.uses_solver and self.is_new)
+        epochs, pairs = self.spec.settings.online_epochs, self.log.pair_choices
+        epochs = (
+            pairs.epochs if pairs and self.is_new and self.spec.settings.epochs == AUTO else epochs
+        )
+        self.plan = Plan(epochs, self.spec.uses_solver and self.is_new)
         self.progress = Progress([], self.log.rows - report.rows)
         self.source = ShardInput(job.data.label_column, self.log.choices.class_weights)
         self.validation = job.validation and ShardedValidation(
@@ -134,6 +139,7 @@ class ShardedExecutor(Executor):
         if not epoch:
             self._record(rows, report)
         log.margin_variance = report.margin_variance or log.margin_variance
+        log.add_pair_importance(report.pair_importance)
         _log_round(reports, report, time.perf_counter() - started)
         return rows, report
 

@@ -16,47 +16,10 @@ import numpy as np
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.sparse_rows import SparseRows, put_rows
 from fastlogreg.optim.learner import CACHED_SLOTS, Learner, LearnerSnapshot
-from fastlogreg.optim.step_state import Step
+from fastlogreg.sharding.pair_merge import PairChange, PairRound
+from fastlogreg.sharding.round_start import RoundStart
 
 STEP_SIZES = np.linspace(0, 1, 21) ** 2
-
-
-class RoundStart(NamedTuple):
-    """FTRL's state of some weights as a round found it. A move is of the weight before L1."""
-
-    z: np.ndarray
-    root: np.ndarray
-    step: Step
-    dispersion: float  # what a unit of hessian adds to the sum of squared gradients
-
-    @classmethod
-    def of(cls, state: np.ndarray, step: Step, dispersion: float) -> "RoundStart":
-        """`state` has z and the root of n for each weight."""
-        z, root = state.T.astype(np.float64, order="C")
-        return cls(z, root, step, dispersion)
-
-    def change(self, state: np.ndarray) -> np.ndarray:
-        """What one shard did to each weight: three columns, each of which adds up over shards."""
-        z, root = state.T.astype(np.float64, order="C")
-        move = self.z / self._precision(self.root) - z / self._precision(root)
-        growth = np.maximum(root * root - self.root * self.root, 0)
-        return np.column_stack([move, growth, self._settled(growth, root)])
-
-    def merged(self, change: np.ndarray, shards: int) -> np.ndarray:
-        """From the summed changes: z at a step size of 0, z at 1, and the root of n for both."""
-        move, growth, settled = change.T
-        root = np.sqrt(self.root * self.root + growth)
-        factor = np.maximum(self._settled(growth, root) / (settled + 1e-30), 1 / shards)
-        before, precision = self.z / self._precision(self.root), self._precision(root)
-        average, full = before - move / shards, before - move * factor
-        return np.array([average * precision, full * precision, root])
-
-    def _precision(self, root: np.ndarray) -> np.ndarray:
-        return (root + self.step.beta) * self.step.inv_rate + self.step.l2 * self.step.penalty_time
-
-    def _settled(self, growth: np.ndarray, root: np.ndarray) -> np.ndarray:
-        rate = self.step.rate_scale / self._precision((self.root + root) / 2)
-        return -np.expm1(growth * rate / -self.dispersion)
 
 
 class StateChange(NamedTuple):
@@ -65,6 +28,11 @@ class StateChange(NamedTuple):
     slots: SparseRows
     terms: np.ndarray
     shards: int
+    pairs: PairChange | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.slots.nbytes + (self.pairs.nbytes if self.pairs else 0)
 
 
 def state_change(before: LearnerSnapshot, learner: Learner, dispersion: float) -> StateChange:
@@ -78,7 +46,10 @@ def state_change(before: LearnerSnapshot, learner: Learner, dispersion: float) -
         after = learner.slot_state.take(own, axis=0)[:, :, 0]
         changes[at : at + CACHED_SLOTS] = _slots_of(start, own, dispersion).change(after)
     terms = _terms_of(start, dispersion).change(learner.term_state[: len(before.term_state), :, 0])
-    return StateChange(SparseRows(len(learner.slot_state), slots, changes), terms, 1)
+    pairs = None
+    if start.pairs and learner.pairs:
+        pairs = PairRound(start.pairs, start.step(0), dispersion).change(learner.pairs)
+    return StateChange(SparseRows(len(learner.slot_state), slots, changes), terms, 1, pairs)
 
 
 def merge(
@@ -93,14 +64,19 @@ def merge(
 
     `mean` is the mean prediction that the model will be given afterwards, if any.
     """
-    (_, slots, changes), terms, shards = change
+    (_, slots, changes), terms, shards, pairs = change
     slot_ends = np.empty((3, len(slots)), learner.slot_state.dtype)
     for at in range(0, len(slots), CACHED_SLOTS):
         own = slice(at, at + CACHED_SLOTS)
         slot_ends[:, own] = _slots_of(learner, slots[own], dispersion).merged(changes[own], shards)
     term_ends = _terms_of(learner, dispersion).merged(terms, shards)
+    pair_ends = None
+    if pairs and learner.pairs:
+        pair_ends = PairRound(learner.pairs, learner.step(0), dispersion).ends(pairs, shards)
 
     def move_to(step_size: float) -> None:
+        if pair_ends:
+            pair_ends.move_to(step_size)
         for table, places, (average, full, root) in (
             (learner.slot_state, slots, slot_ends),
             (learner.term_state, np.arange(len(terms)), term_ends),

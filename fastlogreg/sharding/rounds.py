@@ -18,6 +18,7 @@ from fastlogreg.optim.learner import Learner, LearnerSnapshot
 from fastlogreg.options import AUTO, RunOptions
 from fastlogreg.sharding.merge import StateChange, merge, state_change
 from fastlogreg.sharding.messages import BufferedReporter
+from fastlogreg.sharding.pair_merge import add_pair_changes
 from fastlogreg.sharding.shard_reader import HoldOut, ShardInput, read_shard
 from fastlogreg.sharding.shards import Shard
 from fastlogreg.sharding.sketch_merge import added_since, sketch_at
@@ -29,6 +30,7 @@ from fastlogreg.training.calibration import match_mean
 from fastlogreg.training.importance import MAX_ENTRIES, ImportanceMeter
 from fastlogreg.training.loader import EpochLoader, OrderRules
 from fastlogreg.training.order import LabelSummary
+from fastlogreg.training.pair_importance import measure_pairs
 
 IMPORTANCE_BATCHES = 4
 RARE = 0.02  # a class's fraction of the weight
@@ -43,7 +45,10 @@ class SharedState(NamedTuple):
 
     @classmethod
     def of(cls, spec: ModelSpec, learner: Learner) -> "SharedState":
-        return cls(spec, replace(learner.snapshot(), loss_sums=np.zeros(2)))
+        """An interaction's few pending steps are dropped, or every shard would take them."""
+        snapshot = learner.snapshot()
+        pairs = snapshot.pairs and replace(snapshot.pairs, pending=None)
+        return cls(spec, replace(snapshot, loss_sums=np.zeros(2), pairs=pairs))
 
 
 class RoundPlan(NamedTuple):
@@ -96,6 +101,7 @@ class RoundReport(NamedTuple):
     weight_sum: float
     label_sum: float
     importance: list[Measurement]
+    pair_importance: list[float]
     margin_variance: float | None
     step_size: float
     state_bytes: int
@@ -131,7 +137,7 @@ def learn_shard(
             )
             rows = BatchQueue(loader.epoch(plan.epoch))
         for batch in rows:
-            learner.learn(batch, spec.loss.sampling_offset(run.negative_rate))
+            learner.learn(batch, spec.loss.sampling_offset(run.negative_rate), run.n_jobs or 1)
     with np.errstate(all="ignore"):  # the merge stops a run that has diverged
         change = state_change(state.learner, learner, plan.dispersion)
     update = Update(
@@ -144,7 +150,7 @@ def learn_shard(
         labels=[spec.labels],
     )
     added = added_since(counted, sketch) if counted and sketch else None
-    sizes = change.slots.nbytes + (added.nbytes if added else 0), counted.nbytes if counted else 0
+    sizes = change.nbytes + (added.nbytes if added else 0), counted.nbytes if counted else 0
     seconds = time.perf_counter() - started
     return ShardResult(
         update, added, ShardReport(messages, update.rows, hold_out.labels(), *sizes, seconds)
@@ -154,9 +160,12 @@ def learn_shard(
 def add_updates(*parts: Update) -> Update:
     """The sum of some updates, in their order."""
     started = time.perf_counter()
-    slots, terms, shards = zip(*(part.change for part in parts), strict=True)
+    slots, terms, shards, pairs = zip(*(part.change for part in parts), strict=True)
+    pair_change = add_pair_changes(pairs) if pairs[0] else None
     return Update(
-        change=StateChange(sparse_rows.add(*slots), np.sum(terms, axis=0), sum(shards)),
+        change=StateChange(
+            sparse_rows.add(*slots), np.sum(terms, axis=0), sum(shards), pair_change
+        ),
         step_state=np.sum([part.step_state for part in parts], axis=0),
         loss_sums=np.sum([part.loss_sums for part in parts], axis=0),
         label_sum=sum(part.label_sum for part in parts),
@@ -174,7 +183,7 @@ def merge_round(
     started = time.perf_counter()
     spec, learner = state.spec.with_own_labels(), Learner.from_snapshot(state.learner)
     offset, step_size, importance = spec.loss.sampling_offset(run.negative_rate), 0.0, []
-    variance = None
+    variance, pairs = None, []
     for labels in update.labels:
         spec.labels.merge(labels, spec.featurizer.label)
     if update.rows:
@@ -190,6 +199,7 @@ def merge_round(
                 importance = [meter.measure(learner, 0, batch, offset) for batch in batches]
             learner.learn(held_out, offset)
             variance = learner.margin_variance(held_out)
+            pairs = measure_pairs(learner, held_out, offset)
             if mean:
                 match_mean(learner, held_out, offset, mean)
     loss, weight = (learner.loss_sums + update.loss_sums).tolist()
@@ -199,7 +209,9 @@ def merge_round(
     seconds = update.seconds + time.perf_counter() - started
     return RoundResult(
         merged,
-        RoundReport(loss, weight, update.label_sum, importance, variance, step_size, size, seconds),
+        RoundReport(
+            loss, weight, update.label_sum, importance, pairs, variance, step_size, size, seconds
+        ),
     )
 
 

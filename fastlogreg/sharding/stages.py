@@ -9,6 +9,7 @@ import numpy as np
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.sketch import SketchSnapshot
 from fastlogreg.optim.learner import Learner
+from fastlogreg.options import AUTO
 from fastlogreg.sharding.messages import BufferedReporter
 from fastlogreg.sharding.rounds import ShardReport, SharedState
 from fastlogreg.sharding.sketch_merge import sketch_at
@@ -51,7 +52,12 @@ def train_whole(
 def warm_start(job: TrainingJob, new: NewModel) -> FirstState:
     """Learn the first rows, which decide the columns' roles and whatever is `auto`."""
     job = replace(job, reporter=(messages := BufferedReporter()), validation=None, is_partial=True)
-    state, rows, _, labels = train_head(job, replace(new, settings=replace(new.settings, epochs=1)))
+    # Trials choose the epochs of an interaction, though a partial run takes only one.
+    epochs = AUTO if new.settings.interactions and new.settings.epochs == AUTO else 1
+    own = replace(new, settings=replace(new.settings, epochs=epochs))
+    state, rows, _, labels = train_head(job, own)
+    if state.learner.pairs:
+        state.learner.pairs.continue_admitting()
     state.spec = replace(state.spec, settings=new.settings)
     state.log = replace(state.log, runs=0, files=[])
     messages.notes.clear()  # the client says what holds for the whole run

@@ -130,7 +130,7 @@ def _report_start(executor: ShardedExecutor) -> None:
     if executor.is_new:
         for line in spec.featurizer.summary():
             reporter.note(line)
-        report_choices(spec, executor.log.choices, reporter)
+        report_choices(spec, executor.log, reporter)
     elif spec.uses_solver:
         reporter.note(resume.GOES_ON_WITH_FTRL)
 

@@ -11,6 +11,7 @@ from fastlogreg.features.drift import DriftMonitor
 from fastlogreg.features.featurizer import FeatureStats
 from fastlogreg.features.names import Names
 from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
+from fastlogreg.models.pair_weights import PairWeights
 from fastlogreg.models.weights import Weights
 from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.state.log import TrainingLog
@@ -31,12 +32,14 @@ class FittedModel:
     learner: LearnerSnapshot | None = None  # what resuming needs
     sketch: SketchSnapshot | None = None  # and what resuming a checkpoint needs too
     is_selected: bool = False  # it has only some of the weights that were trained
+    pairs: PairWeights | None = None  # of an interaction, beside the linear weights
 
     @functools.cached_property
     def weights(self) -> Weights:
         """The weights in the form that scores fastest."""
         arrays = self.spec.featurizer.scoring_arrays(self.slots, self.hashed, self.linear)
-        return Weights(self.spec.kind, *arrays, self.intercept)
+        pairs = self.pairs.scorer() if self.pairs else None
+        return Weights(self.spec.kind, *arrays, self.intercept, pairs)
 
     @property
     def stats(self) -> FeatureStats:
@@ -48,6 +51,11 @@ class FittedModel:
     @property
     def nonzero_weights(self) -> int:
         return int(np.count_nonzero(self.hashed) + np.count_nonzero(self.linear))
+
+    @property
+    def n_vectors(self) -> int:
+        """How many features have a latent vector."""
+        return len(self.pairs.codes.slots) if self.pairs else 0
 
     @property
     def n_names(self) -> int:
@@ -76,6 +84,7 @@ class FittedModel:
             counts=copy.deepcopy(counts),
             learner=None,
             sketch=None,
+            pairs=self.pairs and self.pairs.copy(),
         )
 
     def learner_to_resume(self) -> LearnerSnapshot:

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+from fastlogreg.options import FACTOR_OPTIONS, Settings
 from fastlogreg.state.importance_sums import NO_ROWS, ImportanceSums
 from fastlogreg.state.spec import ModelSpec
 
@@ -40,6 +41,17 @@ class Choices:
         """Those that stand for an option, by its name."""
         names = "learning_rate", "l1", "l2", "epochs", "shuffle"
         return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True)
+class PairChoices:
+    """What the first run settled of a model's interaction."""
+
+    interactions: str
+    factors: int
+    factor_rate: float
+    factor_l2: float
+    epochs: int  # that trials found best, though a partial run takes only one
 
 
 @dataclass(frozen=True)
@@ -88,6 +100,7 @@ class TrainingLog:
     choices: Choices
     rows: int = 0
     runs: int = 0
+    pair_choices: PairChoices | None = None
 
     # Of the latest run.
     history: list[float] = field(default_factory=list)  # the mean loss in each epoch
@@ -95,6 +108,7 @@ class TrainingLog:
     passed_over: dict[str, int] = field(default_factory=dict)
     negative_rate: float | None = None
     margin_variance: float | None = None  # on a sample of its rows
+    pair_importance: list[float] = field(default_factory=list)  # see training/pair_importance.py
 
     # Sums over the first epoch of every run.
     weight_sum: float = 0.0
@@ -120,6 +134,14 @@ class TrainingLog:
         """The progressive loss: on each row just before it was learned."""
         return self.loss_sum / (self.weight_sum or 1)
 
+    def chosen(self, settings: Settings) -> dict[str, float | str | None]:
+        """What is used for each of the settings that may be `auto`."""
+        chosen: dict[str, float | str | None] = {**self.choices.as_settings()}
+        if self.pair_choices:
+            names = "interactions", *FACTOR_OPTIONS
+            return chosen | {name: getattr(self.pair_choices, name) for name in names}
+        return chosen | {"interactions": None} if settings.interactions else chosen
+
     def copy(self) -> "TrainingLog":
         """A copy to add to. Items of its lists are shared, so they are only ever replaced."""
         return TrainingLog(**{name: copy.copy(value) for name, value in vars(self).items()})
@@ -130,6 +152,10 @@ class TrainingLog:
         self.loss_sum += loss_sum
         self.weight_sum += weight_sum
         self.curve.append([self.rows, self.mean_loss])
+
+    def add_pair_importance(self, measured: list[float]) -> None:
+        """Record the latest measurement of the pairs, unless it had too few rows and is empty."""
+        self.pair_importance = measured or self.pair_importance
 
     def end_run(self, files: list[LearnedFile], passed_over: Mapping[str, int]) -> None:
         """Record that a run has learned all of these files, but for some lines."""

@@ -13,6 +13,7 @@ from fastlogreg.errors import TrainingError
 from fastlogreg.features.sketch import SlotSketch
 from fastlogreg.features.sparse_rows import SparseRows
 from fastlogreg.optim.learner import Learner
+from fastlogreg.optim.pair_learner import PairSnapshot
 from fastlogreg.runtime.threads import ordered_map
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.log import Progress, TrainingLog
@@ -48,6 +49,7 @@ class TrainState:
         linear, intercept = self.learner.linear_weights()
         if not (np.isfinite(linear).all() and math.isfinite(intercept)):
             raise TrainingError(DIVERGED)
+        pairs = self._pairs(is_checkpoint=bool(unfinished))
         slot_state = SparseRows(self.learner.config.n_slots, slots, state)
         return FittedModel(
             self.spec.with_own_labels(),
@@ -57,8 +59,9 @@ class TrainState:
             linear,
             intercept,
             counts=self.sketch.summary(*by_slot) if self.sketch else None,
-            learner=replace(self.learner.snapshot(slots[:0]), slot_state=slot_state),
+            learner=replace(self.learner.snapshot(slots[:0]), slot_state=slot_state, pairs=pairs),
             sketch=self.sketch.snapshot() if self.sketch and unfinished else None,
+            pairs=pairs.weights() if pairs else None,
         )
 
     @contextlib.contextmanager
@@ -72,13 +75,23 @@ class TrainState:
         except BaseException:
             self.spec, self.log, self.learner = before.spec, before.log, before.learner
             if slots is None:
-                self.learner.slot_state[:] = 0
+                self.learner.clear_slots()
             self.learner.restore(learner)
             if self.sketch and sketch:
                 if slots is None:
                     self.sketch.records[:] = 0
                 self.sketch.restore(sketch)
             raise
+
+    def _pairs(self, is_checkpoint: bool) -> PairSnapshot | None:
+        """Pending rows make resuming exact. A model that holds no values must not hold them."""
+        if not (own := self.learner.pairs):
+            return None
+        holds_rows = is_checkpoint or (self.sketch and self.spec.settings.names)
+        pairs = own.snapshot() if holds_rows else own.settled_snapshot(self.learner.step_state)
+        if not pairs.is_finite():
+            raise TrainingError(DIVERGED)
+        return pairs
 
     def _gather(self, threads: int) -> list[np.ndarray]:
         """The used slots, their state, their weights and their counts, in cache-sized tasks."""

@@ -19,17 +19,28 @@ def copy_counts(rows: Batch, config: LearnerConfig) -> np.ndarray | None:
     Rows with the same features are copies if such rows hardly ever differ in their label, and if
     the features' own frequencies would not make them coincide.
     """
-    random = np.random.default_rng(0)
-    table, linear = random.normal(size=config.n_slots), random.normal(size=config.n_terms)
-    keys = Weights(config.kind, table, linear * config.standardization.scale[:-1], 0.0).margins(
-        rows
-    )
+    keys = _row_keys(rows, config)
     # A sample by key has all the copies of each of its rows.
     sampled = np.flatnonzero(keys.view(np.int64) >> 20 & _mask(len(rows) // SAMPLED_ROWS) == 0)
     if not _repeats_with_labels(keys[sampled], rows.labels[sampled], float(rows.labels.var())):
         return None
     _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
     return np.where(_log_chances(rows, config) < -np.log(len(rows)), counts[groups], 1)
+
+
+def without_copies(rows: Batch, config: LearnerConfig) -> Batch:
+    """The rows in their order, with only the first of those that are copies of each other."""
+    if (counts := copy_counts(rows, config)) is None:
+        return rows
+    kept = counts == 1
+    kept[np.unique(_row_keys(rows, config), return_index=True)[1]] = True
+    return rows.take(np.flatnonzero(kept))
+
+
+def _row_keys(rows: Batch, config: LearnerConfig) -> np.ndarray:
+    random, scale = np.random.default_rng(0), config.standardization.scale[:-1]
+    table, linear = random.normal(size=config.n_slots), random.normal(size=config.n_terms)
+    return Weights(config.kind, table, linear * scale, 0.0).margins(rows)
 
 
 def _mask(stride: int) -> int:

@@ -21,6 +21,8 @@ def checked_grid(settings: Settings, grid: ParameterGrid) -> ParameterGrid:
         raise OptionError("give the values to try for --learning-rate, --l1 or --l2")
     if settings.optimizer == "lbfgs":
         raise OptionError("tune runs the online optimizers side by side; lbfgs is not one")
+    if settings.interactions:
+        raise OptionError("tune compares linear models; train chooses an interaction's settings")
 
     def checked(name: str, value: float | str) -> float | str:
         return getattr(Settings.of(vars(settings) | {name: value}), name)

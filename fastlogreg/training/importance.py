@@ -53,6 +53,8 @@ class ImportanceMeter:
         sparse, dense = learner.config.kind.contributions(batch, slot_weights, linear)
         by_column, terms = self._by_column(batch, sparse), self._terms(batch)
         margins = by_column.sum(axis=0) + dense.sum(axis=1) + intercept + offset
+        if learner.pairs:
+            margins += learner.pairs.scorer.margins(batch)
         shares = weights / (weights.sum() or 1)
         constant = np.full(len(batch), loss.link(dot(shares, loss.prediction(margins))))
         saved = dot(weights, loss.value(constant, labels) - loss.value(margins, labels))

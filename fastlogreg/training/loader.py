@@ -147,6 +147,12 @@ class EpochLoader:
         batches = self.epoch(0) if self.is_cached else self._weighted(list(self.read))
         return concatenate(list(BatchQueue(batches).parts(self.trial_rows)))
 
+    def sample(self, rows: int, entries: int) -> Batch:
+        """The first rows that will be learned, once all are cached: at most so many of either."""
+        first = self.first_rows()
+        rows = min(rows, entries * len(first) // first.entries)
+        return concatenate(list(BatchQueue(self.epoch(0)).parts(rows)))
+
     def fill(self) -> None:
         """Read and cache all the input now."""
         if not self.is_cached:

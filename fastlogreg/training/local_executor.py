@@ -20,6 +20,7 @@ from fastlogreg.training.calibration import InterceptCalibrator, Levels, match_m
 from fastlogreg.training.checkpoints import Checkpointer
 from fastlogreg.training.first_epoch import FirstEpoch
 from fastlogreg.training.loader import EpochLoader, clip_weights
+from fastlogreg.training.pair_importance import measure_pairs
 from fastlogreg.training.pipeline import InputPipeline
 from fastlogreg.training.plan import Calibration, Plan
 from fastlogreg.training.trainer import REPORTED_EPOCHS, Executor
@@ -45,7 +46,7 @@ class LocalExecutor(Executor):
         self.state, self.log, self.plan, self.progress = state, state.log, plan, progress
         self.grid, self.n_candidates = grid, len(grid)
         self.examples, self.loader, self.validation = examples, loader, validation
-        self.reporter = pipeline.reporter
+        self.reporter, self.threads = pipeline.reporter, pipeline.threads
         self.checkpointer = Checkpointer(state, pipeline) if plan.can_checkpoint else None
         self.offset = state.spec.loss.sampling_offset(pipeline.run.negative_rate)
         self.averages: list[WeightAverage] = []
@@ -98,6 +99,7 @@ class LocalExecutor(Executor):
         self.log.choices = replace(self.log.choices, **learner.candidates[0]._asdict())
         self.log.levels = self.levels[candidate] if self.levels else []
         self.log.margin_variance = learner.margin_variance(self.probe)
+        self.log.add_pair_importance(measure_pairs(learner, self.probe, self.offset))
         if self.plan.calibration is Calibration.MEAN_LABEL:
             rows = self.loader.all_rows()
             if clip_weights(rows) is rows:  # or all would be shifted for the sake of a few
@@ -179,7 +181,7 @@ class LocalExecutor(Executor):
         return learner.end_epochs(batch, self.offset, count)[:, None] / (learner.loss_sums[-1] or 1)
 
     def _learn(self, batch: Batch, done: int, fraction: float | None) -> None:
-        self.grid.learn(batch, self.offset)
+        self.grid.learn(batch, self.offset, self.threads)
         loss = float(self.grid.mean_losses().min())
         if not math.isfinite(loss):
             raise TrainingError(DIVERGED)

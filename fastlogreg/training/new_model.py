@@ -26,6 +26,7 @@ from fastlogreg.training.job import (
     with_last_steps,
 )
 from fastlogreg.training.loader import OrderRules, SortedInput
+from fastlogreg.training.pair_planner import PairPlanner, candidate_kinds
 from fastlogreg.training.pipeline import InputPipeline
 from fastlogreg.training.planner import Planner
 from fastlogreg.training.summary import report_choices
@@ -79,6 +80,7 @@ def _train(
     job: TrainingJob, new: NewModel, spec: ModelSpec, examples: Examples, must_shuffle: bool
 ) -> RunResult:
     sketch, reporter = spec.featurizer.new_sketch(spec.settings), job.reporter
+    kinds = candidate_kinds(spec)
     with InputPipeline(job.run, reporter) as pipeline:
         source, holds_all = pipeline.open(examples, 0), refines(job, spec, True) and not new.grid
         can_restart = examples.progress is not None  # a pipe or a stream has no known end
@@ -90,6 +92,8 @@ def _train(
 
         offset = spec.loss.sampling_offset(job.run.negative_rate)
         setup = Planner(spec, loader, offset, new.grid, job.is_partial, bool(validation)).setup()
+        planner = PairPlanner(spec, loader, offset, setup, job.is_partial, bool(validation))
+        setup, pair_choices = planner.setup(kinds)
         grid, plan = setup.start.grid(setup.config, setup.candidates), setup.plan
         _set_initial_weights(grid, new)
         if new.intercept_init is None and list(new.grid.get("learning_rate", [AUTO])) == [AUTO]:
@@ -97,10 +101,11 @@ def _train(
         choices = Choices(
             *setup.candidates[0], plan.epochs, reshuffles=plan.reshuffles, next_rate=setup.next_rate
         )
-        state = TrainState(spec, TrainingLog(choices), grid.learners[0], sketch)
+        log = TrainingLog(choices, pair_choices=pair_choices)
+        state = TrainState(spec, log, grid.learners[0], sketch)
         result = run_plan(job, state, grid, plan, pipeline, examples, loader, validation)
         pipeline.check_totals(spec, examples.name, job.is_partial)
-    report_choices(spec, state.log.choices, reporter)
+    report_choices(spec, state.log, reporter)
     return result
 
 

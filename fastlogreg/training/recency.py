@@ -21,7 +21,8 @@ def follow_drift(learner: Learner, loader: EpochLoader, offset: float) -> bool:
     Each period is scored before it is learned, and compared with the model that has seen all the
     rows alike. The rate is doubled for as long as that helps.
     """
-    if loader.rows < 2 * PERIODS * MIN_PERIOD_ROWS:
+    # Vectors would seem to forecast rows that they are only memorising.
+    if learner.pairs or loader.rows < 2 * PERIODS * MIN_PERIOD_ROWS:
         return False
     losses = _forecasts(learner, loader.last_periods(PERIODS), offset, learns=False)
     best = start = learner.snapshot()

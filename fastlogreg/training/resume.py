@@ -17,7 +17,7 @@ GOES_ON_WITH_FTRL = "lbfgs would need the earlier rows too, so ftrl learns the n
 
 def resumed_spec(spec: ModelSpec, log: TrainingLog, given: Mapping[str, object]) -> ModelSpec:
     """A copy of a model's definition with the changes of settings that are given and allowed."""
-    stored, chosen = vars(spec.settings), log.choices.as_settings()
+    stored, chosen = vars(spec.settings), log.chosen(spec.settings)
     asked = vars(Settings.of(stored | dict(given)))
     for name, value in asked.items():
         if name in CHANGEABLE and not log.unfinished:

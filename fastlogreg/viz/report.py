@@ -9,6 +9,7 @@ from fastlogreg import __version__
 from fastlogreg.features.data import Data
 from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
+from fastlogreg.inspection.pairs import measured_pairs
 from fastlogreg.inspection.ranking import phrase, top_features
 from fastlogreg.models.metrics import BinaryMetrics, Metrics
 from fastlogreg.options import TUNABLE, RunOptions, Settings
@@ -17,6 +18,7 @@ from fastlogreg.runtime.reporter import Reporter, printable
 from fastlogreg.scoring.evaluation import evaluate
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.viz import charts
+from fastlogreg.viz.heat_map import heat_map
 from fastlogreg.viz.svg import drawing
 
 TOP = 20  # weights, and columns
@@ -56,6 +58,7 @@ def page(model: FittedModel, metrics: Metrics | None = None, ranking: str = "eff
             ranking=ranking,
             weights=top_features(model, TOP, ranking=ranking),
             columns=column_importance(model)[:TOP],
+            heat_map=heat_map(measured_pairs(model)),
             roles=spec.featurizer.summary(),
             # Folders and addresses are not for everyone who gets the page.
             files=[os.path.basename(file["name"]) for file in facts["files"]],

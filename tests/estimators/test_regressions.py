@@ -21,7 +21,12 @@ EXCUSED = dict.fromkeys(
 
 
 @parametrize_with_checks(
-    [LogisticRegression(), LinearRegression()], expected_failed_checks=lambda _: EXCUSED
+    [
+        kind(interactions=each)
+        for kind in (LogisticRegression, LinearRegression)
+        for each in (None, "fm")
+    ],
+    expected_failed_checks=lambda _: EXCUSED,
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -16,6 +16,7 @@ from fastlogreg.optim.config import Hyperparams, LearnerConfig, Standardization
 from fastlogreg.optim.learner import Learner
 from fastlogreg.optim.optimizers import UPDATE_RULES
 from fastlogreg.optim.pair_config import EPSILON, MIN_COUNT, PairConfig
+from fastlogreg.optim.pair_kernel import SMALLEST
 
 BITS, LINEAR_RATE, RATE, L2, SCALE, GRAD_SCALE = 9, 0.05, 0.6, 0.02, 0.7, 3.0
 KINDS = [("fm", 16), ("fwfm", 16), ("ffm", 4)]
@@ -83,7 +84,7 @@ def reference(name, batch, owners, first, loss):
             _, by_slot, by_field = pair_sum(name, vectors, field_weights, rows[old])
             grad, l2 = grads[old] * GRAD_SCALE, L2 * batch.weights[old]
             for slot, gradient in by_slot.items():
-                gradient = gradient * grad + l2 * vectors[slot]
+                gradient = gradient * grad + l2 * vectors[slot] * (abs(vectors[slot]) > SMALLEST)
                 squares[slot] = squares[slot] + gradient**2
                 vectors[slot] = vectors[slot] - RATE * gradient / np.sqrt(squares[slot] + EPSILON)
             if len(field_weights) <= 16 or old % 16 == 0:
@@ -240,3 +241,10 @@ def test_a_full_table_keeps_its_last_room_for_frequent_values(monkeypatch):
     learner.learn(replace(batch, slots=slots.ravel()))
     assert 80 < learner.pairs.n_vectors <= 100
     assert 500 in parameters(learner)[0]
+
+
+def test_a_strong_penalty_leaves_vectors_that_can_grow_again():
+    batch, fields, _ = table(20_000)
+    learner = new_learner("fm", 16, fields, l2=1.0)
+    learner.learn(replace(batch, labels=np.full(len(batch), 0.5)))
+    assert 1e-5 < np.median(abs(np.array(list(parameters(learner)[0].values())))) < 1e-3

@@ -257,13 +257,52 @@ def linear_input(cell, column, kind):
     return {"trend": trend, "raw": number, "gap": 0}[kind]
 
 
+def scaled(vector, factor):
+    return [scaled(each, factor) if isinstance(each, list) else each * factor for each in vector]
+
+
+def added(left, right):
+    return [added(a, b) if isinstance(a, list) else a + b for a, b in zip(left, right, strict=True)]
+
+
 class Scorer:
     def __init__(self, path):
         with open(path, encoding="utf-8") as file:
             self.model = json.load(file)
         self.weights = dict(zip(self.model["slots"], self.model["weights"], strict=True))
+        self.pairs = self.model.get("pairs")
+        self.places = {
+            slot: at for at, slot in enumerate(self.pairs["slots"] if self.pairs else ())
+        }
 
     def margin(self, row):
+        return self.linear_margin(row) + (self.pair_margin(row) if self.pairs else 0)
+
+    def pair_margin(self, row):
+        total = 0
+        for (i, left), (j, right) in itertools.combinations(self.field_vectors(row).items(), 2):
+            if self.pairs["kind"] == "ffm":
+                left, right = left[j], right[i]
+            weight = self.pairs["field_weights"][i][j] if self.pairs["kind"] == "fwfm" else 1
+            total += weight * sum(a * b for a, b in zip(left, right, strict=True))
+        return total * self.pairs["scale"]
+
+    def field_vectors(self, row):
+        model, pairs, pooled = self.model, self.pairs, {}
+        if "width" in model:
+            parts = zip(*map(pairs.get, ("slots", "centers", "scales", "vectors")), strict=True)
+            return {at: scaled(own, (row[at] - center) * scale) for at, center, scale, own in parts}
+        for feature in (feature for feature in model["features"] if len(feature) == 1):
+            field = pairs["fields"].index(feature[0][0])
+            keys = feature_keys(row, model["columns"], feature)
+            for key in keys:
+                at = self.places.get(slot_of(key, model["bits"], model["first_slot"]))
+                if at is not None and pairs["owners"][at] == field:
+                    own = scaled(pairs["vectors"][at], len(keys) ** -0.5)
+                    pooled[field] = added(pooled[field], own) if field in pooled else own
+        return pooled
+
+    def linear_margin(self, row):
         model = self.model
         if "width" in model:
             return model["intercept"] + sum(row[at] * weight for at, weight in self.weights.items())

@@ -114,6 +114,33 @@ def test_the_plain_scorer_agrees_on_every_role_and_cross(kind, bits, tmp_path):
     assert len(document["weights"]) + len(document["linear"]) == model.info()["nonzero_weights"]
 
 
+@pytest.mark.parametrize("interactions", ["fm", "fwfm", "ffm"])
+def test_the_plain_scorer_agrees_on_interactions(interactions, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlogreg.persistence.export.VECTORS_AT_ONCE", 7)
+    options = OPTIONS | {
+        "interactions": interactions,
+        "factor_rate": 0.1,
+        "factor_l2": 0,
+        "epochs": 4,
+    }
+    path = written(rows := rows_of(USUAL, 300, 0), tmp_path / "a.csv")
+    model = LogisticRegression(bits=13, **options).fit(path, "y")
+    document = assert_export_agrees(model, path, rows, tmp_path)
+    assert document["version"] == 3 and document["pairs"]["fields"] == list(document["columns"])
+    scorer = plain_scorer.Scorer(tmp_path / "weights.json")
+    assert np.std([scorer.pair_margin(row) for row in rows[:20]]) > 0.01
+    assert_export_agrees(
+        model.select_features(columns=["Site", "tags", "bid"]), path, rows, tmp_path
+    )
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_interactions_of_a_matrix(form, tmp_path):
+    X = np.random.default_rng(0).normal(1, size=(600, 4)) * [1, 0, 500, 1]
+    model = LogisticRegression(interactions="fm").fit(form(X), X[:, 0] * X[:, 3] > 0)
+    assert assert_export_agrees(model, form(X), X, tmp_path)["pairs"]["slots"] == [0, 2, 3]
+
+
 def test_a_selected_model_exports_only_what_it_needs(tmp_path):
     path = written(rows := rows_of(USUAL, 300, 0), tmp_path / "a.csv")
     kept = ["Site", "tags", "bid"]

@@ -8,6 +8,7 @@ import zlib
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import fastlogreg
 from fastlogreg import LinearRegression, LogisticRegression, limits
@@ -24,7 +25,10 @@ def trained(clicks):
         ordinal={"size": ["S", "M", "L"]}, multi_valued={"tags": "|"},
     ).fit(frame, "click")  # fmt: skip
     matrix, y = frame[["price", "user"]].to_numpy(), frame["click"].to_numpy()
+    pairs = clone(table).set_params(interactions="fwfm").fit(frame, "click")
     return [
+        (pairs, frame, "click"),
+        (LinearRegression(epochs=1, interactions="fm").fit(matrix, y), matrix, y),
         (table, frame, "click"),
         (table.select_features(30), frame, "click"),
         (LinearRegression(epochs=1).fit(matrix, y), matrix, y),
@@ -131,7 +135,7 @@ def use(path, rows, labels):
 
 def test_a_valid_checksum_over_wrong_content_is_refused_or_harmless(trained, tmp_path):
     chance, loaded = random.Random(0), 0
-    for _ in range(400):
+    for _ in range(500):
         model, rows, labels = chance.choice(trained)
         data, change = mutated(model_file.to_bytes(model.model_), chance)
         (tmp_path / "m").write_bytes(data)
@@ -140,4 +144,4 @@ def test_a_valid_checksum_over_wrong_content_is_refused_or_harmless(trained, tmp
         except Exception as error:
             error.add_note(change)
             raise
-    assert 40 < loaded < 300
+    assert 40 < loaded < 400

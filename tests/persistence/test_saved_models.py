@@ -51,6 +51,9 @@ def models():
     )
     for name in "dense", "sparse":
         yield f"{name}-ftrl", LogisticRegression().fit(INPUTS[name], Y)
+    for name, kind in ("table", "ffm"), ("table", "fwfm"), ("dense", "fm"):
+        model = LogisticRegression(interactions=kind, bits=12, factor_l2=0, epochs=5)
+        yield f"{name}-{kind}", model.fit(INPUTS[name], Y)
 
 
 def behaviour(model, name):
@@ -97,7 +100,7 @@ def test_an_estimator_that_the_first_release_pickled_opens():
 
 
 def test_the_current_format_has_its_models():
-    assert len(list(SAVED.glob(f"{FORMAT_VERSION}/*.model"))) == 9
+    assert len(list(SAVED.glob(f"{FORMAT_VERSION}/*.model"))) == 12
 
 
 if __name__ == "__main__":
