@@ -1,0 +1,136 @@
+"""The speed and memory of interactions beside xLearn's, on 2M rows of the synthetic log."""
+
+import argparse
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sklearn.metrics import log_loss
+
+from bench.files import LABEL, cached, parse_arguments
+from bench.measure import Result, call, latencies, python, scratch, typical
+from bench.ours import command
+from bench.report import print_table, progress
+from bench.synthetic import Log
+
+BITS, MORE_EPOCHS = 20, 2
+# Each kind's peer, and the targets: one epoch, each further epoch, and peak memory.
+TARGETS = {"fm": ("fm", 8, 3, 3), "ffm": ("ffm", 6, 4, 3), "fwfm": ("ffm", 12, 8, 4)}
+XLEARN_OPTIONS = {"fm": ["--normalize", 0, "--rate", 0.02], "ffm": ["--rate", 0.2]}
+
+
+def write_libffm(labels: np.ndarray, columns: Iterable[np.ndarray], kind: str, path: Path) -> None:
+    """Append rows of one feature number for each column. xLearn's FM needs no field."""
+    parts = [pa.array(labels).cast(pa.string())]
+    for field, numbers in enumerate(columns):
+        pieces = [str(field)] * (kind == "ffm") + [pa.array(numbers).cast(pa.string()), "1"]
+        parts.append(pc.binary_join_element_wise(*pieces, ":"))
+    with open(path, "a") as file:
+        file.write("\n".join(pc.binary_join_element_wise(*parts, " ").to_pylist()) + "\n")
+
+
+def xlearn_file(log: Log, kind: str) -> Path:
+    """The log hashed into as many bits as ours, with its counts binned by their squared log."""
+    import pandas as pd
+
+    def hashed(table: pa.Table, name: str) -> np.ndarray:
+        values = table[name].to_pandas()
+        if values.dtype.kind in "if":
+            values = np.floor(np.log1p(values.astype(float)) ** 2)
+        return pd.util.hash_array((name + values.fillna(-1).astype(str)).to_numpy()) >> 64 - BITS
+
+    def write(path: Path) -> None:
+        for table in log.tables():
+            columns = (hashed(table, name) for name in table.column_names[1:])
+            write_libffm(table[LABEL].to_numpy(), columns, kind, path)
+
+    return cached(f"{log.name}.{kind}", write)
+
+
+def xlearn(kind: str, *arguments: object) -> Result:
+    """One process of xLearn, whose model is `scratch() / "xlearn"`."""
+    return python("-m", "bench.peers.xlearn_models", kind, scratch() / "xlearn", *arguments)
+
+
+def xlearn_loss(kind: str, test: Path, labels: np.ndarray, *options: object) -> float:
+    """The loss of the model that it trained last."""
+    xlearn(kind, *options, "--test", test)
+    return log_loss(labels, np.loadtxt(scratch() / "xlearn.txt").clip(1e-7, 1 - 1e-7))
+
+
+def theirs(log: Log, kind: str) -> tuple[Result, float, float]:
+    """One epoch, the seconds of each further one, and the test loss after the one."""
+    test, options = log.held_out(), XLEARN_OPTIONS[kind]
+    train = partial(xlearn, kind, "--train", xlearn_file(log, kind), *options)
+    longer, one = train("--epochs", 1 + MORE_EPOCHS), train()
+    loss = xlearn_loss(kind, xlearn_file(test, kind), test.table()[LABEL].to_numpy(), *options)
+    return one, (longer.seconds - one.seconds) / MORE_EPOCHS, loss
+
+
+def train(log: Log, repeats: int, *options: object) -> Result:
+    """Our command, whose model is `scratch() / "ours"`."""
+    usual = "train", log.file(), "--label", LABEL, "--bits", BITS, "-o", scratch() / "ours"
+    return typical([command(*usual, *options) for _ in range(repeats)])
+
+
+def ours(log: Log, repeats: int, kind: str, threads: int) -> tuple[Result, float]:
+    """One epoch, and the seconds of each further one."""
+    run = partial(train, log, repeats, "--interactions", kind, "--threads", threads)
+    longer, one = run("--epochs", 1 + MORE_EPOCHS), run("--epochs", 1)
+    return one, (longer.seconds - one.seconds) / MORE_EPOCHS
+
+
+def scoring(log: Log) -> tuple[float, list[str]]:
+    """Our last model's test loss; and its seconds on the test file, and on a row."""
+    import fastlogreg
+
+    model, test = fastlogreg.load(scratch() / "ours"), log.held_out()
+    loss = model.evaluate(test.file())["log_loss"]
+    batch = median(call(lambda: model.predict_proba(test.file()))[0].seconds for _ in range(3))
+    rows = next(test.tables()).slice(0, 5000).to_pylist()
+    one = np.median(latencies(model.predict_proba_one, rows)[0])
+    return loss, [f"{batch:.2f} s", f"{one * 1e6:.1f} µs"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parse_arguments(parser)
+    log, repeats = Log(arguments.rows), arguments.repeats
+
+    rows, peers = [], {}
+    for kind in XLEARN_OPTIONS:
+        progress(f"xLearn {kind}")
+        one, further, loss = peers[kind] = theirs(log, kind)
+        figures = f"{one.seconds:.1f} s", f"{further:.2f} s", f"{one.megabytes:,.0f} MB"
+        rows.append([f"xLearn {kind}", *figures, f"{loss:.4f}"])
+    for kind, (peer, *targets) in TARGETS.items():
+        progress(kind)
+        train(Log(50_000), 1, "--interactions", kind, "--epochs", 1)  # compiles
+        one, further = ours(log, repeats, kind, 2)
+        figures = [f"{one.seconds:.2f} s", f"{further:.2f} s", f"{one.megabytes:,.0f} MB"]
+        other, other_further, _ = peers[peer]
+        ratios = other.seconds / one.seconds, other_further / further
+        ratios += (other.megabytes / one.megabytes,)
+        cells = map("{} ({:.1f}x; target {}x)".format, figures, ratios, targets)
+        loss, times = scoring(log)
+        rows.append([kind, *cells, f"{loss:.4f}", *times])
+    for threads in 1, 8:
+        one, further = ours(log, 1, "ffm", threads)
+        rows.append([f"ffm, --threads {threads}", f"{one.seconds:.2f} s", f"{further:.2f} s"])
+    for name, options in ("linear", ()), ("auto", ("--interactions", "auto")):
+        one = train(log, repeats, *options)
+        loss, times = scoring(log)
+        rows.append([name, f"{one.seconds:.2f} s", "", f"{one.megabytes:,.0f} MB"])
+        rows[-1] += [f"{loss:.4f}", *times]
+    titles = "one epoch", "each further", "peak memory", "test loss", "scoring 500k", "one row"
+    print_table(["", *titles], rows)
+
+
+if __name__ == "__main__":
+    main()
