@@ -6,6 +6,7 @@ from fastlogreg.models.pair_weights import PairTerm
 
 TABLE_BYTES = 256 << 20  # for the vectors and their AdaGrad sums
 BYTES_PER_SLOT = 64  # if that is more
+MAX_TABLE_BYTES = 4 << 30
 MAX_VECTORS = (1 << 24) - 1  # a slot's code has 24 bits for the number
 MIN_COUNT = 3  # the occurrences that earn a slot its vector, while the table is empty
 SPREAD = 0.07  # a vector starts uniform within this
@@ -36,7 +37,7 @@ class PairConfig:
     def capacity(self) -> int:
         """How many vectors the table has room for."""
         room = max(TABLE_BYTES, BYTES_PER_SLOT * self.term.fields.n_slots)
-        return min(room // self.vector_bytes, MAX_VECTORS)
+        return min(min(room, MAX_TABLE_BYTES) // self.vector_bytes, MAX_VECTORS)
 
     @property
     def max_vectors(self) -> int:

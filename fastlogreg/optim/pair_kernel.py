@@ -31,7 +31,6 @@ class VectorStep(NamedTuple):
 
     rate: Value
     l2: Value  # for each unit of a row's weight
-    grad_scale: Value  # from the loss's gradient in the margin to that in the sum over pairs
     forgetting: Value
     epsilon: Value
 
@@ -45,9 +44,10 @@ class RoundBuffers(NamedTuple):
     """What the tasks pass to those of the next round, for the pending rows and the new ones."""
 
     sums: Value  # [part, row]: the forward passes
-    grads: Value  # by row: the loss's gradient in the margin
+    grads: Value  # by row: the loss's gradient in the sum over pairs
     weights: Value  # by row
     pending: Value  # so many rows, at the start, have been learned by the linear model already
+    grad_scale: Value = 1.0  # from the gradient in the margin, which float32 may not hold
 
 
 class _LearningVectors(RowVectors):
@@ -113,7 +113,7 @@ def _step_row(
 ) -> None:
     own = step._replace(l2=step.l2 * buffers.weights[row])
     vectors = _LearningVectors(kind, arrays, rows, row, part, own)
-    kind.backward(vectors, part, buffers.grads[row] * step.grad_scale)
+    kind.backward(vectors, part, buffers.grads[row])
 
 
 def _linear_task(block: Lanes, loop: RowLoop, arrays: PairArrays, buffers: RoundBuffers) -> None:
@@ -122,7 +122,8 @@ def _linear_task(block: Lanes, loop: RowLoop, arrays: PairArrays, buffers: Round
         for part in for_range(0, arrays.parts):
             total.add(buffers.sums[part * buffers.sums.shape[1] + row])
         offset = total.get() * arrays.scale + loop.batch.offset
-        buffers.grads.store(row, loop.one_row(row - buffers.pending, offset))
+        grad = loop.one_row(row - buffers.pending, offset).astype(np.float64)
+        buffers.grads.store(row, grad * buffers.grad_scale)
 
 
 @functools.cache

@@ -159,7 +159,7 @@ class PairLearner:
             *linear,
             self.arrays,
             self._field_rows(rows),
-            RoundBuffers(sums, grads, rows.weights, count - len(batch)),
+            RoundBuffers(sums, grads, rows.weights, count - len(batch), self.config.grad_scale),
             self._step(linear[0].step_state),
             self._admission(used),
             slots,
@@ -186,11 +186,5 @@ class PairLearner:
     def _step(self, step_state: np.ndarray) -> VectorStep:
         config = self.config
         rate = config.rate * step_state[StepState.RATE_SCALE]
-        numbers = (
-            rate,
-            config.l2,
-            config.grad_scale,
-            step_state[StepState.FORGETTING],
-            EPSILON,
-        )
+        numbers = rate, config.l2, step_state[StepState.FORGETTING], EPSILON
         return VectorStep(*map(np.float32, numbers))

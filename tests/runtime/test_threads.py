@@ -4,7 +4,13 @@ import time
 
 import pytest
 
-from fastlogreg.runtime.threads import MAX_THREADS, BackgroundTask, ordered_map, usable_threads
+from fastlogreg.runtime.threads import (
+    MAX_THREADS,
+    BackgroundTask,
+    ordered_map,
+    run_together,
+    usable_threads,
+)
 
 pytestmark = pytest.mark.parametrize("threads", [1, 2, 5])
 
@@ -96,3 +102,16 @@ def test_work_goes_on_with_the_threads_that_the_system_allows(threads, allowed, 
         for item in range(3):
             background.call(done.append, item)
     assert done == [0, 1, 2]
+
+
+def test_run_together_waits_for_every_call_and_passes_on_an_error(threads):
+    called = []
+
+    def work(number):
+        called.append(number)
+        if number == threads - 1:
+            raise KeyError(number)
+
+    with pytest.raises(KeyError):
+        run_together(work, threads)
+    assert sorted(called) == list(range(threads))

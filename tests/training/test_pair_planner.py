@@ -137,7 +137,7 @@ def test_sampled_negatives_and_impressions(rows, unseen):
     assert -np.log(np.where(unseen.click, probabilities, 1 - probabilities)).mean() < plain * 1.06
 
 
-@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("unit", [1e-50, 1e6])
 def test_numeric_columns_interact_through_bins_in_any_unit(unit):
     frame = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (6000, 2)), columns=["a", "b"])
     y = (frame.a * frame.b * unit).to_numpy()
