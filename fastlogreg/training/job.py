@@ -92,8 +92,11 @@ def with_last_steps(
     """A plan with what `auto` does after the epochs: follow drift, and calibrate the intercept."""
     if spec.settings.learning_rate != AUTO:
         return plan
-    has_lost_order = plan.converges or loader.shuffles
-    if is_all_auto(spec) and not plan.is_tuning and has_lost_order and loader.may_be_in_time_order:
+    has_lost_order = plan.converges or loader.shuffles or (plan.reshuffles and plan.epochs > 1)
+    # To forget old rows is to say that the order is that of time, whatever the columns show.
+    forgets = bool(spec.settings.half_life) and spec.settings.shuffle == AUTO
+    may_drift = forgets or (is_all_auto(spec) and loader.may_be_in_time_order)
+    if may_drift and has_lost_order and not plan.is_tuning:
         plan = replace(plan, follows_drift=True)
     is_short = loader.is_small and loader.rows < FEWEST_READINGS * FEWEST_ROWS_APART
     if not spec.settings.fit_intercept or plan.converges or (job.is_partial and is_short):

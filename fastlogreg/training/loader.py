@@ -48,9 +48,7 @@ class OrderRules(NamedTuple):
     @classmethod
     def of(cls, spec: ModelSpec) -> "OrderRules":
         settings, featurizer = spec.settings, spec.featurizer
-        # Forgetting says that the order is that of time, whatever the columns show.
-        checks_features = settings.learning_rate == AUTO and not settings.half_life
-        features = checks_features, featurizer.n_fixed, featurizer.time_features
+        features = settings.learning_rate == AUTO, featurizer.n_fixed, featurizer.time_features
         return cls(settings.shuffle, settings.random_state, *features)
 
 

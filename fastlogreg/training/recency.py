@@ -11,7 +11,7 @@ from fastlogreg.training.loader import EpochLoader
 
 PERIODS = 8  # in the later half of the rows
 MIN_PERIOD_ROWS = 500
-RATE_SCALES = 1, 2, 4, 8
+RATE_SCALES = 1, 2, 4, 8, 16
 MIN_GAIN = 2e-3  # of the loss; less would not pay for the noise of the last steps
 
 
@@ -24,32 +24,31 @@ def follow_drift(learner: Learner, loader: EpochLoader, offset: float) -> bool:
     # Vectors would seem to forecast rows that they are only memorising.
     if learner.pairs or loader.rows < 2 * PERIODS * MIN_PERIOD_ROWS:
         return False
-    losses = _forecasts(learner, loader.last_periods(PERIODS), offset, learns=False)
+    least = alike = _forecasts(learner, loader.last_periods(PERIODS), offset, learns=False)
     best = start = learner.snapshot()
     for scale in RATE_SCALES:
         learner.step_state[StepState.RATE_SCALE] *= scale
-        tried = _forecasts(learner, loader.last_periods(PERIODS), offset, learns=True)
-        gains = (losses - tried)[1:]  # the first period is forecast by the same weights
-        is_clear = gains.sum() > max(
-            MIN_GAIN * losses[1:].sum(), 2 * gains.std() * len(gains) ** 0.5
-        )
-        if not (is_clear if best is start else gains.sum() > 0):
+        losses = _forecasts(learner, loader.last_periods(PERIODS), offset, learns=True)
+        if not losses.sum() < least.sum():
             break
         learner.step_state[:] = start.step_state
-        best, losses = learner.snapshot(start.slot_state.slots), tried
+        best, least = learner.snapshot(start.slot_state.slots), losses
         learner.restore(start)
-    learner.restore(best)
-    return best is not start
+    gains = alike - least
+    standard_error = (len(gains) * gains.var()) ** 0.5 if best is not start else 0.0
+    is_clear = gains.sum() > max(MIN_GAIN * alike.sum(), 2 * standard_error)
+    learner.restore(best if is_clear else start)
+    return is_clear
 
 
 def _forecasts(
     learner: Learner, periods: Iterable[Batch], offset: float, learns: bool
 ) -> np.ndarray:
-    """The sum of losses in each period, before any of it is learned."""
+    """The sum of losses in each period after the first, before any of that period is learned."""
     losses = []
     for batch in periods:
         learner.add_losses(batch, offset, sums := np.zeros(2))
         losses.append(sums[0])
         if learns:
             learner.learn(batch, offset)
-    return np.array(losses)
+    return np.array(losses[1:])

@@ -24,6 +24,26 @@ def test_sorted_labels_are_shuffled(clicks, all_are_large, tmp_path, capsys, row
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("column", ["price", "user", "site", "mobile"])
+def test_rows_sorted_by_a_feature_are_shuffled(clicks, all_are_large, column):
+    frame, test = clicks(60_000 if column != "mobile" else 200_000), clicks(20_000, seed=1)
+    ordered = frame.sort_values(column, kind="stable")
+    model, mixed = (LogisticRegression().fit(rows, "click") for rows in (ordered, frame))
+    assert model.info()["settings"]["shuffle"] == "auto" and model.choices_["shuffle"]
+    assert not mixed.choices_["shuffle"]
+    assert loss(model, test) < 1.005 * loss(mixed, test)
+    assert model.evaluate(test)["calibration"] == pytest.approx(1, abs=0.04)
+
+
+def test_sorting_leaves_a_columns_importance(clicks):
+    def importance(rows):
+        table = LogisticRegression().fit(rows, "click").column_importance()
+        return table.set_index("column").loc["site"].iloc[0]
+
+    frame = clicks(20_000)
+    assert importance(frame.sort_values("site")) == pytest.approx(importance(frame), rel=0.25)
+
+
 def test_a_sorted_part_far_into_a_log_is_shuffled(clicks, all_are_large):
     mixed, late, test = clicks(20_000), clicks(40_000, seed=1), clicks(20_000, seed=2)
     model = LogisticRegression().fit(pd.concat([mixed, late.sort_values("click")]), "click")
