@@ -93,7 +93,7 @@ class NewtonSolver:
     def step(self, at: Derivatives, penalties: np.ndarray, max_passes: int) -> float:
         """Take one Newton step. Returns how much the objective fell."""
         gradient = at.gradient + penalties * self.vector
-        direction = self._direction(at, gradient, penalties, min(max_passes, MAX_CG_STEPS))
+        direction = self.solve(at, -gradient, penalties, min(max_passes, MAX_CG_STEPS))
         change, slope = self._margins(direction), dot(gradient, direction)
         before = self.loss_sum + dot(penalties, self.vector**2) / 2
         for length in 0.5 ** np.arange(30):
@@ -105,10 +105,15 @@ class NewtonSolver:
                 return fall
         return 0.0
 
-    def _direction(
-        self, at: Derivatives, gradient: np.ndarray, penalties: np.ndarray, steps: int
+    def solve(
+        self,
+        at: Derivatives,
+        target: np.ndarray,
+        penalties: np.ndarray,
+        steps: int,
+        tolerance: float = CG_TOLERANCE,
     ) -> np.ndarray:
-        """Preconditioned conjugate gradients on  Hessian * direction = -gradient."""
+        """Preconditioned conjugate gradients on  (Hessian + penalties) * direction = target."""
         slots, terms = slice(self.n_slots), slice(self.n_slots, None)
         inverse = 1 / (at.slot_hessian + penalties[slots] + 1e-300)
         covariance = at.term_covariance(penalties[terms])
@@ -119,11 +124,11 @@ class NewtonSolver:
             )
             return np.concatenate([vector[slots] * inverse, by_term])
 
-        direction, residual = np.zeros_like(gradient), -gradient
+        direction, residual = np.zeros_like(target), target.copy()
         search = precondition(residual)
         first = norm = dot(residual, search)
         for _ in range(steps):
-            if not norm > CG_TOLERANCE * first:
+            if not norm > tolerance * first:
                 break
             product = self._hessian_product(at.row_hessians, search) + penalties * search
             if not (curvature := dot(search, product)) > 0:

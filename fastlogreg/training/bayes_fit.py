@@ -19,6 +19,7 @@ from fastlogreg.training.penalties import PenaltyEstimator
 BUDGET = 1 << 29  # entries, over all passes: about what one epoch of 10 million wide rows has
 ROW_COST = 8  # in entries; a weight costs as much
 MAX_STEPS = 30
+OVERLAP_STEPS, OVERLAP_PASSES = (1, 4, 10), 30
 TOLERANCE = 1e-5  # the fraction of the loss that a step must save
 
 
@@ -64,8 +65,11 @@ def fit(
 
     def converge(solver: NewtonSolver, learns_penalties: bool) -> Weights:
         most = compact.affordable_passes()
-        for _ in range(MAX_STEPS):
+        for step in range(MAX_STEPS):
             derivatives = solver.derivatives()
+            can_afford = solver.passes + 4 * OVERLAP_PASSES < most
+            if learns_penalties and config.n_slots and step in OVERLAP_STEPS and can_afford:
+                estimator.measure_overlap(derivatives, OVERLAP_PASSES, config.crosses)
             if learns_penalties:
                 estimator.update(derivatives)
             left = most - solver.passes

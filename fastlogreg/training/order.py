@@ -17,7 +17,7 @@ FEWEST_CHANGES = 0.1  # of the changes of label that a random order has
 SAMPLED_ENTRIES = 1 << 16
 FEWEST_PAIRS = 32  # that differ in a feature, for it to say anything of the order
 BLOCK_ROWS = 64
-ROWS_BETWEEN_BLOCKS = 1 << 16
+ROWS_BETWEEN_BLOCKS = 1 << 14
 
 
 class Order(Enum):

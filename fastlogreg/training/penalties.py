@@ -14,6 +14,7 @@ from fastlogreg.optim.objective import dot
 POOLED_WEIGHTS = 2  # each feature counts as having so many more, with the spread of all features'
 ITERATIONS = 3  # on each quadratic approximation of the losses
 MAX_FALL = 10  # of a penalty in one step, since the approximation only holds nearby
+OVERLAP_TOLERANCE = 1e-3
 LIMITS = 1e-12, 1e12
 
 
@@ -29,6 +30,7 @@ class PenaltyEstimator:
         self.of_terms = 0.1 * unit
         self.overall = unit  # the one penalty that is nearest to all of them
         self.determined = 0.0
+        self.overlap = np.ones(len(self.by_feature))  # see `measure_overlap`
 
     def penalties(self) -> np.ndarray:
         """One for each element of the solver's vector."""
@@ -38,13 +40,31 @@ class PenaltyEstimator:
         solver, split = self.solver, self.solver.n_slots
         labels, weights = solver.rows.labels, solver.row_weights
         noise = solver.loss.noise(at.row_grads, labels, weights, self.copies, self.determined)
-        means = at.slot_with_intercept / (at.row_hessians.sum() or 1)  # the intercept takes these
-        hessian = np.maximum(at.slot_hessian - means * at.slot_with_intercept, 0)
+        hessian, means = _centered_hessian(at)
         gradient = at.gradient[:split] - means * at.row_grads.sum()
         slots = self._update_slots(hessian, solver.vector[:split], gradient, noise)
         terms = self._update_terms(at, solver.vector[split:], at.gradient[split:], noise)
         self.determined, squares = slots + terms
         self.overall = float(_precision(noise * self.determined, squares))
+
+    def measure_overlap(self, at: Derivatives, max_passes: int, crosses: np.ndarray | None) -> None:
+        """Features that overlap determine fewer weights together than each would alone.
+
+        The true number is a trace, which one random vector estimates (Hutchinson, 1989). The
+        features from `crosses[0]` to `crosses[1]` are still counted alone, which holds them back.
+        """
+        penalties, split = self.penalties(), self.solver.n_slots
+        probe = np.sqrt(penalties) * np.random.default_rng(0).choice([-1, 1], len(penalties))
+        probe[split:] = 0
+        solved = self.solver.solve(at, probe, penalties, max_passes, OVERLAP_TOLERANCE)
+        hessian = _centered_hessian(at)[0]
+        together = np.bincount(self.features, 1 - (probe * solved)[:split], len(self.overlap))
+        alone = np.bincount(
+            self.features, hessian / (hessian + penalties[:split]), len(self.overlap)
+        )
+        self.overlap = np.clip((together + POOLED_WEIGHTS) / (alone + POOLED_WEIGHTS), 0.1, 1)
+        if crosses is not None:
+            self.overlap[slice(*crosses)] = 1
 
     def _update_slots(
         self, hessian: np.ndarray, weights: np.ndarray, gradient: np.ndarray, noise: float
@@ -54,7 +74,7 @@ class PenaltyEstimator:
         least = self.by_feature / MAX_FALL
         for _ in range(ITERATIONS):
             variance = 1 / (hessian + self.by_feature[self.features])
-            determined = np.bincount(self.features, hessian * variance, size)
+            determined = np.bincount(self.features, hessian * variance, size) * self.overlap
             squares = np.bincount(self.features, (pull * variance) ** 2, size)
             pooled = POOLED_WEIGHTS * squares.sum() / (determined.sum() or 1)
             best = _precision(noise * (determined + POOLED_WEIGHTS), squares + pooled)
@@ -78,6 +98,12 @@ class PenaltyEstimator:
 
     def _term_penalties(self) -> np.ndarray:
         return self.of_terms * self.solver.standardization.penalty**2
+
+
+def _centered_hessian(at: Derivatives) -> tuple[np.ndarray, np.ndarray]:
+    """The slots' hessians once the intercept has taken their inputs' means; and those means."""
+    means = at.slot_with_intercept / (at.row_hessians.sum() or 1)
+    return np.maximum(at.slot_hessian - means * at.slot_with_intercept, 0), means
 
 
 def _precision(above: np.ndarray | float, below: np.ndarray | float) -> np.ndarray:

@@ -24,31 +24,29 @@ def follow_drift(learner: Learner, loader: EpochLoader, offset: float) -> bool:
     # Vectors would seem to forecast rows that they are only memorising.
     if learner.pairs or loader.rows < 2 * PERIODS * MIN_PERIOD_ROWS:
         return False
-    least = alike = _forecasts(learner, loader.last_periods(PERIODS), offset, learns=False)
+    least = alike = _forecast_loss(learner, loader.last_periods(PERIODS), offset, learns=False)
     best = start = learner.snapshot()
     for scale in RATE_SCALES:
         learner.step_state[StepState.RATE_SCALE] *= scale
-        losses = _forecasts(learner, loader.last_periods(PERIODS), offset, learns=True)
-        if not losses.sum() < least.sum():
+        loss = _forecast_loss(learner, loader.last_periods(PERIODS), offset, learns=True)
+        if not loss < least:
             break
         learner.step_state[:] = start.step_state
-        best, least = learner.snapshot(start.slot_state.slots), losses
+        best, least = learner.snapshot(start.slot_state.slots), loss
         learner.restore(start)
-    gains = alike - least
-    standard_error = (len(gains) * gains.var()) ** 0.5 if best is not start else 0.0
-    is_clear = gains.sum() > max(MIN_GAIN * alike.sum(), 2 * standard_error)
+    is_clear = least < (1 - MIN_GAIN) * alike
     learner.restore(best if is_clear else start)
     return is_clear
 
 
-def _forecasts(
+def _forecast_loss(
     learner: Learner, periods: Iterable[Batch], offset: float, learns: bool
-) -> np.ndarray:
-    """The sum of losses in each period after the first, before any of that period is learned."""
+) -> float:
+    """The sum of losses over the periods after the first, each scored before it is learned."""
     losses = []
     for batch in periods:
         learner.add_losses(batch, offset, sums := np.zeros(2))
         losses.append(sums[0])
         if learns:
             learner.learn(batch, offset)
-    return np.array(losses[1:])
+    return float(sum(losses[1:]))

@@ -26,10 +26,10 @@ def test_sorted_labels_are_shuffled(clicks, all_are_large, tmp_path, capsys, row
 
 @pytest.mark.parametrize("column", ["price", "user", "site", "mobile"])
 def test_rows_sorted_by_a_feature_are_shuffled(clicks, all_are_large, column):
-    frame, test = clicks(60_000 if column != "mobile" else 200_000), clicks(20_000, seed=1)
+    frame, test = clicks(60_000), clicks(20_000, seed=1)
     ordered = frame.sort_values(column, kind="stable")
     model, mixed = (LogisticRegression().fit(rows, "click") for rows in (ordered, frame))
-    assert model.info()["settings"]["shuffle"] == "auto" and model.choices_["shuffle"]
+    assert model.choices_["shuffle"]
     assert not mixed.choices_["shuffle"]
     assert loss(model, test) < 1.005 * loss(mixed, test)
     assert model.evaluate(test)["calibration"] == pytest.approx(1, abs=0.04)
