@@ -28,12 +28,12 @@ class DaskPool(WorkerPool):
         self.client = client
         self._check_versions()
         self.threads = _thread_addresses(client.nthreads())
-        shares = dask.config.get(
+        n_shards = dask.config.get(
             "fastlogreg.shares", max(len(self.threads) // (run.n_jobs or 1), 1)
         )
-        if not isinstance(shares, int) or shares < 1:
-            raise OptionError(f"fastlogreg.shares must be a whole number above 0, not {shares!r}")
-        super().__init__(shares, run)
+        if not isinstance(n_shards, int) or n_shards < 1:
+            raise OptionError(f"fastlogreg.shares must be a whole number above 0, not {n_shards!r}")
+        super().__init__(n_shards, run)
 
     def submit(
         self,

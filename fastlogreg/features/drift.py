@@ -18,7 +18,7 @@ from fastlogreg.runtime.reporter import Reporter
 
 FEWEST_ROWS = 20
 SAMPLED_ROWS, SAMPLED_SLOTS = 64, 256
-FAMILIAR = 0.25  # the share of values that must be known; collisions alone give fewer
+FAMILIAR = 0.25  # the fraction of values that must be known; collisions alone give fewer
 CROWDED = 0.9
 MOSTLY = 0.5
 

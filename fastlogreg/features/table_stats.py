@@ -37,8 +37,8 @@ class TableStats(FeatureStats):
     term_powers: Sequence[Sequence[float]]
 
     def counts(self) -> np.ndarray:
-        shares = np.where(self._are_gaps() & bool(self.term_powers), self._term_moments()[0], 1)
-        return np.append(self.slot_counts.counts, (shares * self.rows).round())
+        fractions = np.where(self._are_gaps() & bool(self.term_powers), self._term_moments()[0], 1)
+        return np.append(self.slot_counts.counts, (fractions * self.rows).round())
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         fraction = self.slot_counts.counts / max(self.rows, 1)

@@ -34,13 +34,13 @@ NORMAL = MarginShape(*np.polynomial.hermite_e.hermegauss(32))
 
 
 def one_hot_shape(
-    weights: np.ndarray, shares: np.ndarray, features: np.ndarray, variance: float
+    weights: np.ndarray, fractions: np.ndarray, features: np.ndarray, variance: float
 ) -> MarginShape:
     """The shape of a sum of independent features, each of which has one of its slots in a row.
 
     The arrays are by slot. Normal noise makes up the rest of the sum's `variance`.
     """
-    variances = np.bincount(features, weights**2 * shares * (1 - shares))
+    variances = np.bincount(features, weights**2 * fractions * (1 - fractions))
     exact = np.argsort(-variances, kind="stable")[:EXACT_FEATURES]
     if not variances[exact].sum() > 0:
         return NORMAL
@@ -50,7 +50,7 @@ def one_hot_shape(
     transform = np.exp(-max(variance - variances[exact].sum(), 0) * frequencies**2 / 2)
     for feature in exact:
         own = features == feature
-        probabilities = np.append(shares[own], max(1 - shares[own].sum(), 0))
+        probabilities = np.append(fractions[own], max(1 - fractions[own].sum(), 0))
         values, probabilities = np.append(weights[own], 0), probabilities / probabilities.sum()
         steps = (values - (values * probabilities).sum()) / step
         places = np.rint(steps.clip(-GRID // 4, GRID // 4)).astype(int) % GRID

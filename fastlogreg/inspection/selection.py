@@ -88,7 +88,7 @@ def _recalibrated(model: FittedModel, weights: np.ndarray) -> tuple[float, float
     """The intercept that keeps the mean prediction under new weights, and their margins' variance.
 
     Dropping weights moves the margins' mean, and also narrows them. What correlation adds to
-    their variance comes from pairs of features, and so goes with the share of pairs kept.
+    their variance comes from pairs of features, and so goes with the fraction of pairs kept.
     """
     spec, log = model.spec, model.log
     stored, moments = model.stored_weights(), model.stats.moments()
@@ -113,12 +113,12 @@ def _recalibrated(model: FittedModel, weights: np.ndarray) -> tuple[float, float
 
 def _intercept(model: FittedModel, weights: np.ndarray, variance: float) -> float:
     """An estimate of the intercept at which some weights predict the mean label of training."""
-    loss, log, (shares, stds) = model.spec.loss, model.log, model.stats.moments()
-    means, stds = model.spec.kind.contribution_moments(weights, shares, stds)
+    loss, log, (fractions, stds) = model.spec.loss, model.log, model.stats.moments()
+    means, stds = model.spec.kind.contribution_moments(weights, fractions, stds)
     shape, slots = NORMAL, slice(len(model.slots))
     if model.counts:
         features, apart = model.counts.features, (stds**2).sum()
-        shape = one_hot_shape(weights[slots], shares[slots].clip(0, 1), features, apart)
+        shape = one_hot_shape(weights[slots], fractions[slots].clip(0, 1), features, apart)
     margin = shape.mean_margin(loss, log.mean_label, variance)
     return margin - float(means.sum()) - loss.sampling_offset(log.negative_rate)
 

@@ -64,9 +64,9 @@ def _least_squares(
     for _ in range(len(used) - count - 1):
         places = np.flatnonzero(is_left)[1:]
         worst = places[np.argmin(slopes[places] ** 2 / inverse.diagonal()[places])]
-        shares, is_left[worst] = inverse[worst] / inverse[worst, worst], False
-        slopes -= shares * slopes[worst]
-        inverse -= np.outer(shares, inverse[worst])
+        ratios, is_left[worst] = inverse[worst] / inverse[worst, worst], False
+        slopes -= ratios * slopes[worst]
+        inverse -= np.outer(ratios, inverse[worst])
     weights = np.zeros(len(products))
     weights[used] = slopes * is_left
     return weights

@@ -38,7 +38,7 @@ def writer_for(
     output: Place | None,
     names: list[str],
     types: Callable[[], list[pa.DataType | None]],
-    is_probability: bool,
+    digits: int,
 ) -> Writer[Any]:
     """The writer for an output's name. Only Parquet asks for the kept columns' `types`."""
     stem, ending = os.path.splitext(os.fspath(output or "").lower())
@@ -46,7 +46,7 @@ def writer_for(
         return ParquetWriter(names, types())
     separator = "\t" if (stem if ending in CODECS else stem + ending).endswith(".tsv") else ","
     is_terminal = output is None and sys.stdout.isatty()
-    return CsvWriter(names, separator, CODECS.get(ending), 9 if is_probability else 15, is_terminal)
+    return CsvWriter(names, separator, CODECS.get(ending), digits, is_terminal)
 
 
 def check_kept(table: Table, names: Sequence[str]) -> None:

@@ -34,20 +34,23 @@ TABLE_OPTIONS = (
 )  # fmt: skip
 
 
-class Optimizer(NamedTuple):
-    rule: str  # in learning/rules.py
+class OptimizerTraits(NamedTuple):
+    """What a value of the `optimizer` option means, and which other options suit it."""
+
+    rule: str  # in optim/optimizers.py
     takes_l1: bool = True
     forgets: bool = False
-    steps_apart: bool = False  # each feature of a row can have its own gain
+    steps_apart: bool = False  # each feature of a row can have its own learning rate
     is_textbook: bool = False  # when it is given a rate
+    is_solver: bool = False  # it goes on from one epoch of `rule` to the optimum
 
 
 OPTIMIZERS = {
-    "ftrl": Optimizer("ftrl", forgets=True, steps_apart=True),
-    "adagrad": Optimizer("adagrad", forgets=True, steps_apart=True),
-    "sgd": Optimizer("sgd", is_textbook=True),
-    "adam": Optimizer("adam", takes_l1=False, is_textbook=True),
-    "lbfgs": Optimizer("ftrl"),  # which starts it off, and goes on from it with new rows
+    "ftrl": OptimizerTraits("ftrl", forgets=True, steps_apart=True),
+    "adagrad": OptimizerTraits("adagrad", forgets=True, steps_apart=True),
+    "sgd": OptimizerTraits("sgd", is_textbook=True),
+    "adam": OptimizerTraits("adam", takes_l1=False, is_textbook=True),
+    "lbfgs": OptimizerTraits("ftrl", is_solver=True),
 }
 
 
@@ -63,6 +66,8 @@ RATE = number(0, 1, above=True)
 
 
 class Options:
+    """A dataclass whose fields are options, each with its own check."""
+
     __dataclass_fields__: Any
 
     @classmethod
@@ -164,15 +169,19 @@ class Settings(Options):
         for name in () if self.interactions else FACTOR_OPTIONS:
             if getattr(self, name) != AUTO:
                 raise OptionError(f"{spelled(name)} needs --interactions")
-        if self.interactions and self.optimizer == "lbfgs":
+        if self.interactions and self.uses_solver:
             raise OptionError("lbfgs solves linear models only; leave it or --interactions out")
         if self.interactions and self.batch_size != 1:
             raise OptionError(f"interactions learn row by row; leave {spelled('batch_size')} out")
 
     @property
+    def uses_solver(self) -> bool:
+        return OPTIMIZERS[self.optimizer].is_solver
+
+    @property
     def online_epochs(self) -> int:
         """For a run that has no small table to choose them on."""
-        return 1 if self.epochs == AUTO or self.optimizer == "lbfgs" else self.epochs
+        return 1 if self.epochs == AUTO or self.uses_solver else self.epochs
 
     @property
     def holds_back_crosses(self) -> bool:
@@ -200,7 +209,7 @@ class RunOptions(Options):
     columns: Any = option(None, names, "column names, for a file without a header", metavar="COLS")
     encoding: str = option("utf-8", encoding, "the encoding of text files")
     negative_rate: float | None = option(
-        None, RATE, "the share of its negatives that this input kept", metavar="R")
+        None, RATE, "the fraction of its negatives that this input kept", metavar="R")
     validation_negative_rate: float | None = option(
         None, RATE, "the same for the validation data, if it differs", metavar="R", training=True)
     on_bad_rows: str = option(
@@ -229,6 +238,7 @@ RUN_OPTIONS = [field.name for field in dataclasses.fields(RunOptions)]
 
 
 def flag_of(name: str) -> str:
+    """An option's flag on the command line."""
     return FIELDS[name].metadata.get("flag", "--" + name.replace("_", "-"))
 
 

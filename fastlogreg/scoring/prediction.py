@@ -45,7 +45,7 @@ def predict_to(
     check_kept(table, kept)
     check_outputs({"the output": output}, {"an input": [file.path for file in table.files]})
     writer = writer_for(
-        output, names, lambda: types or column_types(table, kept), loss.prediction_digits < 15
+        output, names, lambda: types or column_types(table, kept), loss.prediction_digits
     )
 
     def render(chunk: Chunk, margins: np.ndarray) -> tuple[int, object]:

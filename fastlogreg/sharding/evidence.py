@@ -23,8 +23,8 @@ from fastlogreg.training.guard import (
     Guard,
     NewRows,
     ValidationChange,
+    fraction_at_stake,
     mention_new_columns,
-    share_at_stake,
 )
 
 PARTS = 16
@@ -106,7 +106,7 @@ def _head(
                 if head := labeled.batch[: HEAD_ROWS - sample.rows]:
                     sample.add(head.with_class_weights(*source.class_weights))
                 stakes = (
-                    share_at_stake(drift, model.spec, model.log) for drift in monitor.findings()
+                    fraction_at_stake(drift, model.spec, model.log) for drift in monitor.findings()
                 )
                 if sample.rows == HEAD_ROWS and max(stakes, default=0) < MATTERS:
                     break

@@ -29,7 +29,7 @@ class ModelSpec:
     @property
     def uses_solver(self) -> bool:
         """Whether a new model is taken to the optimum by L-BFGS, after one online epoch."""
-        return self.settings.optimizer == "lbfgs"
+        return self.settings.uses_solver
 
     def with_own_labels(self) -> "ModelSpec":
         """A copy for whatever reads labelled rows, which may add to the labels."""

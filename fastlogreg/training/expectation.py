@@ -48,7 +48,7 @@ class Expectation:
         negative, positive = log.choices.class_weights
         self.loss, self.sample = loss, sample
         self.offset = loss.sampling_offset(negative_rate) + math.log(negative / positive)
-        self.shares = sample.batch.weights / sample.batch.weights.sum()
+        self.fractions = sample.batch.weights / sample.batch.weights.sum()
         self.mean = self.mean_of(sample.before)
         self.dispersion = loss.dispersion(log.mean_loss)
         # The margin of all that it has learned, which a swing in the latest rows moves little.
@@ -56,7 +56,7 @@ class Expectation:
 
     def mean_of(self, margins: np.ndarray) -> float:
         """The mean prediction on the sample, from its margins."""
-        return float((self.shares * self.loss.prediction(margins + self.offset)).sum())
+        return float((self.fractions * self.loss.prediction(margins + self.offset)).sum())
 
     def range(self, factor: float, with_history: bool = True) -> MeanRange:
         """The means within a factor of the model's, or of that of all its earlier labels.
@@ -68,7 +68,7 @@ class Expectation:
         if self.loss.event_rate(self.mean) is not None:
             shifts = np.array([[-1.0], [1.0]]) * math.log(factor) + self.offset
             ends = self.loss.prediction(np.append(self.sample.before, self.history) + shifts)
-            own = (ends[:, :-1] * self.shares).sum(1)
+            own = (ends[:, :-1] * self.fractions).sum(1)
             found = np.append(own, ends[:, -1]) if with_history else own
         elif min(centers) > 0 and self.sample.batch.labels.min() >= 0:
             found = np.outer(centers, [1 / factor, factor])

@@ -19,7 +19,7 @@ def checked_grid(settings: Settings, grid: ParameterGrid) -> ParameterGrid:
     """The grid with its values checked as options, and without repeats."""
     if not grid:
         raise OptionError("give the values to try for --learning-rate, --l1 or --l2")
-    if settings.optimizer == "lbfgs":
+    if settings.uses_solver:
         raise OptionError("tune runs the online optimizers side by side; lbfgs is not one")
     if settings.interactions:
         raise OptionError("tune compares linear models; train chooses an interaction's settings")

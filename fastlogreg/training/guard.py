@@ -23,7 +23,7 @@ STANDARD_ERRORS = 5.0  # beyond which chance is no explanation
 SEVERAL = 4.0  # times the odds of a positive, or times an amount
 MOVED = 1.25  # the same for a model that has been harmed
 PARTS = 8  # of the new rows, all but one of which a fault must hold in
-MATTERS = 0.002  # the share of the loss that a column must save
+MATTERS = 0.002  # the fraction of the loss that a column must save
 CLEARLY_WORSE = 1.02  # times the validation loss
 ARE_BROKEN = "are their labels broken?"
 
@@ -74,9 +74,11 @@ class Guard:
             self.reporter.warn(cause)
 
     def _matters(self, drift: ColumnDrift, rows: int) -> bool:
-        share = share_at_stake(drift, self.spec, self.log)
+        fraction = fraction_at_stake(drift, self.spec, self.log)
         # A sparse column has values in at least about as many rows as it explains.
-        return share >= MATTERS and rows * (1 if drift.is_surprising else share) >= FEWEST_ROWS
+        return (
+            fraction >= MATTERS and rows * (1 if drift.is_surprising else fraction) >= FEWEST_ROWS
+        )
 
     def _labels(self, new: NewRows) -> str | None:
         """Drift comes and goes among a run's rows. A fault holds in all, or is extreme."""
@@ -136,14 +138,14 @@ class Guard:
         if change.rows < FEWEST_ROWS or change.after <= limit * change.before:
             return None
         batch, before, after = change.sample
-        shares = batch.weights / batch.weights.sum()
+        fractions = batch.weights / batch.weights.sum()
 
         def rise(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
             """Of the mean loss on the sample, from some margins to others; and its variance."""
             rises = self.loss.value(second, batch.labels) - self.loss.value(first, batch.labels)
-            return shares @ rises, shares**2 @ (rises - shares @ rises) ** 2
+            return fractions @ rises, fractions**2 @ (rises - fractions @ rises) ** 2
 
-        constant = np.full(len(batch), self.loss.link(shares @ batch.labels))
+        constant = np.full(len(batch), self.loss.link(fractions @ batch.labels))
         excess, variance = rise(constant, before)
         if excess > STANDARD_ERRORS * math.sqrt(variance):  # these rows never suited the model
             return None
@@ -156,8 +158,8 @@ class Guard:
         )
 
 
-def share_at_stake(drift: ColumnDrift, spec: ModelSpec, log: TrainingLog) -> float:
-    """The share of the loss that a broken column used to save. One with new ids is not broken."""
+def fraction_at_stake(drift: ColumnDrift, spec: ModelSpec, log: TrainingLog) -> float:
+    """The fraction of the loss that a broken column used to save. New ids do not break one."""
     if drift.change is ColumnChange.UNSEEN:
         return 0.0
     rises = log.rises(spec, others_adapt=False)

@@ -55,15 +55,15 @@ class ImportanceMeter:
         margins = by_column.sum(axis=0) + dense.sum(axis=1) + intercept + offset
         if learner.pairs:
             margins += learner.pairs.scorer.margins(batch)
-        shares = weights / (weights.sum() or 1)
-        constant = np.full(len(batch), loss.link(dot(shares, loss.prediction(margins))))
+        fractions = weights / (weights.sum() or 1)
+        constant = np.full(len(batch), loss.link(dot(fractions, loss.prediction(margins))))
         saved = dot(weights, loss.value(constant, labels) - loss.value(margins, labels))
         grads = loss.gradient(margins, labels) * weights
 
         def products(*variables: np.ndarray) -> np.ndarray:
             # Unlike BLAS, einsum rounds alike for any number of threads.
             rows = np.vstack(variables)
-            rows -= np.einsum("vr,r", rows, shares)[:, None]
+            rows -= np.einsum("vr,r", rows, fractions)[:, None]
             if batch.weights is not None:
                 rows *= np.sqrt(weights)
             return np.einsum("vr,wr->vw", rows, rows).ravel()

@@ -92,18 +92,18 @@ class LabelRuns:
 
     def too_long(self, labels: np.ndarray) -> int | None:
         """How many of these next rows come before a run passes its limit, if one does."""
-        marks = (labels > self.cut).tobytes()
-        first, last = marks[0], marks[-1]
+        is_high = (labels > self.cut).tobytes()
+        first, last = is_high[0], is_high[-1]
         before = self.length if first == self.label else 0
-        lead = len(marks) - len(marks.lstrip(marks[:1]))
-        trail = len(marks) - len(marks.rstrip(marks[-1:]))
-        self.label, self.length = last, trail + (before if trail == len(marks) else 0)
+        lead = len(is_high) - len(is_high.lstrip(is_high[:1]))
+        trail = len(is_high) - len(is_high.rstrip(is_high[-1:]))
+        self.label, self.length = last, trail + (before if trail == len(is_high) else 0)
         if before + lead > self.limits[first]:
             return self.limits[first] - before
         ends = [
             start + limit
             for label, limit in enumerate(self.limits)
-            if limit < len(marks) and (start := marks.find(bytes([label]) * (limit + 1))) >= 0
+            if limit < len(is_high) and (start := is_high.find(bytes([label]) * (limit + 1))) >= 0
         ]
         return min(ends, default=None)
 

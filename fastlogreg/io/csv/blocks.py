@@ -40,7 +40,7 @@ class BlockContext:
     line_counts: list[int]  # of the preamble, then of each block once it is parsed
 
 
-class Block:
+class CsvBlock:
     """The first `size` bytes of `text`, which are whole rows. Calling it parses them."""
 
     def __init__(
@@ -245,7 +245,7 @@ class Block:
         return chunk
 
 
-class LastBlock(Block):
+class LastBlock(CsvBlock):
     """The last lines of a file, if they could be a footer."""
 
     def __call__(self) -> Chunk:

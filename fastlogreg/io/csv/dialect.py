@@ -58,7 +58,7 @@ class Dialect:
         return ord("," if self.separator == ";" else ".")
 
 
-class Trial(NamedTuple):
+class SplitSample(NamedTuple):
     """A sample as one separator and quote style split it."""
 
     separator: str
@@ -179,7 +179,7 @@ def _styles(quote: str, run: RunOptions) -> list[QuoteStyle]:
 
 def _best_trial(
     text: bytes, separator: str, run: RunOptions, wanted: set[str], has_header: bool
-) -> Trial:
+) -> SplitSample:
     """That of the style which finds the most rows of one width; of two alike, the more usual."""
     if run.quote:
         styles = _styles("" if run.quote == "none" else run.quote, run)
@@ -190,7 +190,7 @@ def _best_trial(
     if run.escape is None and BACKSLASH.encode() not in text:
         styles = [style for style in styles if not style.escape]
 
-    def trial(style: QuoteStyle) -> Trial:
+    def trial(style: QuoteStyle) -> SplitSample:
         found = [
             record
             for record in records(text, separator, True, style)
@@ -199,9 +199,11 @@ def _best_trial(
         ]
         top = preamble.first_table_row([each.cells for each in found], wanted, has_header)
         named = len(wanted & set(map(fold, found[top].cells))) if found else 0
-        return Trial(separator, style, found[top:], found[top - 1].through if top else 0, named)
+        return SplitSample(
+            separator, style, found[top:], found[top - 1].through if top else 0, named
+        )
 
-    def rank(trial: Trial) -> tuple[float, ...]:
+    def rank(trial: SplitSample) -> tuple[float, ...]:
         rows, style = [each.cells for each in trial.records], trial.style
         width = usual_width(rows)
         count = sum(len(row) == width for row in rows)
@@ -213,7 +215,7 @@ def _best_trial(
     return max(map(trial, styles), key=rank)
 
 
-def _fit(trial: Trial) -> tuple[float, ...]:
+def _fit(trial: SplitSample) -> tuple[float, ...]:
     """How well a separator explains the rows. Names in the header count before regularity."""
     separator, named = trial.separator, trial.named
     rows = [each.cells for each in trial.records[:SNIFFED_ROWS]]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fastlogreg import limits
 from fastlogreg.io.chunk import ChunkTask
-from fastlogreg.io.csv.blocks import Block, BlockContext, LastBlock
+from fastlogreg.io.csv.blocks import BlockContext, CsvBlock, LastBlock
 from fastlogreg.io.csv.dialect import Dialect, infer_dialect
 from fastlogreg.io.csv.footer import footer_start
 from fastlogreg.io.csv.preamble import PREAMBLE_LINES
@@ -87,10 +87,10 @@ class CsvReader(FileReader):
             # What could be a footer waits until it is known whether rows follow.
             size = finder.whole_rows(text, footer_start(text, text.rfind(b"\n") + 1, dialect))
             if size:
-                yield Block(context, text, size, self._share())
+                yield CsvBlock(context, text, size, self._fraction())
             elif len(text) > limits.MAX_ROW_BYTES:
                 problem = f"{TOO_LONG}, or {UNCLOSED}" if b'"' in text else TOO_LONG
-                raise Block(context, text, 0, None).error(0, problem)
+                raise CsvBlock(context, text, 0, None).error(0, problem)
             rest, wanted = text[size:], BLOCK_BYTES if size else len(text)
             if rewinds and size:
                 self.raw.seek(-len(rest), io.SEEK_CUR)
@@ -102,9 +102,9 @@ class CsvReader(FileReader):
         size = footer_start(rest, len(rest), dialect) if is_last else len(rest)
         size = size if size == len(rest) else finder.row_start(rest, size)
         if size:
-            yield Block(context, rest, size, self._share())
+            yield CsvBlock(context, rest, size, self._fraction())
         if size < len(rest):
-            yield LastBlock(context, rest[size:], len(rest) - size, self._share())
+            yield LastBlock(context, rest[size:], len(rest) - size, self._fraction())
 
     @staticmethod
     def recognizes(start: bytes) -> bool:
@@ -129,7 +129,7 @@ class CsvReader(FileReader):
         )
         return text.replace(b"\r", b"\n") if self.ends_in_returns else text
 
-    def _share(self) -> float | None:
+    def _fraction(self) -> float | None:
         return self.raw.tell() / self.size if self.size else None
 
 

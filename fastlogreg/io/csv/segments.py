@@ -23,14 +23,14 @@ def text_segments(
     preamble = finder.dialect.preamble
     if not start:
         yield Segment((0, len(preamble)), preamble.count(b"\n"), is_header=True)
-    marks = {_next_line(raw, len(preamble), at) for at in [*range(start, stop, size), stop]}
-    if max(marks) >= file_size - FOOTER_BYTES:
+    cuts = {_next_line(raw, len(preamble), at) for at in [*range(start, stop, size), stop]}
+    if max(cuts) >= file_size - FOOTER_BYTES:
         # A footer stays with the row above it, so that one reader sees all of it.
         at = raw.seek(max(file_size - 2 * FOOTER_BYTES, len(preamble)))
         tail = raw.read(file_size - at)
         footer = at + footer_start(tail, len(tail), finder.dialect)
-        marks = {file_size if mark >= footer and mark > len(preamble) else mark for mark in marks}
-    for ends in itertools.pairwise(sorted(marks)):
+        cuts = {file_size if cut >= footer and cut > len(preamble) else cut for cut in cuts}
+    for ends in itertools.pairwise(sorted(cuts)):
         yield _segment(raw, finder, *ends)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from fastlogreg import LogisticRegression
 from fastlogreg.errors import DataError
-from fastlogreg.io.csv.blocks import Block
+from fastlogreg.io.csv.blocks import CsvBlock
 
 ROWS = b"a,1,0\nb,2,1\n" * 100
 START = b'Title\nsite,n,click\n"two\nlines",1,0\n\n' + ROWS  # 205 lines
@@ -112,7 +112,9 @@ def test_a_repeated_header_in_any_case_is_passed_over(read, repeat, path, row, c
     with contextlib.ExitStack() as stack:
         spies = {
             name: stack.enter_context(
-                mock.patch.object(Block, name, autospec=True, side_effect=getattr(Block, name))
+                mock.patch.object(
+                    CsvBlock, name, autospec=True, side_effect=getattr(CsvBlock, name)
+                )
             )
             for name in ("_scanned", "_with_pyarrow", "_row_by_row")
         }
