@@ -16,7 +16,7 @@ from fastlogreg.sharding.pool import Connect, Future, WorkerPool, gather
 from fastlogreg.sharding.splits import files_of, plan_splits
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.training import fingerprints, resume
-from fastlogreg.training.job import TrainingJob, refines
+from fastlogreg.training.job import TrainingJob, wants_bayes_fit
 from fastlogreg.training.loader import SortedInput, fits_in_memory
 from fastlogreg.training.new_model import NewModel
 from fastlogreg.training.summary import report_choices
@@ -82,7 +82,7 @@ def _in_shards(
     executor = ShardedExecutor(pool, job, first, splits + later, unlearned + later)
     del first  # so that the workers can free the first state
     rows, spec = sum(split.rows for split in executor.splits), executor.spec
-    if refines(job, spec, executor.is_new) and fits_in_memory(rows, spec.featurizer):
+    if wants_bayes_fit(job, spec, executor.is_new) and fits_in_memory(rows, spec.featurizer):
         return None
     _report_start(executor)
     observer = ShardedObserver(executor, start) if isinstance(start, FittedModel) else None

@@ -1,4 +1,4 @@
-"""A training job on this machine: what every run is given, does and leaves."""
+"""A training job, its result, and the steps that new and resumed runs on this machine share."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -107,6 +107,6 @@ def with_last_steps(
     return replace(plan, calibration=Calibration.MOVING_AVERAGE) if plan.epochs == 1 else plan
 
 
-def refines(job: TrainingJob, spec: ModelSpec, is_new: bool) -> bool:
+def wants_bayes_fit(job: TrainingJob, spec: ModelSpec, is_new: bool) -> bool:
     """Whether a run goes on to `bayes_fit.refine`, provided that its rows fit in memory."""
     return is_new and not job.is_partial and is_all_auto(spec)

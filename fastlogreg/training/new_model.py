@@ -20,9 +20,9 @@ from fastlogreg.training import grid_search
 from fastlogreg.training.job import (
     RunResult,
     TrainingJob,
-    refines,
     run_plan,
     validation_loader,
+    wants_bayes_fit,
     with_last_steps,
 )
 from fastlogreg.training.loader import OrderRules, SortedInput
@@ -61,7 +61,7 @@ def tune_model(job: TrainingJob, new: NewModel) -> RunResult:
 
 
 def train_head(job: TrainingJob, new: NewModel) -> RunResult:
-    """`train` for the start of a larger input, whose other rows may still add to the labels."""
+    """Train a new model without freezing its labels, since more rows may follow."""
     settings, loss, reporter = new.settings, new.loss, job.reporter
     labels = loss.new_labels(settings, job.data.y, new.classes)
     loss.sampling_offset(job.run.negative_rate)  # which refuses a rate that the loss cannot take
@@ -82,7 +82,10 @@ def _train(
     sketch, reporter = spec.featurizer.new_sketch(spec.settings), job.reporter
     kinds = candidate_kinds(spec)
     with InputPipeline(job.run, reporter) as pipeline:
-        source, holds_all = pipeline.open(examples, 0), refines(job, spec, True) and not new.grid
+        source, holds_all = (
+            pipeline.open(examples, 0),
+            wants_bayes_fit(job, spec, True) and not new.grid,
+        )
         can_restart = examples.progress is not None  # a pipe or a stream has no known end
         rules = OrderRules.of(spec)._replace(must_shuffle=must_shuffle, can_restart=can_restart)
         loader = pipeline.loader(source, spec, sketch, rules, holds_all)

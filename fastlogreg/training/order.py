@@ -76,8 +76,9 @@ class LabelRuns:
     """Watches for long runs of one label, given the rate of positives in the first rows."""
 
     def __init__(self, labels: np.ndarray) -> None:
-        is_binary = ((labels == 0) | (labels == 1)).all()
-        self.cut = 0.5 if is_binary else float(np.median(labels))  # amounts are high or low
+        self.cut = 0.5
+        if not ((labels == 0) | (labels == 1)).all():  # amounts are high or low
+            self.cut = float(min(np.median(labels), np.nextafter(labels.max(), -np.inf)))
         positive = labels > self.cut
         rate = (np.count_nonzero(positive) + 0.5) / (len(labels) + 1)
         self.limits = [math.ceil(SURPRISE / -math.log(chance)) for chance in (1 - rate, rate)]

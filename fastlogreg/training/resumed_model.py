@@ -15,9 +15,9 @@ from fastlogreg.training.guard import FEWEST_ROWS, Guard, mention_new_columns
 from fastlogreg.training.job import (
     RunResult,
     TrainingJob,
-    refines,
     run_plan,
     validation_loader,
+    wants_bayes_fit,
     with_last_steps,
 )
 from fastlogreg.training.loader import OrderRules
@@ -95,7 +95,7 @@ class ResumedRun:
                 must_shuffle=log.choices.shuffle, checks_features=checks_features
             )
             sketched = sketch.rows - progress.rows_before if sketch else 0
-        holds_all = refines(job, spec, is_new=not log.runs)
+        holds_all = wants_bayes_fit(job, spec, is_new=not log.runs)
         loader = pipeline.loader(
             source, spec, sketch, rules, holds_all, log.choices.class_weights, sketched
         )

@@ -60,7 +60,10 @@ class Trainer:
     def __init__(self, executor: Executor, reporter: Reporter) -> None:
         self.executor, self.reporter = executor, reporter
         self.plan, self.log, self.progress = executor.plan, executor.log, executor.progress
-        self._has_last_fit = self.plan.converges or self.plan.follows_drift
+        # Validation then has no epoch to choose, and scores the final weights instead.
+        self._validates_last = self.plan.converges or (
+            self.plan.follows_drift and self.plan.epochs == 1
+        )
         self.scores = np.full(executor.n_candidates, np.inf)
 
     def run(self) -> np.ndarray:
@@ -75,8 +78,8 @@ class Trainer:
                 f"stopped early; keeping epoch {kept}, which had the best held-out loss"
             )
         self.executor.finish(int(self.scores.argmin()))
-        if self._has_last_fit:
-            self._last_fit()
+        self._last_steps()
+        if self.plan.converges:
             kept = len(self.log.history)
         self.log.choices = replace(self.log.choices, epochs=kept)
         self.reporter.clear()
@@ -99,7 +102,7 @@ class Trainer:
         _check_below(losses[-1], math.inf)
         is_first, is_best = not self.progress.epoch, True
         self.progress.epoch += len(losses)
-        held_out = None if self._has_last_fit else self.executor.validate()
+        held_out = None if self._validates_last else self.executor.validate()
         if held_out is not None:
             is_best = self._record_validation(held_out)
         elif is_first:  # later epochs have seen their rows, so their losses flatter a high rate
@@ -128,12 +131,12 @@ class Trainer:
         elif epochs > 1 and (epoch <= REPORTED_EPOCHS or epoch % (epochs // 10) == 0):
             self.reporter.note(line)
 
-    def _last_fit(self) -> None:
+    def _last_steps(self) -> None:
         if self.plan.converges:
             self.executor.converge()
         if self.plan.follows_drift:
             self.executor.follow_drift()
-        if (held_out := self.executor.validate()) is not None:
+        if self._validates_last and (held_out := self.executor.validate()) is not None:
             self.log.validation_history = held_out.tolist()
             self.reporter.note(f"held-out loss {held_out[0]:.6g}")
 

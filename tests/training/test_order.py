@@ -72,6 +72,12 @@ def test_hours_are_learned_from_a_log_in_time_order(clicks, all_are_large):
     )
 
 
+def test_ratings_that_are_mostly_the_highest_show_their_order():
+    ratings = np.random.default_rng(0).choice([1.0, 3.0, 5.0], 5000, p=[0.1, 0.2, 0.7])
+    mixed = LabelRuns(ratings)
+    assert not (mixed.is_sorted or mixed.one_class) and LabelRuns(np.sort(ratings)).is_sorted
+
+
 @given(st.lists(st.lists(st.booleans(), min_size=1, max_size=12), max_size=8))
 def test_a_long_run_is_found_where_a_plain_count_finds_it(batches):
     runs = LabelRuns(np.array([0.0, 1.0]))

@@ -33,6 +33,11 @@ def test_drift_is_followed(hold_at_most, monkeypatch, fits_in_memory, options):
     )
 
 
+def test_validation_still_stops_a_run_that_forgets(clicks):
+    model = LogisticRegression(half_life=1000).fit(clicks(), "click", validation=clicks(seed=1))
+    assert 1 < len(model.validation_history_) == len(model.history_) < 30
+
+
 def test_a_log_without_drift_keeps_its_optimum(capsys):
     log, test = days(drift=0)
     model = LogisticRegression(verbose=True).fit(log, "click")
