@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.metrics import log_loss
 
+from bench import tables
 from bench.files import LABEL, cached, parse_arguments
 from bench.measure import Result, call, latencies, python, scratch, typical
 from bench.ours import command
@@ -41,7 +42,8 @@ def xlearn_file(log: Log, kind: str) -> Path:
         values = table[name].to_pandas()
         if values.dtype.kind in "if":
             values = np.floor(np.log1p(values.astype(float)) ** 2)
-        return pd.util.hash_array((name + values.fillna(-1).astype(str)).to_numpy()) >> 64 - BITS
+        texts = name + values.astype(object).fillna(-1).astype(str)
+        return pd.util.hash_array(texts.to_numpy()) >> 64 - BITS
 
     def write(path: Path) -> None:
         for table in log.tables():
@@ -96,6 +98,21 @@ def scoring(log: Log) -> tuple[float, list[str]]:
     return loss, [f"{batch:.2f} s", f"{one * 1e6:.1f} µs"]
 
 
+def cost_of_auto(path: Path, repeats: int) -> list[str]:
+    """The whole process with `auto`, and with what that chose given as options."""
+    import fastlogreg
+
+    def seconds(*options: object) -> float:
+        usual = "train", path, "--label", "label", "-o", scratch() / "auto"
+        return median(command(*usual, *options).seconds for _ in range(repeats))
+
+    auto, chosen = seconds("--interactions", "auto"), fastlogreg.load(scratch() / "auto").choices_
+    names = ["interactions", "factor_l2", "epochs", "l2"] if chosen["interactions"] else []
+    given = seconds(*(f"--{name.replace('_', '-')}={chosen[name]}" for name in names))
+    figures = f"{auto:.2f} s", f"{given:.2f} s", f"{auto / given:.1f}"
+    return [path.name, chosen["interactions"] or "linear", *figures]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=2_000_000)
@@ -130,6 +147,10 @@ def main() -> None:
         rows[-1] += [f"{loss:.4f}", *times]
     titles = "one epoch", "each further", "peak memory", "test loss", "scoring 500k", "one row"
     print_table(["", *titles], rows)
+    print()
+    real = (tables.FOLDER / f"{name}-train.csv.gz" for name in ("flights13", "kuairand"))
+    costs = [cost_of_auto(path, repeats) for path in real if path.exists()]
+    print_table(["table", "chose", "auto", "the run that it chose", "ratio; target 3"], costs)
 
 
 if __name__ == "__main__":
