@@ -17,7 +17,7 @@ FEWEST_CHANGES = 0.1  # of the changes of label that a random order has
 SAMPLED_ENTRIES = 1 << 16
 FEWEST_PAIRS = 32  # that differ in a feature, for it to say anything of the order
 BLOCK_ROWS = 64
-ROWS_BETWEEN_BLOCKS = 1 << 14
+MIN_BLOCK_GAP, MAX_BLOCK_GAP = 1 << 13, 1 << 17  # in rows; it doubles
 
 
 class Order(Enum):
@@ -126,16 +126,13 @@ def has_new_constant(block: Batch | None, n_fixed: int, constants: list[int]) ->
 def while_mixed(rows: BatchQueue, runs: LabelRuns, n_fixed: int) -> Iterator[Batch]:
     """The rows up to the first sign that they are sorted after all. The rest stay in the queue."""
     constants: list[int] = []
-    position = 0
+    position = next_block = 0
     while batch := rows.peek():
-        into_span = position % ROWS_BETWEEN_BLOCKS
-        if (
-            n_fixed
-            and not into_span
-            and has_new_constant(rows.peek_rows(BLOCK_ROWS), n_fixed, constants)
-        ):
-            return
-        labels = batch.labels[: ROWS_BETWEEN_BLOCKS - into_span]
+        if position == next_block:
+            if n_fixed and has_new_constant(rows.peek_rows(BLOCK_ROWS), n_fixed, constants):
+                return
+            next_block += min(max(position, MIN_BLOCK_GAP), MAX_BLOCK_GAP)
+        labels = batch.labels[: next_block - position]
         cut = runs.too_long(labels)
         yield from rows.parts(len(labels) if cut is None else cut)
         if cut is not None:

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 FIRST_STEP_ROWS = 8
 STEP_GROWTH = 16
-MAX_STEP_ROWS = 4096  # smaller steps cost time; larger ones, memory where rows suddenly grow
 
 
 class RowGroups(NamedTuple):
@@ -37,7 +36,12 @@ def plain_batches(
 
 
 def bounded_batches(
-    reader: "pq.ParquetReader", groups: RowGroups, leaves: list[int], rows: int, size: int
+    reader: "pq.ParquetReader",
+    groups: RowGroups,
+    leaves: list[int],
+    rows: int,
+    size: int,
+    max_step: int,
 ) -> Iterator[pa.RecordBatch]:
     """Batches that end at each multiple of `rows`, or once they have passed `size` bytes.
 
@@ -53,7 +57,7 @@ def bounded_batches(
             yield _joined(parts)
         parts.append(part)
         position, held = position + count, held + weight
-        step = min(step * STEP_GROWTH, MAX_STEP_ROWS, size * count // max(weight, 1) + 1)
+        step = min(step * STEP_GROWTH, max_step, size * count // max(weight, 1) + 1)
         reader.set_batch_size(min(step, rows - position % rows))
         if held >= size or not position % rows:
             yield _joined(parts)

@@ -28,7 +28,8 @@ class Decoding(enum.Enum):
 
     FIXED = enum.auto()  # numbers, and the codes of a small dictionary
     LARGE_DICTIONARY = enum.auto()  # codes too; pyarrow copies the dictionary into each batch
-    VARIABLE = enum.auto()  # text and lists, whose decoded size nothing in the footer bounds
+    RARE_TEXT = enum.auto()  # mostly rare values, which seldom decode to much more than is stored
+    VARIABLE = enum.auto()  # other text and lists, whose decoded size nothing in the footer bounds
 
 
 class DecoderPlan(NamedTuple):
@@ -71,6 +72,8 @@ def decoder_plans(
         if is_coded or pa.types.is_dictionary(stored):
             is_large = leaf and _dictionary_page_bytes(leaf) > LARGE_DICTIONARY_BYTES
             decoding = Decoding.LARGE_DICTIONARY if is_large else Decoding.FIXED
+        elif leaf and arrays.is_text(stored) and _has_rare_values(leaf):
+            decoding = Decoding.RARE_TEXT
         elif arrays.is_text(stored) or pa.types.is_nested(stored):
             decoding = Decoding.VARIABLE
         else:
@@ -100,5 +103,13 @@ def _is_worth_coding(text: "pq.ColumnChunkMetaData") -> bool:
         text.physical_type == "BYTE_ARRAY"
         and text.has_dictionary_page
         and text.total_uncompressed_size < CODED_BYTES * text.num_values
-        and not any(encoding.startswith("DELTA") for encoding in text.encodings)
+        and not _has_deltas(text)
     )
+
+
+def _has_rare_values(text: "pq.ColumnChunkMetaData") -> bool:
+    return text.total_uncompressed_size >= CODED_BYTES * text.num_values and not _has_deltas(text)
+
+
+def _has_deltas(text: "pq.ColumnChunkMetaData") -> bool:
+    return any(encoding.startswith("DELTA") for encoding in text.encodings)

@@ -40,6 +40,8 @@ MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
 READ_AHEAD_CHUNKS = 3  # enough work to be worth starting threads for
 LONG_READ_AHEAD_CHUNKS = 12  # a large dictionary is slow to copy, or to bring into the cache
+# In rows. Smaller steps cost time; larger ones, memory where rows suddenly grow.
+MAX_STEPS = {Decoding.VARIABLE: 1 << 12, Decoding.RARE_TEXT: 1 << 15}
 MAX_DECODERS = 8  # of one kind; not the thread count, on which chunks must not depend
 
 
@@ -124,7 +126,7 @@ class ParquetReader(FileReader):
         self, plans: list[DecoderPlan], groups: RowGroups, chunk_rows: int
     ) -> list[ColumnDecoder]:
         """All are opened before any is read, since opening moves a remote file's position."""
-        variable = sum(plan.decoding is Decoding.VARIABLE for plan in plans)
+        variable = sum(plan.decoding in MAX_STEPS for plan in plans)
         size = READ_AHEAD_CHUNKS * chunk.CHUNK_BYTES // max(variable, READ_AHEAD_CHUNKS)  # for each
         decoders = []
         for leaves, decoding, dictionary_leaves, unit in plans:
@@ -132,8 +134,8 @@ class ParquetReader(FileReader):
             ahead = chunk_rows * (
                 READ_AHEAD_CHUNKS if decoding is Decoding.FIXED else LONG_READ_AHEAD_CHUNKS
             )
-            if decoding is Decoding.VARIABLE:
-                batches = bounded_batches(reader, groups, leaves, chunk_rows, size)
+            if max_step := MAX_STEPS.get(decoding):
+                batches = bounded_batches(reader, groups, leaves, chunk_rows, size, max_step)
             else:
                 rows = chunk_rows if decoding is Decoding.FIXED else ahead
                 batches = plain_batches(reader, groups, leaves, rows)

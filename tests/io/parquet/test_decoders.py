@@ -49,5 +49,7 @@ def test_reading_ahead_stops_at_its_rows_or_its_bytes_or_the_end(rows, size, rea
 def test_batches_are_whole_chunks_unless_their_rows_are_heavy(length, expected):
     column = pa.DictionaryArray.from_arrays([0] * 7000, ["x" * length])
     pq.write_table(pa.table({"a": column}), file := io.BytesIO(), store_schema=False)
-    batches = bounded_batches(pq.ParquetFile(file).reader, RowGroups([0], 7000), [0], 3000, 250_000)
+    batches = bounded_batches(
+        pq.ParquetFile(file).reader, RowGroups([0], 7000), [0], 3000, 250_000, 4096
+    )
     assert [len(next(batches)) for _ in expected] == expected

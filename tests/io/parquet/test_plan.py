@@ -23,8 +23,9 @@ def test_text_stays_coded_if_it_has_few_values_and_is_variable_if_not(tmp_path):
     plans = decoder_plans(columns, pq.read_metadata(path).row_group(0), {}, 1)
     assert plans == [
         DecoderPlan([0, 1], Decoding.FIXED, [1]),
-        DecoderPlan([2, 4], Decoding.VARIABLE, []),
+        DecoderPlan([2], Decoding.RARE_TEXT, []),
         DecoderPlan([3], Decoding.LARGE_DICTIONARY, []),
+        DecoderPlan([4], Decoding.VARIABLE, []),
     ]
 
 

@@ -12,6 +12,7 @@ import pytest
 from fastlogreg import DataError, LogisticRegression
 from fastlogreg.io import arrays
 from fastlogreg.io.chunk import decoded_bytes
+from fastlogreg.io.parquet.reader import MAX_STEPS
 from fastlogreg.io.paths import find_files
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.table import Table
@@ -200,7 +201,7 @@ def test_memory_follows_the_chunks_when_light_rows_turn_heavy(
     tmp_path, monkeypatch, kind, group_rows
 ):
     monkeypatch.setattr("fastlogreg.io.chunk.CHUNK_BYTES", size := 1 << 18)
-    monkeypatch.setattr("fastlogreg.io.parquet.decoders.MAX_STEP_ROWS", 64)
+    monkeypatch.setattr("fastlogreg.io.parquet.reader.MAX_STEPS", dict.fromkeys(MAX_STEPS, 64))
     light, heavy, how = HEAVY[kind]
     column = pa.array([light, heavy], pa.binary(len(LONG)) if kind == "fixed size" else None)
     column = column.take([0] * 1000 + [1] * 3000)
