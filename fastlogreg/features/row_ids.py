@@ -25,6 +25,8 @@ def is_row_id(name: str, sample: Sample) -> bool:
     Either the values are whole numbers too close together to miss each other by chance, perhaps
     within some fixed text; or there are thousands, and the column is named as an id.
     """
+    if sample.is_nested:
+        return False
     keys = sample.keys
     if count_distinct(keys[:MANY_ROWS]) < len(keys[:MANY_ROWS]) or count_distinct(keys) < len(keys):
         return False

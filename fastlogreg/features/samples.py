@@ -97,9 +97,12 @@ class Sample:
     def is_constant(self) -> bool:
         """Whether the column has at most one value, and is no list."""
         keys = self.keys[self.present]
-        if (keys != keys[:1]).any():
-            return False
-        return not any(map(types.is_nested, self.stored_types))
+        return not ((keys != keys[:1]).any() or self.is_nested)
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether the cells are lists."""
+        return any(map(types.is_nested, self.stored_types))
 
     def glance(self, mask: np.ndarray) -> list[str]:
         """The text of a few different values from all over a mask."""

@@ -33,6 +33,11 @@ def test_a_row_id_is_no_feature(name, values):
     assert name in fit(frame.drop(columns="x")).info()["columns"]
 
 
+def test_lists_that_never_repeat_are_features():
+    frame = FRAME[:50].assign(tags=[[n, n + 1] for n in range(50)])
+    assert "tags" in fit(frame).info()["columns"]
+
+
 def test_amounts_and_ids_that_come_again_are_features():
     frame = FRAME.assign(
         bid=np.sort(RANDOM.integers(0, 10**8, 3000)),
