@@ -104,6 +104,7 @@ def aligned_columns(
     while rows:
         if not all(decoder.ready for decoder in decoders):
             low = [decoder for decoder in decoders if len(decoder.ready) <= decoder.low_mark]
+            low.sort(key=lambda decoder: -decoder.max_rows)  # so that the threads end together
             list(ordered_map(ColumnDecoder.read_ahead, low, threads))
         count = min(len(decoder.ready[0]) for decoder in decoders)
         rows -= count
