@@ -61,16 +61,16 @@ def fit(
 ) -> BayesFit:
     """Alternate Newton steps and new penalties, until they settle or the budget is spent."""
     config, rows, clipped = compact.config, compact.rows, clip_weights(compact.rows)
+    most = compact.affordable_passes()
     losses: list[float] = []
 
     def converge(solver: NewtonSolver, learns_penalties: bool) -> Weights:
-        most = compact.affordable_passes()
         for step in range(MAX_STEPS):
             derivatives = solver.derivatives()
-            can_afford = solver.passes + 4 * OVERLAP_PASSES < most
-            if learns_penalties and config.n_slots and step in OVERLAP_STEPS and can_afford:
-                estimator.measure_overlap(derivatives, OVERLAP_PASSES, config.crosses)
             if learns_penalties:
+                can_afford = solver.passes + 4 * OVERLAP_PASSES < most
+                if config.n_slots and step in OVERLAP_STEPS and can_afford:
+                    estimator.measure_overlap(derivatives, OVERLAP_PASSES, config.crosses)
                 estimator.update(derivatives)
             left = most - solver.passes
             fall = solver.step(derivatives, estimator.penalties(), max(left // 2, 3))

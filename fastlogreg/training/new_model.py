@@ -82,10 +82,8 @@ def _train(
     sketch, reporter = spec.featurizer.new_sketch(spec.settings), job.reporter
     kinds = candidate_kinds(spec)
     with InputPipeline(job.run, reporter) as pipeline:
-        source, holds_all = (
-            pipeline.open(examples, 0),
-            wants_bayes_fit(job, spec, True) and not new.grid,
-        )
+        source = pipeline.open(examples, 0)
+        holds_all = wants_bayes_fit(job, spec, is_new=True) and not new.grid
         can_restart = examples.progress is not None  # a pipe or a stream has no known end
         rules = OrderRules.of(spec)._replace(must_shuffle=must_shuffle, can_restart=can_restart)
         loader = pipeline.loader(source, spec, sketch, rules, holds_all)
