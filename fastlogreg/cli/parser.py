@@ -53,8 +53,8 @@ def option_keywords(field: dataclasses.Field[Any], is_list: bool) -> dict[str, A
     """The arguments of `add_argument` for an option's field."""
     about, action = field.metadata, field.metadata.get("action")
     help = about["help"]
-    if action == "off":
-        return {"help": help, "action": "store_false"}
+    if action in ("on", "off"):
+        return {"help": help, "action": "store_true" if action == "on" else "store_false"}
     if field.default is not None:
         help += f" (default: {field.default})"
     if action == "either":

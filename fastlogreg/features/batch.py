@@ -10,7 +10,7 @@ from fastlogreg.io.chunk import copy_runs
 from fastlogreg.jit import Lanes, Memory, Var, for_range, traced_kernel
 
 BY_ENTRY = ("slots", "values", "origins")
-BY_ROW = ("dense", "labels", "weights")
+BY_ROW = ("dense", "labels", "weights", "offsets")
 AHEAD = 64
 STEP_ENTRIES = 1 << 21  # the most that one kernel call takes, so that Ctrl-C is seen soon
 
@@ -30,6 +30,7 @@ class Batch:
     origins: Any = None  # the feature behind each slot, unless its place in the row says
     labels: Any = None
     weights: Any = None  # unless all are 1
+    offsets: Any = None  # added to the margins, unless all are 0
 
     @classmethod
     def of_width(cls, slots: np.ndarray, width: int, dense: np.ndarray) -> "Batch":

@@ -30,8 +30,9 @@ TUNABLE = ("learning_rate", "l1", "l2")
 FACTOR_OPTIONS = ("factors", "factor_rate", "factor_l2")
 TABLE_OPTIONS = (
     "categorical", "numeric", "ignore", "ordinal", "multi_valued", "time_format", "decimal",
-    "crosses", "weight_column", "impressions_column",
+    "words", "weighted", "crosses", "weight_column", "impressions_column", "offset_column",
 )  # fmt: skip
+FORMATS = ("csv", "parquet", "jsonl", "arrow", "orc", "libsvm", "libffm", "vw")
 
 
 class OptimizerTraits(NamedTuple):
@@ -115,6 +116,12 @@ class Settings(Options):
     multi_valued: Any = option(
         None, by_column(separator), "a text column of several values, and what separates them",
         metavar="COL=SEP", action="add")
+    weighted: Any = option(
+        None, by_column(separator), "a list whose members have values, and what precedes a value",
+        metavar="COL=SEP", action="add")
+    words: Any = option(
+        None, names, "columns of free text, to split into words (default: inferred)",
+        metavar="COLS", action="add")
     time_format: Any = option(
         None, by_column(str), "a column of times, and its strptime format",
         metavar="COL=FORMAT", action="add")
@@ -137,12 +144,16 @@ class Settings(Options):
     factor_l2: Any = option(
         AUTO, FLOAT_OR_AUTO, "L2 penalty on a latent vector, for each row that uses it",
         metavar="L2")
+    multiclass: bool = option(
+        False, SWITCH, "learn every value of the label as a class, by softmax", action="on")
     positive: Any = option(None, plain, "the label value that counts as 1", metavar="VALUE")
     threshold: float = option(0.5, number(0, 1), "the probability above which the class is 1")
     weight_column: Any = option(None, str, "the column of row weights", metavar="COL")
     impressions_column: Any = option(
         None, str, "for aggregated logs: impressions, with the label counting clicks",
         metavar="COL")
+    offset_column: Any = option(
+        None, str, "a column that is added to the margin, and has no weight", metavar="COL")
     class_weight: Any = option(
         None, either("balanced", class_weights), "weights of the classes, or 'balanced'",
         metavar="LABEL=W,...")
@@ -199,6 +210,8 @@ class Settings(Options):
 class RunOptions(Options):
     """The options of one run or one input. They bind no later run."""
 
+    format: str | None = option(
+        None, one_of(*FORMATS), f"{', '.join(FORMATS)} (default: inferred)", metavar="NAME")
     sep: str | None = option(None, separator, "the field separator (default: inferred)")
     quote: str | None = option(
         None, quote, "the quote character, or 'none' (default: inferred)", metavar="CHAR|none")

@@ -40,6 +40,7 @@ SETTINGS = (
     "time_format", "crosses", "positive", "threshold", "weight_column", "impressions_column",
     "class_weight", "names", "min_name_count", "fit_intercept", "decimal",
     "interactions", "factors", "factor_rate", "factor_l2",
+    "words", "weighted", "multiclass", "offset_column",
 )  # fmt: skip
 CLASSES = JsonObject(
     BinaryLabels,
@@ -104,6 +105,8 @@ def _from_format_1(header: Json, arrays: Arrays) -> None:
     header["record"] |= {"pair_choices": None, "pair_importance": []}
     header["settings"] |= {"interactions": None, "factors": "auto"}
     header["settings"] |= {"factor_rate": "auto", "factor_l2": "auto"}
+    header["settings"] |= {"words": None, "weighted": None}
+    header["settings"] |= {"multiclass": False, "offset_column": None}
     if encoding := header["encoding"]:
         encoding["targets"] = []
         for column in encoding["columns"]:
