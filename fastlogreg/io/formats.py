@@ -1,20 +1,49 @@
 """The formats that can be read, and which one an input has."""
 
+import codecs
 import contextlib
+import pkgutil
+import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+from fastlogreg.errors import DataError
 from fastlogreg.io import frames
-from fastlogreg.io.csv.reader import CsvReader
 from fastlogreg.io.failures import reading
-from fastlogreg.io.parquet.reader import ParquetReader
 from fastlogreg.io.paths import File, is_paths
 from fastlogreg.io.reader import FileReader, Reader
 from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.signatures import refuse_other_formats
 from fastlogreg.io.splits import Segment
+from fastlogreg.io.streams import Contents
+from fastlogreg.options import RunOptions
 
-# A file goes to the first reader that recognizes it.
-FILE_FORMATS: list[type[FileReader]] = [ParquetReader, CsvReader]
+
+class FileFormat(NamedTuple):
+    """How to recognize a format, and where its reader is, which is imported only if needed."""
+
+    title: str  # for messages
+    reader: str  # a `FileReader`, as module:class
+    # Gets the first 32 KB or so, decompressed. Text is in UTF-8, without a byte order mark.
+    recognizes: Callable[[bytes, RunOptions], object]
+    is_text: bool = True
+
+
+def starts_with(pattern: bytes) -> Callable[[bytes, RunOptions], object]:
+    """A `FileFormat.recognizes` for files that start with a regular expression."""
+    return lambda start, _: re.match(pattern, start, re.DOTALL)
+
+
+# By their names in `--format`. A file goes to the first that recognizes it.
+FILE_FORMATS = {
+    "parquet": FileFormat(
+        "Parquet",
+        "fastlogreg.io.parquet.reader:ParquetReader",
+        starts_with(rb"PAR1(?![ -~\t]*[\r\n])"),  # which is no header of a table of text
+        is_text=False,
+    ),
+    "csv": FileFormat("delimited text", "fastlogreg.io.csv.reader:CsvReader", starts_with(b"")),
+}
 MEMORY_FORMATS: dict[Callable[[object], bool], Callable[[Any], Reader]] = {
     frames.is_frame: frames.frame_reader,
     frames.is_records: frames.records_reader,
@@ -35,17 +64,40 @@ def open_memory(source: object) -> Reader:
 
 
 def open_file(file: File, request: ReadRequest) -> FileReader:
-    """The reader of a file, chosen by its first bytes."""
+    """The reader of a file, chosen by `--format` or by its first bytes."""
     with (
         file.verified(on_success=False),
         reading(file.name, placed=False),
         contextlib.ExitStack() as on_failure,
     ):
         raw = on_failure.enter_context(file.open())
-        start = raw.peek(4)
-        reader = next(each for each in FILE_FORMATS if each.recognizes(start))(file, raw, request)
+        chosen, contents = _identify(Contents.of(raw), request.run)
+        reader = pkgutil.resolve_name(chosen.reader)(file, contents, request)
         on_failure.pop_all()
         return reader
+
+
+def _identify(contents: Contents, run: RunOptions) -> tuple[FileFormat, Contents]:
+    """A file's format, and the contents that its reader takes."""
+
+    def recognized(start: bytes, is_text: bool) -> FileFormat | None:
+        formats = (each for each in FILE_FORMATS.values() if each.is_text == is_text)
+        return next((each for each in formats if each.recognizes(start, run)), None)
+
+    if not contents.start:  # an empty file is passed over, whatever the others are
+        return FILE_FORMATS["csv"], contents
+    named = FILE_FORMATS[run.format] if run.format else None
+    if binary := recognized(contents.start, is_text=False):
+        if named not in (None, binary):
+            raise DataError(f"this is {binary.title}; leave out --format {run.format}")
+        return binary, contents
+    refuse_other_formats(contents.start)
+    if named and not named.is_text:
+        raise DataError(f"this is not {named.title}; leave out --format {run.format}")
+    contents = contents.as_utf8(run.encoding)
+    chosen = named or recognized(contents.start.removeprefix(codecs.BOM_UTF8), is_text=True)
+    assert chosen is not None
+    return chosen, contents
 
 
 def find_segments(

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 from fastlogreg.errors import DataError
 from fastlogreg.io import table_formats
-from fastlogreg.io.pipes import open_pipe
+from fastlogreg.io.pipes import START_BYTES, open_pipe
 from fastlogreg.runtime import urls, versions
 from fastlogreg.runtime.threads import MAX_THREADS, ordered_map
 
@@ -66,7 +66,9 @@ class File:
             return open_pipe(sys.stdin.fileno())
         if urls.is_url(self.path):
             return io.BufferedReader(urls.Download(self.path, self._diagnose), read_ahead)
-        return open_pipe(self._location) if self.size is None else open(self._location, "rb")
+        if self.size is None:
+            return open_pipe(self._location)
+        return io.BufferedReader(io.FileIO(self._location), START_BYTES)
 
     def arrow_source(self) -> "pa.NativeFile":
         """The file for pyarrow to read at any offset, unbuffered. It must not be a pipe."""

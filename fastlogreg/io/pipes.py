@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 WAIT_SECONDS = 0.1
-START_BYTES = 512  # enough to tell any format by
+START_BYTES = 1 << 15  # enough to tell any format by
 
 
 class Pipe(io.RawIOBase):
@@ -37,4 +37,4 @@ class Pipe(io.RawIOBase):
 
 def open_pipe(path: str | int) -> io.BufferedReader:
     """Open a pipe by its path, or by a descriptor, which is borrowed and stays open."""
-    return io.BufferedReader(Pipe(io.FileIO(path, closefd=isinstance(path, str))))
+    return io.BufferedReader(Pipe(io.FileIO(path, closefd=isinstance(path, str))), START_BYTES)

@@ -1,15 +1,16 @@
 """What a format implements: `Reader` for a table in memory, `FileReader` for a file."""
 
-import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 import pyarrow as pa
 
+from fastlogreg.errors import DataError
 from fastlogreg.io.chunk import ChunkTask
 from fastlogreg.io.paths import File
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.splits import Segment
+from fastlogreg.io.streams import Contents
 
 
 class Reader(ABC):
@@ -33,13 +34,9 @@ class Reader(ABC):
 class FileReader(Reader):
     """A file format. List it in `formats.FILE_FORMATS`."""
 
-    def __init__(self, file: File, raw: io.BufferedReader, request: ReadRequest) -> None:
-        self.name, self.file, self.raw, self.request = file.name, file, raw, request
-
-    @staticmethod
-    @abstractmethod
-    def recognizes(start: bytes) -> bool:
-        """Whether a file that starts with these bytes has this format."""
+    def __init__(self, file: File, contents: Contents, request: ReadRequest) -> None:
+        self.name, self.file, self.request = file.name, file, request
+        self.raw, self.stream = contents
 
     def segments(self, start: int, stop: int, size: int) -> list[Segment]:
         """Where the file may be cut, so that several workers can read it.
@@ -54,3 +51,12 @@ class FileReader(Reader):
 
     def close(self) -> None:
         self.raw.close()
+
+    def _random_access(self, kind: str) -> pa.NativeFile:
+        """The file for pyarrow to read at any offset, in place of `raw`."""
+        self.raw.close()
+        if self.stream is not self.raw:
+            raise DataError(f"this is {kind} inside a compressed file; unpack it first")
+        if self.file.size is None:
+            raise DataError(f"{kind} cannot be read from a pipe; name the file instead")
+        return self.file.arrow_source()

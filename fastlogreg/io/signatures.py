@@ -16,7 +16,6 @@ SIGNATURES = {
     rb"\x5d\0\0..(\xff{8}|.{5}\0\0\0)": ("a file compressed with legacy lzma", UNPACK),
     rb"\x89LZO\0": ("a file compressed with lzop", UNPACK),
     rb"\xff\x06\0\0sNaPpY|\x82SNAPPY\0": ("a file compressed with Snappy", UNPACK),
-    rb"PAR1\x15": ("a Parquet file inside a compressed one", UNPACK),
     rb"PARE.{0,3}\0": ("encrypted Parquet", "decrypt it first"),
     rb"ARROW1\0\0|FEA1\0|\xff{4}..\0\0": ("an Arrow or Feather file", CONVERT),
     rb"ORC.{0,16}[\0\x02-\x08]": ("an ORC file", CONVERT),
@@ -42,7 +41,7 @@ ZIP_MEMBERS = {
 
 def refuse_other_formats(start: bytes) -> None:
     """Raise if these first bytes are those of a known format that is not text."""
-    if not re.search(rb"[\0\x02-\x08\x80-\xff]", start):  # which spares compiling the patterns
+    if not re.search(rb"[\0\x02-\x08\x80-\xff]", start[:512]):  # to spare compiling patterns
         return
     for signature, (kind, fix) in SIGNATURES.items():
         if re.match(signature, start, re.DOTALL):

@@ -6,19 +6,21 @@ import io
 import re
 import sys
 from collections.abc import Callable
-from typing import IO, TYPE_CHECKING, Protocol
+from typing import IO, TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
 from fastlogreg.io.pipes import START_BYTES
-from fastlogreg.io.signatures import refuse_other_formats, refuse_zipped_formats
+from fastlogreg.io.signatures import refuse_zipped_formats
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 INPUT_BYTES = 1 << 17
 OUTPUT_BYTES = 1 << 18  # few enough to be copied while they are in the cache
+
+Stream: TypeAlias = io.RawIOBase | IO[bytes] | pa.NativeFile
 
 
 class Decompressor(Protocol):
@@ -121,7 +123,7 @@ def _zip(raw: io.BufferedReader) -> IO[bytes]:
         raise DataError("this zip has a password or an unusual compression; unpack it") from None
 
 
-DECOMPRESSORS = {
+DECOMPRESSORS: dict[bytes, Callable[[io.BufferedReader], Stream]] = {
     rb"\x1f\x8b": _gzip,
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _zstd,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": _bz2,
@@ -131,16 +133,38 @@ DECOMPRESSORS = {
 }
 
 
-def open_text(raw: io.BufferedReader, encoding: str) -> io.BufferedReader | pa.NativeFile:
-    """A file's text as UTF-8: `raw` itself, if it is plain UTF-8 already."""
-    stream, start = raw, raw.peek(START_BYTES)
-    for magic, decompress in DECOMPRESSORS.items():
-        if re.match(magic, start):
-            stream = io.BufferedReader(decompress(raw))  # type: ignore[type-var, arg-type]
-    start = stream.peek(START_BYTES)[:START_BYTES]
-    if any(re.match(magic, start) for magic in DECOMPRESSORS):
-        raise DataError("this file is compressed twice; decompress it once")
-    refuse_other_formats(start)
-    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
-        return stream
-    return pa.transcoding_input_stream(pa.input_stream(stream, compression=None), encoding, "utf-8")
+class Contents(NamedTuple):
+    """An open file's bytes, and what they hold: `raw` itself, if nothing is to be decoded."""
+
+    raw: io.BufferedReader
+    stream: io.BufferedReader
+
+    @classmethod
+    def of(cls, raw: io.BufferedReader) -> "Contents":
+        """The contents of a file, decompressed if need be."""
+        contents = cls(raw, raw)
+        if decompress := _decompressor(contents.start):
+            contents = cls(raw, _buffered(decompress(raw)))
+            if _decompressor(contents.start):
+                raise DataError("this file is compressed twice; decompress it once")
+        return contents
+
+    @property
+    def start(self) -> bytes:
+        """The first bytes of a stream that has not been read, which leaves it so."""
+        return self.stream.peek(START_BYTES)[:START_BYTES]
+
+    def as_utf8(self, encoding: str) -> "Contents":
+        """The same text in UTF-8."""
+        if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+            return self
+        stream = pa.input_stream(self.stream, compression=None)
+        return Contents(self.raw, _buffered(pa.transcoding_input_stream(stream, encoding, "utf-8")))
+
+
+def _decompressor(start: bytes) -> Callable[[io.BufferedReader], Stream] | None:
+    return next((each for magic, each in DECOMPRESSORS.items() if re.match(magic, start)), None)
+
+
+def _buffered(stream: Stream) -> io.BufferedReader:
+    return io.BufferedReader(stream, START_BYTES)  # type: ignore[type-var, arg-type]

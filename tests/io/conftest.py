@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from fastlogreg.io import arrays
+from fastlogreg.io import arrays, lines
 from fastlogreg.io.csv import reader as csv_reader
 from fastlogreg.io.formats import find_segments
 from fastlogreg.io.paths import find_files
@@ -18,17 +18,21 @@ from fastlogreg.runtime.reporter import Reporter
 
 @pytest.fixture(scope="session")
 def blocks_of():
-    """Within this context, delimited files are read in blocks of about so many bytes.
+    """Within this context, text files are read in blocks of about so many bytes.
 
     Their sample is short too, so that small files have rows beyond it.
     """
 
+    @contextlib.contextmanager
     def patch(size):
-        if size is None:
-            return contextlib.nullcontext()
-        return mock.patch.multiple(
-            csv_reader, BLOCK_BYTES=size, SNIFFED_BYTES=256, SNIFFED_LINES=30
-        )
+        with contextlib.ExitStack() as patches:
+            if size is not None:
+                short = mock.patch.multiple(lines, BLOCK_BYTES=size, SNIFFED_BYTES=256)
+                patches.enter_context(short)
+                patches.enter_context(
+                    mock.patch.multiple(csv_reader, BLOCK_BYTES=size, SNIFFED_LINES=30)
+                )
+            yield
 
     return patch
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import fastlogreg
+from fastlogreg.errors import DataError
 from fastlogreg.io import formats
 from fastlogreg.io.chunk import Chunk, numbered
 from fastlogreg.io.reader import FileReader
@@ -15,14 +16,10 @@ from fastlogreg.io.reader import FileReader
 class ArrowReader(FileReader):
     """A format that the package does not know: Arrow's IPC files."""
 
-    def __init__(self, file, raw, request):
-        super().__init__(file, raw, request)
+    def __init__(self, file, contents, request):
+        super().__init__(file, contents, request)
         self.batches = pa.ipc.open_file(file.arrow_source())
         self.names = self.batches.schema.names
-
-    @staticmethod
-    def recognizes(start):
-        return start.startswith(b"ARROW1\0\0")
 
     def chunk_tasks(self, positions):
         start = 0
@@ -50,7 +47,11 @@ def scheduler(request):
 
 
 def test_a_new_format_is_one_class_and_one_line(scheduler, clicks, tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "FILE_FORMATS", [ArrowReader, *formats.FILE_FORMATS])
+    monkeypatch.setattr(formats, "ArrowReader", ArrowReader, raising=False)
+    reader, signature = f"{formats.__name__}:ArrowReader", formats.starts_with(b"ARROW1")
+    monkeypatch.setitem(
+        formats.FILE_FORMATS, "ipc", formats.FileFormat("", reader, signature, False)
+    )
     rows = clicks(3000)
     (log := tmp_path / "log").mkdir()
     for part in range(3):
@@ -64,3 +65,13 @@ def test_a_new_format_is_one_class_and_one_line(scheduler, clicks, tmp_path, mon
     assert model.predict_to(log, tmp_path / "scores.parquet") == 3000
     scores = pd.read_parquet(tmp_path / "scores.parquet").probability
     assert np.array_equal(scores, model.predict_proba(rows)[:, 1])
+
+
+def test_a_format_that_the_bytes_contradict_is_refused(read, tmp_path):
+    pd.DataFrame({"a": [1]}).to_parquet(path := tmp_path / "log")
+    assert read(path, format="parquet") == read(b"a\n1\n", format="csv") == [["a"], ["1"]]
+    with pytest.raises(DataError, match="log: this is Parquet; leave out --format csv"):
+        read(path, format="csv")
+    with pytest.raises(DataError, match="this is not Parquet; leave out --format parquet"):
+        read(b"a\n1\n", format="parquet")
+    assert read(b"PAR1,b\n1,2\n")[0] == ["PAR1", "b"]

@@ -69,7 +69,7 @@ def test_a_file_that_is_not_text_is_named_for_what_it_is(read, kind, write, pack
 def test_what_is_inside_a_compressed_file_is_named(read):
     for kind, data in [
         ("Excel workbook", written(workbook)),
-        ("Parquet file inside", gzip.compress(written(lambda f: parquet.write_table(TABLE, f)))),
+        ("Parquet inside", gzip.compress(written(lambda f: parquet.write_table(TABLE, f)))),
         ("compressed twice", gzip.compress(gzip.compress(b"a,b\n"))),
     ]:
         with pytest.raises(DataError, match=kind):

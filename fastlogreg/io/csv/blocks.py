@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastlogreg.io import arrays
-from fastlogreg.io.chunk import Chunk, RowError, Spans
+from fastlogreg.io.chunk import Chunk, Spans
 from fastlogreg.io.csv.dialect import Dialect, why_not_utf8
 from fastlogreg.io.csv.footer import footer_kinds
 from fastlogreg.io.csv.grammar import LOOSE, OPEN
@@ -24,6 +24,7 @@ from fastlogreg.io.csv.quotes import UNCLOSED, Row, records
 from fastlogreg.io.csv.rows import RowFinder, Rows
 from fastlogreg.io.csv.scanner import NEWLINE, RETURN, scan
 from fastlogreg.io.headers import fold
+from fastlogreg.io.lines import LineBlock
 
 NEARBY_BYTES = 512  # around a byte that is not UTF-8, to tell text from binary data
 
@@ -32,25 +33,18 @@ NEARBY_BYTES = 512  # around a byte that is not UTF-8, to tell text from binary 
 class BlockContext:
     """What the blocks of one file share."""
 
-    name: str
     dialect: Dialect
     finder: RowFinder
     positions: list[int]
     skip_bad_rows: bool
-    line_counts: list[int]  # of the preamble, then of each block once it is parsed
 
 
 class CsvBlock:
-    """The first `size` bytes of `text`, which are whole rows. Calling it parses them."""
+    """A block of whole rows. Calling it parses them."""
 
-    def __init__(
-        self, context: BlockContext, text: bytes, size: int, progress: float | None
-    ) -> None:
+    def __init__(self, context: BlockContext, lines: LineBlock) -> None:
         self.context, self.dialect, self.finder = context, context.dialect, context.finder
-        self.text, self.size, self.progress = text, size, progress
-        self.data = np.frombuffer(text, np.uint8, size)
-        self.number = len(context.line_counts)
-        context.line_counts.append(0)
+        self.lines, self.text, self.size, self.data = lines, lines.text, lines.size, lines.data
 
     def __call__(self) -> Chunk:
         dialect = self.dialect
@@ -67,16 +61,8 @@ class CsvBlock:
         regular = regular and not (dialect.padded or self._repeats_header())
         return (regular and self._with_pyarrow()) or self._row_by_row()
 
-    def error(self, line: int, problem: str) -> RowError:
-        """An error on a line of this block, counted from 0."""
-        return RowError(lambda: self._place(line), problem)
-
-    def _place(self, line: int) -> str:
-        before = sum(self.context.line_counts[: self.number])
-        return f"{self.context.name}, line {before + line + 1}"
-
     def _locate(self, row: int) -> str:
-        return self._place(next(itertools.islice(self._rows(Counter()), row, None))[0])
+        return self.lines.place(next(itertools.islice(self._rows(Counter()), row, None))[0])
 
     def _holds(self, text: bytes) -> bool:
         return self.text.find(text, 0, self.size) >= 0
@@ -96,19 +82,19 @@ class CsvBlock:
             str(memoryview(self.text)[: self.size], "utf-8")
         except UnicodeDecodeError as error:
             problem = why_not_utf8(self.text[error.start : error.start + NEARBY_BYTES])
-            raise self.error(self.text.count(b"\n", 0, error.start), problem) from None
+            raise self.lines.error(self.text.count(b"\n", 0, error.start), problem) from None
 
     @functools.cached_property
     def _found(self) -> Rows:
         rows = self.finder.find(self.data)
-        self.context.line_counts[self.number] = int(np.count_nonzero(self.data == NEWLINE))
+        self.lines.set_line_count()
         for row in np.flatnonzero(rows.grades == OPEN)[:1]:
-            raise self.error(self.text.count(b"\n", 0, rows.bounds[row]), UNCLOSED)
+            raise self.lines.error(self.text.count(b"\n", 0, rows.bounds[row]), UNCLOSED)
         return rows
 
     def _chunk(self, rows: int, cells: list[int] | list[pa.Array], spans: Spans | None) -> Chunk:
         point = self.dialect.point
-        return Chunk(rows, [*cells], self._locate, spans, point=point, progress=self.progress)
+        return Chunk(rows, [*cells], self._locate, spans, point=point, progress=self.lines.progress)
 
     def _scanned(self, spans: Spans) -> Chunk | None:
         step = spans.stride // self.dialect.width
@@ -118,7 +104,7 @@ class CsvBlock:
             ends = spans.bounds[last + 1 :: spans.stride]
             if (ends - starts > spans.gap).any():
                 return None
-        rows = self.context.line_counts[self.number] = len(spans.bounds) // spans.stride
+        rows = self.lines.set_line_count(len(spans.bounds) // spans.stride)
         return self._chunk(rows, [step * field for field in self.context.positions], spans)
 
     def _in_one_style(self) -> bytes | memoryview | None:
@@ -233,7 +219,7 @@ class CsvBlock:
             if len(row) != width:
                 if "".join(row).strip():
                     if not self.context.skip_bad_rows:
-                        raise self.error(line, self._wrong_width(len(row)))
+                        raise self.lines.error(line, self._wrong_width(len(row)))
                     rejected.append(rows)
                 row = [""] * width
             cells += [row[field].encode() for field in positions]

@@ -1,70 +1,57 @@
 """Reading a delimited file in blocks of whole rows."""
 
-import io
-import math
 from collections.abc import Iterator
+
+import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.io.chunk import ChunkTask
 from fastlogreg.io.csv.blocks import BlockContext, CsvBlock, LastBlock
 from fastlogreg.io.csv.dialect import Dialect, infer_dialect
-from fastlogreg.io.csv.footer import footer_start
+from fastlogreg.io.csv.footer import FOOTER_BYTES, footer_start
 from fastlogreg.io.csv.preamble import PREAMBLE_LINES
 from fastlogreg.io.csv.quotes import UNCLOSED
 from fastlogreg.io.csv.rows import RowFinder
-from fastlogreg.io.csv.segments import text_segments
+from fastlogreg.io.lines import BLOCK_BYTES, TOO_LONG, LineBlock, LineReader, ended
 from fastlogreg.io.paths import File
-from fastlogreg.io.reader import FileReader
 from fastlogreg.io.request import ReadRequest
-from fastlogreg.io.splits import Segment
-from fastlogreg.io.streams import open_text
+from fastlogreg.io.streams import Contents
 
-BLOCK_BYTES = 3 << 20
-SNIFFED_BYTES = 1 << 15
 SNIFFED_LINES = PREAMBLE_LINES + 60
 FEWEST_LINES = 30  # will do, where lines are long
 AMPLE_BYTES = 1 << 17
-ESTIMATED_BYTES = 8 << 20
-TOO_LONG = f"the row is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB"
+AHEAD_BYTES = 1 << 14  # past a segment, to see whether its last quote is a stray one
 
 
-class CsvReader(FileReader):
-    """Reads delimited text of any dialect and compression."""
+class CsvReader(LineReader):
+    """Reads delimited text of any dialect."""
 
-    def __init__(self, file: File, raw: io.BufferedReader, request: ReadRequest) -> None:
-        super().__init__(file, raw, request)
-        self.size = file.size
-        self.stream = open_text(raw, request.run.encoding)
-        self.stop: int | None = None
-        start = self.stream.read(SNIFFED_BYTES)
-        self.ends_in_returns = b"\n" not in start and b"\r" in start[:-1]  # as on old Macs
-        start, sample = self._sampled(
-            start.replace(b"\r", b"\n") if self.ends_in_returns else start
-        )
+    def __init__(self, file: File, contents: Contents, request: ReadRequest) -> None:
+        super().__init__(file, contents, request)
+        sample = self._first_lines()
         self.dialect = dialect = self._dialect_of(sample)
-        self.names = dialect.names
-        body = sample[len(dialect.preamble) :]
-        self.finder = RowFinder(dialect, request.run, _ended(body) if body else body)
-        self.rest = start[len(dialect.preamble) :]
-        self.lines_before = dialect.preamble.count(b"\n")
+        self.names, self.preamble = dialect.names, dialect.preamble
+        self.finder = RowFinder(dialect, request.run, ended(sample[len(dialect.preamble) :]))
+        self.footer: LineBlock | None = None  # the last lines, once read, if they could be one
         if not file.chunks[0] and (not file.span or file.span.start == len(dialect.preamble)):
             request.passed_over["title or blank line"] += dialect.titles
             request.passed_over["rule"] += bool(dialect.rule)
-        if file.span:
-            raw.seek(file.span.start)
-            self.rest = b""
-            self.stop = file.span.stop
-            self.lines_before = file.span.before
 
-    def _sampled(self, start: bytes) -> tuple[bytes, bytes]:
-        """Read on until there is a sample. Returns all that was read, and its whole lines."""
-        while len(start) < limits.MAX_ROW_BYTES and start.count(b"\n") < (
-            SNIFFED_LINES if len(start) < AMPLE_BYTES else FEWEST_LINES
+    def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
+        skip = self.request.run.on_bad_rows == "skip"
+        context = BlockContext(self.dialect, self.finder, positions, skip)
+        for block in self.blocks(BLOCK_BYTES):
+            yield (LastBlock if block is self.footer else CsvBlock)(context, block)
+
+    def _first_lines(self) -> bytes:
+        """Read on until there are enough whole lines to tell the dialect by."""
+        while len(self.start) < limits.MAX_ROW_BYTES and self.start.count(b"\n") < (
+            SNIFFED_LINES if len(self.start) < AMPLE_BYTES else FEWEST_LINES
         ):
-            if not (more := self._read(len(start))):
-                return start, start
-            start += more
-        return start, start[: start.rfind(b"\n") + 1] or start
+            if not (more := self._read(len(self.start))):
+                return self.start
+            self.start += more
+        return self.start[: self.start.rfind(b"\n") + 1] or self.start
 
     def _dialect_of(self, sample: bytes) -> Dialect:
         request, last = self.request, self.request.last_dialect
@@ -75,63 +62,36 @@ class CsvReader(FileReader):
         request.last_dialect = dialect if dialect.names else None
         return dialect
 
-    def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
-        skip = self.request.run.on_bad_rows == "skip"
-        finder, dialect = self.finder, self.dialect
-        context = BlockContext(self.name, dialect, finder, positions, skip, [self.lines_before])
-        rest, wanted = self.rest, BLOCK_BYTES
-        # A plain file is read again from where its last whole row ended, which spares a copy.
-        rewinds = self.stream is self.raw and self.size and not self.ends_in_returns
-        while more := self._read(wanted):
-            text = rest + more
-            # What could be a footer waits until it is known whether rows follow.
-            size = finder.whole_rows(text, footer_start(text, text.rfind(b"\n") + 1, dialect))
-            if size:
-                yield CsvBlock(context, text, size, self._fraction())
-            elif len(text) > limits.MAX_ROW_BYTES:
-                problem = f"{TOO_LONG}, or {UNCLOSED}" if b'"' in text else TOO_LONG
-                raise CsvBlock(context, text, 0, None).error(0, problem)
-            rest, wanted = text[size:], BLOCK_BYTES if size else len(text)
-            if rewinds and size:
-                self.raw.seek(-len(rest), io.SEEK_CUR)
-                rest = b""
-        if not rest:
-            return
-        rest = _ended(rest)
-        is_last = self.stop is None or self.stop >= (self.size or 0)
-        size = footer_start(rest, len(rest), dialect) if is_last else len(rest)
-        size = size if size == len(rest) else finder.row_start(rest, size)
-        if size:
-            yield CsvBlock(context, rest, size, self._fraction())
-        if size < len(rest):
-            yield LastBlock(context, rest[size:], len(rest) - size, self._fraction())
+    def _whole_rows(self, text: bytes) -> int:
+        # What could be a footer waits until it is known whether rows follow.
+        return self.finder.whole_rows(text, footer_start(text, text.rfind(b"\n") + 1, self.dialect))
 
-    @staticmethod
-    def recognizes(start: bytes) -> bool:
-        return True
+    def _too_long(self, text: bytes) -> str:
+        return f"{TOO_LONG}, or {UNCLOSED}" if b'"' in text else TOO_LONG
 
-    def segments(self, start: int, stop: int, size: int) -> list[Segment]:
-        if self.stream is self.raw and not self.ends_in_returns:
-            return list(text_segments(self.raw, self.finder, self.size or 0, start, stop, size))
-        return [] if start else [Segment(None, self._estimate_rows())]
+    def _last_blocks(self, text: bytes, line_counts: list[int]) -> Iterator[LineBlock]:
+        is_last = self.stop is None or self.stop >= (self.file.size or 0)
+        size = footer_start(text, len(text), self.dialect) if is_last and text else len(text)
+        size = size if size == len(text) else self.finder.row_start(text, size)
+        yield from super()._last_blocks(text[:size], line_counts)
+        if size < len(text):
+            [self.footer] = super()._last_blocks(text[size:], line_counts)
+            yield self.footer
 
-    def _estimate_rows(self) -> int:
-        """From how much of a compressed file its first lines take up."""
-        text = self.rest + self.stream.read(ESTIMATED_BYTES)
-        lines = max(text.count(b"\n"), text.count(b"\r")) + 1
-        if len(text) < ESTIMATED_BYTES or not self.size:
-            return lines
-        return math.ceil(lines * self.size / self.raw.tell())
+    def _cuts(self, line_starts: set[int]) -> list[int]:
+        """A footer stays with the row above it, so that one reader sees all of it."""
+        size, first_row = self.file.size or 0, len(self.preamble)
+        if max(line_starts) < size - FOOTER_BYTES:
+            return sorted(line_starts)
+        at = self.raw.seek(max(size - 2 * FOOTER_BYTES, first_row))
+        tail = self.raw.read(size - at)
+        footer = at + footer_start(tail, len(tail), self.dialect)
+        return sorted({size if cut >= footer and cut > first_row else cut for cut in line_starts})
 
-    def _read(self, size: int) -> bytes:
-        text = self.stream.read(
-            size if self.stop is None else min(size, self.stop - self.raw.tell())
-        )
-        return text.replace(b"\r", b"\n") if self.ends_in_returns else text
-
-    def _fraction(self) -> float | None:
-        return self.raw.tell() / self.size if self.size else None
-
-
-def _ended(text: bytes) -> bytes:
-    return text if text.endswith(b"\n") else text + b"\n"
+    def _ends_row(self, text: bytes) -> tuple[bool, bool]:
+        if self.finder.is_plain(text, size := len(text)):
+            return True, False
+        text += self.raw.read(AHEAD_BYTES)
+        lines = np.frombuffer(text, np.uint8, text.rfind(b"\n") + 1)
+        ends, is_certain = self.finder.row_ends(lines, size)
+        return size in ends, is_certain

@@ -1,7 +1,6 @@
 """The Parquet reader. Its memory is bounded however the file is encoded or its row groups sized."""
 
 import functools
-import io
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -30,13 +29,13 @@ from fastlogreg.io.paths import File, Span
 from fastlogreg.io.reader import FileReader
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.splits import Segment
+from fastlogreg.io.streams import Contents
 from fastlogreg.runtime import urls
 from fastlogreg.runtime.threads import usable_threads
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
-MAGIC = b"PAR1"
 BUFFER_BYTES = 1 << 16
 READ_AHEAD_CHUNKS = 3  # enough work to be worth starting threads for
 LONG_READ_AHEAD_CHUNKS = 12  # a large dictionary is slow to copy, or to bring into the cache
@@ -48,12 +47,9 @@ MAX_DECODERS = 8  # of one kind; not the thread count, on which chunks must not 
 class ParquetReader(FileReader):
     """Reads a Parquet file, or a span of its row groups."""
 
-    def __init__(self, file: File, raw: io.BufferedReader, request: ReadRequest) -> None:
-        super().__init__(file, raw, request)
-        raw.close()
-        if file.size is None:
-            raise DataError("Parquet cannot be read from a pipe; name the file instead")
-        self.source = file.arrow_source()
+    def __init__(self, file: File, contents: Contents, request: ReadRequest) -> None:
+        super().__init__(file, contents, request)
+        self.source = self._random_access("Parquet")
         footer = self._open(None)
         if frames.register_pandas_types(footer.schema_arrow):
             footer = self._open(None)
@@ -63,10 +59,6 @@ class ParquetReader(FileReader):
         self.columns = {field.name: ParquetColumn(field, []) for field in schema}
         for leaf, path in enumerate(footer.column_paths):
             self.columns[path[0]].leaves.append(leaf)
-
-    @staticmethod
-    def recognizes(start: bytes) -> bool:
-        return start.startswith(MAGIC)
 
     def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
         names = [self.names[position] for position in positions]
