@@ -1,6 +1,6 @@
 """Where a job runs: on this machine, or on the cluster that its options name."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from fastlogreg.features.data import Data, Source
@@ -67,16 +67,16 @@ def predict_to(
     model: FittedModel,
     source: Source,
     output: Place | None,
-    keep: Sequence[str],
+    columns: prediction.OutputColumns,
     run: RunOptions,
     reporter: Reporter,
 ) -> int:
     """Write the predictions to a file, or on a cluster to a folder. Returns the number of rows."""
     if run.scheduler is None:
-        return prediction.predict_to(model, source, output, keep, run, reporter)
+        return prediction.predict_to(model, source, output, columns, run, reporter)
     from fastlogreg.sharding import scoring
 
-    return scoring.predict_to(model, source, output, keep, run, reporter, _dask())
+    return scoring.predict_to(model, source, output, columns, run, reporter, _dask())
 
 
 def evaluate(

@@ -18,6 +18,7 @@ from fastlogreg.options import RunOptions
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring.evaluation import EvaluationOptions
+from fastlogreg.scoring.prediction import OutputColumns
 
 MOST_FILES, END_FILES = 10, 3  # that `info` lists: all of a few, or those at each end
 LATEST_EPOCHS = 5
@@ -30,7 +31,8 @@ def predict(arguments: Arguments, reporter: Reporter) -> None:
     output = None if arguments["output"] == "-" else arguments["output"]
     run = RunOptions.of(arguments)
     check_output_of(arguments | {"output": output if run.scheduler is None else None}, data)
-    rows = dispatch.predict_to(model, data.source, output, arguments["keep"] or [], run, reporter)
+    columns = OutputColumns(arguments["keep"] or [], arguments["score_column"])
+    rows = dispatch.predict_to(model, data.source, output, columns, run, reporter)
     if output:
         reporter.note(f"scored {rows:,} rows; saved {output}")
 

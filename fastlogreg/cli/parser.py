@@ -137,6 +137,7 @@ def predict(parser: Parser) -> None:
     parser.add_argument(
         "--keep", metavar="COLS", type=names, action=Add, help="columns to copy to the output"
     )
+    parser.add_argument("--score-column", metavar="NAME", help="the name of the score's column")
     add_options(parser, "options of this run", READING)
 
 

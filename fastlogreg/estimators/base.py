@@ -89,11 +89,18 @@ class Estimator(Fitted):
         return self._adopt(dispatch.train_more(job, trained, given).trained)
 
     def predict_to(
-        self, X: Any, output: Place, keep: str | Sequence[str] = (), **options: Any
+        self,
+        X: Any,
+        output: Place,
+        keep: str | Sequence[str] = (),
+        *,
+        score_column: str | None = None,
+        **options: Any,
     ) -> int:
         """Stream the kept columns and the predictions to CSV or Parquet. Returns the row count."""
         run, reporter = self._run(options, distributes=True)
-        return dispatch.predict_to(self.model_, X, output, names(keep or ()), run, reporter)
+        columns = prediction.OutputColumns(names(keep or ()), score_column)
+        return dispatch.predict_to(self.model_, X, output, columns, run, reporter)
 
     def evaluate(
         self,

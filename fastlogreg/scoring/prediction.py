@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,13 @@ from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.fitted import FittedModel
 
 
+class OutputColumns(NamedTuple):
+    """Which columns `predict` writes."""
+
+    keep: Sequence[str] = ()  # of the input
+    score_column: str | None = None  # the name of the prediction, if not the loss's own
+
+
 def margins(model: FittedModel, source: Source, run: RunOptions, reporter: Reporter) -> np.ndarray:
     """The margin of each row; NaN for one that is skipped."""
     featurizer, monitor = model.spec.featurizer, model.drift_monitor()
@@ -27,7 +35,7 @@ def predict_to(
     model: FittedModel,
     source: Source,
     output: Place | None,
-    keep: Sequence[str],
+    columns: OutputColumns,
     run: RunOptions,
     reporter: Reporter,
     types: list[pa.DataType | None] | None = None,
@@ -38,10 +46,11 @@ def predict_to(
     """
     featurizer, loss = model.spec.featurizer.as_table(), model.spec.loss
     table = featurizer.open(source, run, reporter)
-    kept = [table.header.spelling(name) for name in keep]
-    names = [*kept, loss.prediction_column]
+    kept = [table.header.spelling(name) for name in columns.keep]
+    names = [*kept, columns.score_column or loss.prediction_column]
     if repeated := [name for name in names if names.count(name) > 1]:
-        raise OptionError(f"the output would have two columns {quoted(repeated[0])}; check --keep")
+        problem = f"the output would have two columns {quoted(repeated[0])}"
+        raise OptionError(f"{problem}; check --keep, or rename the score with --score-column")
     check_kept(table, kept)
     check_outputs({"the output": output}, {"an input": [file.path for file in table.files]})
     writer = writer_for(
@@ -50,8 +59,8 @@ def predict_to(
 
     def render(chunk: Chunk, margins: np.ndarray) -> tuple[int, object]:
         end = len(chunk.cells)
-        columns = [chunk.column(index) for index in range(end - len(kept), end)]
-        return chunk.rows, writer.render(columns, loss.prediction(margins))
+        copied = [chunk.column(index) for index in range(end - len(kept), end)]
+        return chunk.rows, writer.render(copied, loss.prediction(margins))
 
     score, monitor, rows = model.weights.margins, model.drift_monitor(), 0
     parts = featurizer.map_chunks(table, kept, score, render, monitor, reporter)

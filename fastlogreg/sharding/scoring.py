@@ -20,6 +20,7 @@ from fastlogreg.runtime.outputs import Place, check_outputs, replacing
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring import evaluation, prediction
 from fastlogreg.scoring.evaluation import Evaluation, EvaluationOptions
+from fastlogreg.scoring.prediction import OutputColumns
 from fastlogreg.sharding.messages import BufferedReporter, replay
 from fastlogreg.sharding.pool import Connect, Future, WorkerPool, gather
 from fastlogreg.sharding.shards import Shard, make_shards
@@ -41,7 +42,7 @@ def predict_to(
     model: FittedModel,
     source: Source,
     output: Place | None,
-    keep: Sequence[str],
+    columns: OutputColumns,
     run: RunOptions,
     reporter: Reporter,
     connect: Connect,
@@ -56,10 +57,11 @@ def predict_to(
     ending = named_format[0] if named_format else ".csv"
     with connect(run) as pool:
         shared, shards = _start(pool, model, files)
-        types = pool.submit(_kept_types, shared, files=files, keep=keep, run=pool.run).result()
+        kept = pool.submit(_kept_types, shared, files=files, keep=columns.keep, run=pool.run)
+        types = kept.result()
         _make_folder(folder)
         submit = functools.partial(
-            pool.submit, _score, shared, run=pool.run, keep=keep, types=types
+            pool.submit, _score, shared, run=pool.run, columns=columns, types=types
         )
         parts = [
             submit(shard=shard, output=f"{folder}/part-{at:05}{ending}", worker_index=at)
@@ -127,13 +129,14 @@ def _score(
     model: FittedModel,
     shard: Shard,
     output: str,
-    keep: Sequence[str],
+    columns: OutputColumns,
     run: RunOptions,
     types: list[pa.DataType | None],
 ) -> tuple[int, BufferedReporter]:
     # A copy, so that the table of weights is not left on the model that the worker keeps.
     model, messages = replace(model), BufferedReporter()
-    return prediction.predict_to(model, shard.files, output, keep, run, messages, types), messages
+    rows = prediction.predict_to(model, shard.files, output, columns, run, messages, types)
+    return rows, messages
 
 
 def _measure(

@@ -2,10 +2,11 @@ import csv
 import gzip
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from fastlogreg import DataError, OptionError
+from fastlogreg import DataError, LogisticRegression, OptionError
 from fastlogreg.io.csv import reader as csv_reader
 
 
@@ -45,3 +46,15 @@ def test_no_rows_give_a_header(model, clicks, tmp_path):
     assert (tmp_path / "out.csv").read_text() == "site,probability\n"
     model.predict_to(tmp_path / "in.csv", tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet").shape == (0, 1)
+
+
+def test_the_score_column_can_be_named(cli, clicks, tmp_path):
+    rows = clicks(200)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    (model := LogisticRegression(bits=12).fit(rows, "click")).save(tmp_path / "m")
+    printed = cli("predict", "m", "rows.csv", "--keep", "user", "--score-column", "Predicted")
+    assert printed.stdout.startswith("user,Predicted\n")
+    model.predict_to(rows, tmp_path / "out.parquet", score_column="click")
+    assert list(pd.read_parquet(tmp_path / "out.parquet")) == ["click"]
+    with pytest.raises(OptionError, match="two columns 'click'"):
+        model.predict_to(rows, tmp_path / "out.csv", "click", score_column="click")
