@@ -11,6 +11,7 @@ from fastlogreg.jit import Lanes, Memory, Var, for_range, traced_kernel
 
 BY_ENTRY = ("slots", "values", "origins")
 BY_ROW = ("dense", "labels", "weights", "offsets")
+WHEN_ABSENT = {"values": 1, "weights": 1, "offsets": 0}
 AHEAD = 64
 STEP_ENTRIES = 1 << 21  # the most that one kernel call takes, so that Ctrl-C is seen soon
 
@@ -115,6 +116,9 @@ class Batch:
         labels = np.divide(clicks, total, out=self.labels.copy(), where=total > 0)
         return replace(self, labels=labels, weights=total * self.row_weights())
 
+    def row_offsets(self) -> np.ndarray:
+        return np.zeros(len(self)) if self.offsets is None else self.offsets
+
     def row_weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
 
@@ -151,18 +155,20 @@ def concatenate(batches: list[Batch], consume: bool = False) -> Batch:
     if len(batches) == 1:
         return batches.pop() if consume else batches[0]
     starts = np.cumsum(np.concatenate([[0], *(np.diff(batch.starts) for batch in batches)]))
-    joined: dict[str, Any] = {
-        name: np.empty(
-            (starts[-1] if name in BY_ENTRY else len(starts) - 1, *part.shape[1:]), part.dtype
-        )
-        for name, part in batches[0].parts(BY_ENTRY + BY_ROW).items()
-    }
+    joined: dict[str, Any] = {}
+    for name in BY_ENTRY + BY_ROW:
+        like = next((part for each in batches if (part := getattr(each, name)) is not None), None)
+        if like is not None:
+            size = starts[-1] if name in BY_ENTRY else len(starts) - 1
+            joined[name] = np.empty((size, *like.shape[1:]), like.dtype)
+    del like
     whole, row = replace(batches[0], starts=starts, **joined), 0
     for batch in (batches.pop(0) for _ in range(len(batches))) if consume else batches:
-        for name, part in batch.tight().parts(list(joined)).items():
-            at = starts[row] if name in BY_ENTRY else row
-            joined[name][at : at + len(part)] = part
-        row += len(batch)
+        parts, end = batch.tight().parts(list(joined)), row + len(batch)
+        for name, array in joined.items():
+            own = slice(starts[row], starts[end]) if name in BY_ENTRY else slice(row, end)
+            array[own] = parts[name] if name in parts else WHEN_ABSENT[name]
+        row = end
     return whole
 
 

@@ -65,6 +65,9 @@ class Labels(ABC):
     def column_reader(self, name: str) -> ColumnReader:
         """The same for a label column."""
 
+    def expect(self, values: list[Any]) -> None:
+        """Hear all the distinct labels before any is read, as those of an array are."""
+
     def copy(self, positive: object = None) -> "Labels":
         """A copy for another read to add to; with `positive`, for data with labels of its own."""
         return self
@@ -163,6 +166,10 @@ class BinaryLabels(Labels):
         words = [word_of(cell_text(value)) for value in (negative, positive)]
         usual = [TRUTHS.get(word) for word in words] == [0, 1]
         return cls([words[1], positive], [[words[0], negative]], is_named=not usual, is_frozen=True)
+
+    def expect(self, values: list[Any]) -> None:
+        if len(values) == 2 and not (self.positive or self.negatives):
+            vars(self).update(vars(self.of_two(*sorted(values))))
 
     @property
     def values(self) -> list[Any]:

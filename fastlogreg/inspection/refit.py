@@ -60,7 +60,7 @@ def _stepwise(model: FittedModel, top: int, loader: EpochLoader, offset: float) 
     parts = [
         (
             _matrix(rows, candidates, units)[:, places],
-            model.weights.margins(rows),
+            model.weights.margins(replace(rows, offsets=None)),
             rows.row_weights(),
         )
         for rows in _sample(loader, ROWS_PER_CANDIDATE * len(places))

@@ -105,8 +105,8 @@ def _recalibrated(model: FittedModel, weights: np.ndarray) -> tuple[float, float
     new = float(kept.sum()) + (old - apart) * pairs
     before, after = _intercept(model, stored, old), _intercept(model, weights, new)
     # What the estimate misses of the true intercept is owed to correlation too; unless the model
-    # follows later rows, whose mean label is not that of them all.
-    follows = log.runs > 1 or spec.settings.half_life
+    # follows later rows, whose mean label is not that of them all, or has offsets.
+    follows = log.runs > 1 or spec.settings.half_life or spec.settings.offset_column
     dropped_miss = 0 if follows else (model.intercept - before) * (1 - pairs)
     return model.intercept + (after - before) - dropped_miss, new
 

@@ -11,6 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from fastlogreg.errors import OptionError
+from fastlogreg.features.batch import Batch
 from fastlogreg.features.labels import BinaryLabels, Labels, NumericLabels
 from fastlogreg.jit import Value, exp_nonpositive, log_1_to_2
 from fastlogreg.models.metrics import BinaryMetrics, Metrics, RegressionMetrics
@@ -64,8 +65,8 @@ class Loss(ABC):
         """What keeping only this fraction of the negatives adds to a row's true margin."""
 
     @abstractmethod
-    def margin_scale(self, labels: np.ndarray, mean: float) -> float:
-        """The size of a typical weight for these labels, which learning rates are scaled by."""
+    def margin_scale(self, rows: Batch) -> float:
+        """The size of a typical weight for these rows, which learning rates are scaled by."""
 
     @abstractmethod
     def dispersion(self, mean_loss: float) -> float:
@@ -92,6 +93,14 @@ class Loss(ABC):
     @abstractmethod
     def event_rate(self, mean_label: float) -> float | None:
         """The fraction of rows in the rarer class; None if labels are not classes."""
+
+    def best_intercept(self, rows: Batch) -> float:
+        """The intercept with the least loss on some rows, while every weight is zero."""
+        mean, weights = _mean_label(rows), rows.row_weights() + 1e-300
+        if rows.offsets is None:
+            return self.link(mean)
+        start = self.link(mean) - float(np.average(rows.offsets, weights=weights))
+        return start + self.matching_shift(rows.offsets + start, mean, weights)
 
     def matching_shift(
         self, margins: np.ndarray, mean: float, weights: np.ndarray | None = None
@@ -146,7 +155,7 @@ class LogisticLoss(Loss):
     def sampling_offset(self, negative_rate: float | None) -> float:
         return -math.log(negative_rate or 1)
 
-    def margin_scale(self, labels: np.ndarray, mean: float) -> float:
+    def margin_scale(self, rows: Batch) -> float:
         return 1.0
 
     def dispersion(self, mean_loss: float) -> float:
@@ -218,8 +227,8 @@ class SquaredLoss(Loss):
             raise OptionError(f"{spelled('negative_rate')} is for logistic loss only")
         return 0.0
 
-    def margin_scale(self, labels: np.ndarray, mean: float) -> float:
-        return float(labels.std()) or abs(mean) or 1.0
+    def margin_scale(self, rows: Batch) -> float:
+        return float((rows.labels - rows.row_offsets()).std()) or abs(_mean_label(rows)) or 1.0
 
     def dispersion(self, mean_loss: float) -> float:
         return 2 * mean_loss
@@ -246,6 +255,10 @@ class SquaredLoss(Loss):
         self, predictions: np.ndarray, mean: float, weights: np.ndarray | None
     ) -> float:
         return float(mean - np.average(predictions, weights=weights))
+
+
+def _mean_label(rows: Batch) -> float:
+    return float(np.average(rows.labels, weights=rows.row_weights() + 1e-300))
 
 
 LOGISTIC, SQUARED = LogisticLoss(), SquaredLoss()

@@ -30,12 +30,14 @@ class Weights:
         return Weights(self.kind, np.zeros(len(self.table)), np.zeros(len(self.linear)), 0.0)
 
     def margins(self, batch: Batch) -> np.ndarray:
-        """The margin of each row."""
+        """The margin of each row, with its offset."""
         margins, start, score = np.empty(len(batch)), 0, _score_kernel(self.kind)
         for part in batch.steps():
             out = margins[start : start + len(part)]
             score(*part.for_kernels(), self.table, self.linear, self.intercept, out)
             start += len(part)
+        if batch.offsets is not None:
+            margins += batch.offsets
         return margins + self.pairs.margins(batch) if self.pairs else margins
 
     def contributions(self, batch: Batch) -> Contributions:

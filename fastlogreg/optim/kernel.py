@@ -42,6 +42,7 @@ class BatchArrays(NamedTuple):
     labels: Value
     weights: Value  # empty if all are 1
     offset: Value  # added to every margin
+    offsets: Value  # and these to each row's, unless they are None
 
 
 class KernelTask(NamedTuple):
@@ -106,6 +107,7 @@ class RowLoop:
         """Score a row, learn it, and add up its loss. Returns the loss's weighted gradient."""
         batch, task, losses = self.batch, self.task, self.arrays.loss_sums
         sparse, dense = self.summing or (self.slots, self.terms)
+        offset = offset if batch.offsets is None else offset + batch.offsets[row]
         parameters = StateParameters(sparse, dense, self.lanes, offset)
         self.slots.select(batch.slots, batch.values, batch.starts[row], batch.starts[row + 1])
         self.terms.select(batch.dense, row)

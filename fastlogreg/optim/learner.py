@@ -289,7 +289,8 @@ class Learner:
             self._term_scratch,
         )
         weights = NOTHING if batch.weights is None else batch.weights
-        rows = BatchArrays(*batch.for_kernels(), batch.labels, weights, float(offset))
+        by_row = batch.labels, weights, float(offset), batch.offsets
+        rows = BatchArrays(*batch.for_kernels(), *by_row)
         return arrays, rows, KernelTask(learns, float(config.batch_size), margins, epoch_losses)
 
 

@@ -53,6 +53,8 @@ class NewtonSolver:
         start: Weights,
         second_thread: BackgroundTask,
     ) -> None:
+        if rows.offsets is not None:  # which have no part in the margins of a direction
+            rows, offsets = replace(rows, offsets=None), offsets + rows.offsets
         self.loss, self.rows, self.second_thread = config.loss, rows, second_thread
         self.n_slots, self.standardization = config.n_slots, config.standardization
         self.space = WeightVector(config.kind, config.n_slots, slice(None), config.standardization)

@@ -43,6 +43,7 @@ class StoredRun(NamedTuple):
 
     rows: int
     places: dict[str, int]  # where each array starts
+    like: Batch  # with no rows, for the arrays' types
 
 
 class DiskCache:
@@ -121,14 +122,13 @@ class DiskCache:
             folder = self.folder or tempfile.gettempdir()
             problem = f"cannot keep rows in {folder}: {error.strerror}"
             raise DataError(f"{problem}; name a folder with room in --temp-dir") from error
-        self.like = batch[:1].take(np.arange(0))
-        self.runs.append(StoredRun(len(batch), places))
+        self.runs.append(StoredRun(len(batch), places, batch[:1].take(np.arange(0))))
         self.rows += len(batch)
 
     def _read(self, run: StoredRun, start: int, stop: int) -> Batch:
         def read(name: str, first: int, end: int) -> np.ndarray:
             assert self.file is not None
-            like = getattr(self.like, name)
+            like = getattr(run.like, name)
             part = np.empty((end - first, *like.shape[1:]), like.dtype)
             if part.size:
                 with self.lock:
@@ -138,7 +138,7 @@ class DiskCache:
 
         starts = read("starts", start, stop + 1)
         parts: dict[str, Any] = {
-            name: read(name, starts[0], starts[-1]) for name in self.like.parts(BY_ENTRY)
+            name: read(name, starts[0], starts[-1]) for name in run.like.parts(BY_ENTRY)
         }
-        parts |= {name: read(name, start, stop) for name in self.like.parts(BY_ROW)}
-        return replace(self.like, starts=starts - starts[0], **parts)
+        parts |= {name: read(name, start, stop) for name in run.like.parts(BY_ROW)}
+        return replace(run.like, starts=starts - starts[0], **parts)

@@ -59,7 +59,7 @@ def _log_chances(rows: Batch, config: LearnerConfig) -> np.ndarray:
     tight = rows.tight()
     by_slot = np.log(np.maximum(np.bincount(tight.slots, minlength=config.n_slots), 1) / len(rows))
     weights = Weights(config.kind, by_slot, np.zeros(config.n_terms), 0.0)
-    chances = weights.margins(replace(tight, values=None))
+    chances = weights.margins(replace(tight, values=None, offsets=None))
     for column in rows.dense.T:
         _, groups, counts = np.unique(column, return_inverse=True, return_counts=True)
         chances += np.log(counts / len(rows))[groups]

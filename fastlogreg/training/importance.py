@@ -5,6 +5,7 @@ many values and weights it has.
 """
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
@@ -55,10 +56,14 @@ class ImportanceMeter:
         margins = by_column.sum(axis=0) + dense.sum(axis=1) + intercept + offset
         if learner.pairs:
             margins += learner.pairs.scorer.margins(batch)
-        fractions = weights / (weights.sum() or 1)
-        constant = np.full(len(batch), loss.link(dot(fractions, loss.prediction(margins))))
+        fractions, offsets = weights / (weights.sum() or 1), batch.row_offsets()
+        own, margins = margins, margins + offsets
+        constant = offsets + loss.best_intercept(replace(batch, labels=loss.prediction(margins)))
         saved = dot(weights, loss.value(constant, labels) - loss.value(margins, labels))
         grads = loss.gradient(margins, labels) * weights
+
+        if batch.offsets is not None:  # the columns can explain only what the offsets leave
+            labels = labels - loss.prediction(constant)
 
         def products(*variables: np.ndarray) -> np.ndarray:
             # Unlike BLAS, einsum rounds alike for any number of threads.
@@ -68,7 +73,7 @@ class ImportanceMeter:
                 rows *= np.sqrt(weights)
             return np.einsum("vr,wr->vw", rows, rows).ravel()
 
-        squares, with_label, *_ = products(margins, labels).tolist()
+        squares, with_label, *_ = products(own, labels).tolist()
         blocks = [
             products(by_column[columns], terms[own], labels) for columns, own, _ in self.blocks
         ]

@@ -132,7 +132,7 @@ class LocalExecutor(Executor):
             self.reporter.note("the rows drift, so the latest were learned again, in order")
 
     def _first_loss(self) -> float:
-        at_zero = self.grid.config.loss.value(np.zeros(len(self.probe)), self.probe.labels).mean()
+        at_zero = self.grid.config.loss.value(self.probe.row_offsets(), self.probe.labels).mean()
         return float(max(self.grid.evaluate([self.probe], self.offset).min(), at_zero))
 
     def _first_epoch(self) -> None:

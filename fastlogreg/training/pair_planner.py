@@ -97,7 +97,10 @@ class PairPlanner:
     def _configs(self, kind: Interaction, fields: Fields, rows: Batch) -> list[PairConfig]:
         settings, weights = self.settings, rows.row_weights() + 1e-300
         mean = float(np.average(rows.labels, weights=weights))
-        unit = self.spec.loss.margin_scale(rows.labels, mean)
+        unit = self.spec.loss.margin_scale(rows)
+        if rows.offsets is not None:
+            loss = self.spec.loss
+            mean = loss.prediction(rows.offsets + loss.best_intercept(rows))
         spread = math.sqrt(np.average((rows.labels - mean) ** 2, weights=weights)) or unit
         mean_weight = _coarse(float(rows.row_weights().mean()) or 1.0)
         root = math.sqrt(max(fields.per_row, 1))

@@ -110,9 +110,8 @@ class Planner:
         """Under a rate of the user's own, the algorithm starts and steps as it is published."""
         spec, settings, picks_rate = self.spec, self.settings, self.picks_rate
         labels, weights = self.sample.labels, self.sample.row_weights()
-        mean = float(np.average(labels, weights=weights + 1e-300))
         self.is_mixed = spec.loss.has_finite_optimum(labels)
-        self.rate_unit = spec.loss.margin_scale(labels, mean)
+        self.rate_unit = spec.loss.margin_scale(self.sample)
         unit = self.rate_unit * (float(weights.mean()) or 1.0) if picks_rate else 1.0
         is_usual = spec.featurizer.is_standardized and not settings.textbook
         is_scaled = picks_rate or spec.uses_solver or is_usual
@@ -124,9 +123,8 @@ class Planner:
             config = replace(config, cross_rate_scale=config.balanced_cross_scale)
         self.config = config
         is_warm = picks_rate and self.is_mixed and settings.fit_intercept
-        self.start = Start(
-            np.zeros(config.n_terms), spec.loss.link(mean) - self.offset if is_warm else 0.0
-        )
+        intercept = spec.loss.best_intercept(self.sample) - self.offset if is_warm else 0.0
+        self.start = Start(np.zeros(config.n_terms), intercept)
         if self.is_all_auto and self.is_mixed and config.n_terms > 1 and not self.loader.is_small:
             self.start = self._fitted_terms()
 
@@ -134,7 +132,7 @@ class Planner:
         """Steps on one weight at a time would take too long to tell correlated numbers apart."""
         rows = self.sample[: max(START_ENTRIES // self.config.n_terms, 1)]
         terms = Batch.of_width(rows.slots[:0], 0, rows.dense)
-        terms = replace(terms, labels=rows.labels, weights=rows.weights)
+        terms = replace(terms, labels=rows.labels, weights=rows.weights, offsets=rows.offsets)
         compact = CompactRows.of(terms, replace(self.config, n_slots=0))
         start = Weights(self.spec.kind, np.empty(0), *self.start)
         weights = bayes_fit.fit(compact, start, self.offset).weights

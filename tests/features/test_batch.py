@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batch import Batch, concatenate
 
 
 @pytest.fixture
@@ -25,3 +27,11 @@ def test_slots_are_renumbered_as_they_first_appear(batch, slots):
     new, distinct = batch.renumbered(200)
     assert distinct.tolist() == list(dict.fromkeys(slots[3:40].ravel().tolist()))
     assert distinct[rows_of(new)].tolist() == rows_of(batch) == slots[3:40].tolist()
+
+
+def test_batches_join_where_only_some_have_values_weights_or_offsets():
+    plain = Batch.of_width(np.array([1, 2], np.int32), 2, np.empty((1, 0)))
+    full = replace(plain, values=np.array([3.0, 4]), weights=np.full(1, 5.0), offsets=np.ones(1))
+    whole = concatenate([plain, full, plain])
+    assert whole.values.tolist() == [1, 1, 3, 4, 1, 1]
+    assert (whole.weights.tolist(), whole.offsets.tolist()) == ([1, 5, 1], [0, 1, 0])
