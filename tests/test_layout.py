@@ -17,8 +17,9 @@ LAYERS = [
     {"inspection", "sharding"},
     {"distributed", "viz"},
     {"dispatch"},
+    {"commands"},
     {"estimators", "cli"},
-    {"plot", "__init__", "__main__"},
+    {"functions", "plot", "__init__", "__main__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 WHOLE_PRODUCT = {

@@ -10,7 +10,9 @@ from fastlogreg import __version__
 from fastlogreg.options import FIELDS, RUN_OPTIONS, SETTINGS, TUNABLE, flag_of
 from fastlogreg.options.values import names, number
 
-READING = [name for name in RUN_OPTIONS if not FIELDS[name].metadata.get("training")]
+TRAINING = [name for name in RUN_OPTIONS if not FIELDS[name].metadata.get("scoring")]
+SCORING = [name for name in RUN_OPTIONS if not FIELDS[name].metadata.get("training")]
+READING = [name for name in TRAINING if name in SCORING]
 Parser = argparse.ArgumentParser
 
 
@@ -114,7 +116,7 @@ def add_training(parser: Parser, lists: Sequence[str]) -> None:
     parser.add_argument("--loss", choices=["logistic", "squared"], help="(default: logistic)")
     add_json(parser)
     add_options(parser, "options of the model", SETTINGS, lists)
-    add_options(parser, "options of this run", RUN_OPTIONS)
+    add_options(parser, "options of this run", TRAINING)
 
 
 def train(parser: Parser) -> None:
@@ -138,7 +140,7 @@ def predict(parser: Parser) -> None:
         "--keep", metavar="COLS", type=names, action=Add, help="columns to copy to the output"
     )
     parser.add_argument("--score-column", metavar="NAME", help="the name of the score's column")
-    add_options(parser, "options of this run", READING)
+    add_options(parser, "options of this run", SCORING)
 
 
 def evaluate(parser: Parser) -> None:
@@ -151,7 +153,7 @@ def evaluate(parser: Parser) -> None:
     add_options(
         parser, "if not as in training", ["positive", "weight_column", "impressions_column"]
     )
-    add_options(parser, "options of this run", READING)
+    add_options(parser, "options of this run", SCORING)
 
 
 def features(parser: Parser) -> None:

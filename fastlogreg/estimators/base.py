@@ -203,7 +203,7 @@ class Estimator(Fitted):
         if not distributes and options.get("scheduler") is not None:
             raise OptionError(NOT_ON_A_CLUSTER)
         # The constructor's rate is that of the training data, and says nothing of other inputs.
-        own = vars(self) if is_training else vars(self) | {"negative_rate": None}
+        own = vars(self) | {"fixed" if is_training else "negative_rate": None}
         run = RunOptions.of(own | dict(options))
         return run, Reporter(run.verbose)
 

@@ -117,10 +117,10 @@ class TableExamples(Examples):
         for name in wanted:
             table.header.position(name)
         self.chunk_tasks = started[1] if started else table.chunk_tasks(wanted)
-        places = {name: place for place, name in enumerate(wanted)}
+        places = {name: place for place, name in reversed([*enumerate(wanted)])}  # the first
         self.places = [places[name] for name in feature_spec.names]
         self.first_target = len(wanted) - len(extra) - len(targets.names)
-        self.stored = [at for at, name in enumerate(wanted) if name not in table.partitions]
+        self.stored = [at for at, name in enumerate(wanted) if not table.is_constant(name)]
         sizes = {fold(column.name): column.largest for column in feature_spec.targets}
         is_regression = isinstance(labels, NumericLabels)
         self.label_size = sizes.get(fold(targets.label or ""), 0.0) if is_regression else 0.0

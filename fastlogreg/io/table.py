@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
-from fastlogreg.io import arrays
+from fastlogreg.io import arrays, frames
 from fastlogreg.io.chunk import Chunk, ChunkTask
 from fastlogreg.io.coalesce import coalesce_small
 from fastlogreg.io.failures import reading
 from fastlogreg.io.formats import open_file, open_memory
-from fastlogreg.io.headers import Header
+from fastlogreg.io.headers import Header, fold
 from fastlogreg.io.paths import File, find_files, is_paths
 from fastlogreg.io.reader import Reader
 from fastlogreg.io.request import ReadRequest
@@ -33,8 +33,8 @@ class Part(NamedTuple):
 class Table:
     """The rows of some files or of a data frame, which can be read once.
 
-    `header` has the first part's columns, then its partition keys. No chunk comes from a file that
-    has changed since it was listed.
+    `header` has the first part's columns, then its partition keys, then any other column that the
+    run has `fixed`. No chunk comes from a file that has changed since it was listed.
     """
 
     def __init__(self, source: object, request: ReadRequest) -> None:
@@ -45,7 +45,8 @@ class Table:
         if self.first is None:
             raise DataError(f"{self.files[0].name}: the input is empty, with no rows")
         reader = self.first.reader
-        self.header = _header(reader.name, reader.names, self.first.file.partitions)
+        self.fixed = {fold(name): value for name, value in (request.run.fixed or {}).items()}
+        self.header = self._header(reader.name, reader.names, self.first.file.partitions)
         self.partitions = self.header.names[len(reader.names) :]
         more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
         self.name = reader.name + more
@@ -72,7 +73,11 @@ class Table:
         )
 
     def chunk_tasks(self, wanted: Sequence[str]) -> Iterator[ChunkTask]:
-        """The wanted columns, in that order. Every part must have them."""
+        """The wanted columns, in that order. Every part must have them.
+
+        A fixed column has its fixed value where it is first wanted, which is as a model's input.
+        Wanted again, to keep or to slice by, it is as the input has it.
+        """
         chunk_tasks = self._sized_tasks(wanted)
         return (
             coalesce_small(chunk_tasks)
@@ -86,7 +91,7 @@ class Table:
 
         @functools.lru_cache(maxsize=1)  # most files of a log have the columns of the one before
         def found(names: tuple[str, ...], keys: tuple[str, ...]) -> tuple[Header, list[int]]:
-            header = _header(reader.name, names, keys)
+            header = self._header(reader.name, names, keys)
             if not self.has_header and len(header.names) != len(self.header.names):
                 raise DataError(f"{reader.name} has another number of columns than {self.name}")
             return header, [header.position(name) for name in wanted]
@@ -94,18 +99,19 @@ class Table:
         for reader, file, progress in itertools.chain([self.first], self.parts):
             width, partitions = len(reader.names), file.partitions
             header, positions = found(tuple(reader.names), tuple(partitions))
-            constants = {
-                index: partitions[header.names[position]]
-                for index, position in enumerate(positions)
-                if position >= width
-            }
+            constants: dict[int, object] = {}
+            for index, position in enumerate(positions):
+                key = fold(name := header.names[position])
+                if key in self.fixed and position not in positions[:index]:
+                    constants[index] = self.fixed[key]
+                elif position >= width:
+                    constants[index] = partitions.get(name, self.fixed.get(key))
+            stored = [position for at, position in enumerate(positions) if at not in constants]
             complete = functools.partial(_complete, file, constants, progress, skips)
             needs_check = True
             with file.verified(on_success=False), reading(reader.name):
                 first, stop = file.chunks
-                chunk_tasks = itertools.islice(
-                    reader.chunk_tasks([p for p in positions if p < width]), stop
-                )
+                chunk_tasks = itertools.islice(reader.chunk_tasks(stored), stop)
                 for task in itertools.islice(chunk_tasks, first):
                     task()  # which counts its lines
                 for task in chunk_tasks:
@@ -119,11 +125,22 @@ class Table:
         """The types that each of these columns has in the files, which are opened again."""
         found: list[set[pa.DataType]] = [set() for _ in names]
         for reader, file, _ in self.reopened()._open_files():
-            header = _header(reader.name, reader.names, file.partitions)
+            header = self._header(reader.name, reader.names, file.partitions)
             for kinds, position in zip(found, map(header.position, names), strict=True):
                 is_stored = position < len(reader.names)
                 kinds.add(reader.column_type(position) if is_stored else pa.string())
         return found
+
+    def is_constant(self, name: str) -> bool:
+        """Whether a column's value comes from the file's path or the run, and not from its rows."""
+        return name in self.partitions or fold(name) in self.fixed
+
+    def _header(self, source: str, names: Sequence[str], partition_keys: Iterable[str]) -> Header:
+        header = Header(source, names)
+        for keys in partition_keys, self.request.run.fixed or ():
+            if added := [key for key in keys if key not in header]:
+                header = Header(source, [*header.names, *added])
+        return header
 
     def _open_memory(self, source: object) -> Generator[Part, None, None]:
         with contextlib.closing(open_memory(source)) as reader:
@@ -141,15 +158,18 @@ class Table:
             done += file.size or 0
 
 
-def _header(source: str, names: Sequence[str], partition_keys: Iterable[str]) -> Header:
-    stored = Header(source, names)
-    keys = [key for key in partition_keys if key not in stored]
-    return Header(source, [*names, *keys]) if keys else stored
+def _constant(value: object, rows: int) -> pa.Array:
+    if isinstance(value, float):  # as text, its point could pass for a thousands mark
+        return arrays.from_numpy(np.full(rows, value))
+    if isinstance(value, (*frames.SEQUENCES, dict)):
+        return arrays.take(frames.to_arrow([value]), np.zeros(rows, np.int64))
+    text = frames.cell_text(value).encode(errors="surrogateescape")
+    return arrays.from_text_buffers(text * rows, np.arange(rows + 1, dtype=np.int32) * len(text))
 
 
 def _complete(
     file: File,
-    constants: dict[int, str],
+    constants: dict[int, object],
     progress: tuple[float, float],
     skips: bool,
     task: ChunkTask,
@@ -158,9 +178,7 @@ def _complete(
         chunk = task()
     chunk.skips = skips
     for index, value in constants.items():
-        text = value.encode(errors="surrogateescape")
-        offsets = np.arange(chunk.rows + 1, dtype=np.int32) * len(text)
-        chunk.cells.insert(index, arrays.from_text_buffers(text * chunk.rows, offsets))
+        chunk.cells.insert(index, _constant(value, chunk.rows))
     if chunk.progress is not None:
         chunk.progress = progress[0] + progress[1] * chunk.progress
     return chunk

@@ -228,6 +228,10 @@ class RunOptions(Options):
     on_bad_rows: str = option(
         "error", one_of("error", "skip"), "stop at a bad row, or skip and count it",
         metavar="error|skip")
+    fixed: dict[str, object] | None = option(
+        None, by_column(lambda value: value),
+        "score as if every row had this value; the column need not be there",
+        flag="--set", metavar="COL=VALUE", action="add", scoring=True)
     n_jobs: int | None = option(
         None, threads, "threads to use (default: all usable cores)", flag="--threads", metavar="N")
     temp_dir: Any = option(None, str, "where batches spill", metavar="DIR")

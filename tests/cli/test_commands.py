@@ -83,7 +83,7 @@ def test_no_command_imports_pandas_or_scikit_learn(cli, log, tmp_path):
 def test_help_loads_no_library_and_lists_every_option(cli):
     done = cli("train", "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "numpy" not in done.stderr
-    assert all(flag_of(name) in done.stdout for name in FIELDS)
+    assert all(flag_of(name) in done.stdout for name in FIELDS.keys() - {"fixed"})
 
 
 def test_tune_and_squared_loss(cli, log):

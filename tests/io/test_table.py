@@ -95,3 +95,13 @@ def test_a_file_replaced_by_one_of_the_same_size_and_time(tmp_path):
     os.unlink(tmp_path / "log")
     with pytest.raises(DataError, match="it is gone"):
         file.verify()
+
+
+@pytest.mark.parametrize("value", [7, "x", 1.25, ["a", "b"]])
+def test_a_fixed_column_is_constant_where_it_is_first_wanted(tmp_path, value):
+    (path := tmp_path / "rows.csv").write_text("a,b\n1,p\n2,q\n")
+    request = ReadRequest(RunOptions(fixed={"A": value, "absent": "z"}))
+    [task] = Table(path, request).chunk_tasks(["a", "absent", "b", "a"])
+    chunk, cell = task(), str(value) if isinstance(value, int) else value
+    columns = [chunk.column(index).to_pylist() for index in range(4)]
+    assert columns == [[cell, cell], ["z", "z"], ["p", "q"], ["1", "2"]]
