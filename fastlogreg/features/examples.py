@@ -35,6 +35,7 @@ class Targets(NamedTuple):
     label: str | None
     weight: str | None
     impressions: str | None
+    offset: str | None
 
     @classmethod
     def of(cls, data: Data, settings: Settings, usual_label: str | None) -> "Targets":
@@ -42,7 +43,9 @@ class Targets(NamedTuple):
         if data.y is None and usual_label is None:
             raise OptionError("name the label column with --label (y), or pass the labels as y")
         label = usual_label if data.y is None else data.label_column
-        return cls(label, settings.weight_column, settings.impressions_column)
+        return cls(
+            label, settings.weight_column, settings.impressions_column, settings.offset_column
+        )
 
     @property
     def names(self) -> list[str]:
@@ -50,12 +53,12 @@ class Targets(NamedTuple):
         return [name for name in self if name is not None]
 
     def place(self, role: str) -> int:
-        """Where the label, the weight or the impressions are among `names`."""
+        """Where one of them is among `names`."""
         return sum(name is not None for name in self[: self._fields.index(role)])
 
     def amounts(self, labels: Labels) -> dict[int, Column]:
         """Those that hold amounts and not classes, by place. Counts have the role `whole`."""
-        roles = {"weight": "real", "impressions": "whole"}
+        roles = {"weight": "real", "impressions": "whole", "offset": "real"}
         if self.impressions or isinstance(labels, NumericLabels):
             roles["label"] = "whole" if self.impressions else "real"
         return {
@@ -66,13 +69,19 @@ class Targets(NamedTuple):
 
 
 def _target_modes(feature_spec: FeatureSpec, targets: Targets, labels: Labels) -> dict[int, int]:
-    """By place among the targets. An amount that training did not see has the default spelling."""
+    """How each target is read, by its place among them."""
     found = dict.fromkeys(range(len(targets.names)), modes.NUMBER)
-    if feature_spec.has_spellings:
-        stored = {fold(column.name): column for column in feature_spec.targets}
-        for place, column in targets.amounts(labels).items():
-            found[place] = stored.get(fold(column.name), column).mode or modes.NUMBER
+    for place, column in targets.amounts(labels).items():
+        found[place] = amount_mode(feature_spec, column.name, column.role)
     return found
+
+
+def amount_mode(feature_spec: FeatureSpec, name: str, role: str = "real") -> int:
+    """How to read a column of amounts: as in training, or else in the default spelling."""
+    if not feature_spec.has_spellings:
+        return modes.NUMBER
+    stored = (column for column in feature_spec.targets if fold(column.name) == fold(name))
+    return next(stored, Column(name, role, spelling=Spelling())).mode or modes.NUMBER
 
 
 def bounded_tasks(feature_spec: FeatureSpec, tasks: Iterable[ChunkTask]) -> Iterable[ChunkTask]:
@@ -112,7 +121,8 @@ class TableExamples(Examples):
     ) -> None:
         """`extra` columns come last in each chunk. `started` is a read that has begun already."""
         self.feature_spec, self.data, self.targets = feature_spec, data, targets
-        self.name, self.files, self.scan = table.name, table.files, TableScan(table, reporter)
+        self.table, self.name, self.files = table, table.name, table.files
+        self.scan = TableScan(table, reporter)
         wanted = started[0] if started else [*feature_spec.names, *targets.names, *extra]
         for name in wanted:
             table.header.position(name)
@@ -192,6 +202,10 @@ class TableExamples(Examples):
             chunk.reject(wrong, index, "impressions cannot have the clicks that this row gives")
             labels = np.divide(labels, shown, out=np.zeros(chunk.rows), where=shown > 0)
             weights = shown if weights is None else shown * weights
+
+        if targets.offset:
+            column = AmountColumn(targets.offset, "offset", -np.inf)
+            batch.offsets = column.read(chunk, cells, targets.place("offset"), used)
 
         batch.labels, batch.weights = labels, weights
         used[chunk.rejected] = False

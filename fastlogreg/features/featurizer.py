@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -14,14 +14,18 @@ from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.fields import Fields
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.sketch import SlotCounts, SlotSketch
-from fastlogreg.io.chunk import Chunk
+from fastlogreg.io.chunk import Chunk, ChunkTask
 from fastlogreg.io.paths import File
+from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.scan import TableScan
+from fastlogreg.io.table import Table
 from fastlogreg.options import RunOptions, Settings
 from fastlogreg.runtime.reporter import Reporter
 
 if TYPE_CHECKING:
     from fastlogreg.features.table_featurizer import TableFeaturizer
 
+T = TypeVar("T")
 FeatureName = tuple[str | None, str | None]  # a column and a value; None where it is unknown
 
 
@@ -48,6 +52,7 @@ class Examples(ABC):
 
     name: str  # for messages
     files: Sequence[File] = ()
+    table: Table | None = None  # unless the rows are those of a matrix
     new_columns: Sequence[str] = ()  # that training never met, and so are not read
 
     @abstractmethod
@@ -162,7 +167,31 @@ class Featurizer(ABC):
     ) -> Examples:
         """Open labelled data. `extra` columns end each chunk; `optional` weights may be absent."""
 
+    @property
     @abstractmethod
+    def scoring_columns(self) -> list[str]:
+        """The columns that scoring reads from a table."""
+
+    @abstractmethod
+    def read_request(self, run: RunOptions) -> ReadRequest:
+        """How to read a table as the training data was read."""
+
+    @abstractmethod
+    def open(self, source: Source, run: RunOptions, reporter: Reporter) -> Table:
+        """Open a table, or refuse one of a kind that it cannot read."""
+
+    def for_table(self, table: Table) -> Self:
+        """The featurizer that can `encode` this table's chunks: itself, unless it must adapt."""
+        return self
+
+    @abstractmethod
+    def encode(self, chunk: Chunk, places: Sequence[int]) -> LabeledBatch:
+        """A chunk's rows without their labels. `places` are where it has the `scoring_columns`."""
+
+    def bounded_tasks(self, tasks: Iterable[ChunkTask]) -> Iterable[ChunkTask]:
+        """The same rows, in smaller chunks if their batches would be too large."""
+        return tasks
+
     def map_rows(
         self,
         source: Source,
@@ -172,6 +201,37 @@ class Featurizer(ABC):
         reporter: Reporter,
     ) -> np.ndarray:
         """A number for each row of unlabelled data; NaN for a row that is skipped."""
+        table = self.open(source, run, reporter)
+        parts = self.map_chunks(table, [], function, lambda _, own: own, monitor, reporter)
+        return np.concatenate([np.empty(0), *parts])
+
+    def map_chunks(
+        self,
+        table: Table,
+        extra: Sequence[str],
+        function: Callable[[Batch], np.ndarray],
+        finish: Callable[[Chunk, np.ndarray], T],
+        monitor: DriftMonitor,
+        reporter: Reporter,
+    ) -> Generator[T, None, None]:
+        """`map_rows` as a stream. `finish` gets each chunk, ending in `extra`, and its numbers."""
+        encode, wanted = self.for_table(table).encode, self.scoring_columns
+
+        def work(chunk: Chunk) -> T:
+            rows = encode(chunk, range(len(wanted)))
+            monitor.observe(rows.encoded)
+            numbers = function(rows.batch)
+            numbers[chunk.rejected] = np.nan
+            return finish(chunk, numbers)
+
+        scan, rows = TableScan(table, reporter), 0
+        tasks = self.bounded_tasks(table.chunk_tasks([*wanted, *extra]))
+        reporter.restart()
+        for chunk, result in scan.map(work, tasks):
+            reporter.progress(rows := rows + chunk.rows, scan.progress)
+            yield result
+        reporter.clear()
+        monitor.report(reporter)
 
     @abstractmethod
     def scoring_arrays(

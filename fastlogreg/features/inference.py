@@ -48,6 +48,11 @@ def infer_featurizer(
     if targets.label in declared and declared[targets.label].role != "ignored":
         raise OptionError(f"column {quoted(targets.label)} is the label, so it cannot be a feature")
 
+    if targets.offset in declared and declared[targets.offset].role != "ignored":
+        raise OptionError(
+            f"column {quoted(targets.offset)} is the offset, so it cannot be a feature"
+        )
+
     unused = _never_features(table, settings, targets, declared)
     columns = [
         declared.get(name) or Column(name, "") for name in header.names if name not in unused
@@ -90,6 +95,7 @@ def infer_featurizer(
         label=targets.label or next(iter(copies), None),
         layout=None if table.has_header else [n for n in header.names if n not in table.partitions],
         unused=unused | left_out,
+        offset_column=settings.offset_column,
     )
     started = wanted, ahead.chunk_tasks
     examples = TableExamples(

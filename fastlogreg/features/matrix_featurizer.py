@@ -22,6 +22,7 @@ from fastlogreg.features.fields import Fields, MatrixFields
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.matrices import Moments
 from fastlogreg.features.sketch import SlotCounts
+from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.formats import is_table
 from fastlogreg.options import TABLE_OPTIONS, RunOptions, Settings
 from fastlogreg.runtime.reporter import Reporter
@@ -98,6 +99,19 @@ class MatrixFeaturizer(Featurizer):
         examples = MatrixExamples(self, _labeled(data, labels))
         examples.check_values()
         return examples
+
+    @property
+    def scoring_columns(self) -> NoReturn:
+        raise DataError(NEEDS_A_MATRIX)
+
+    def read_request(self, run: RunOptions) -> NoReturn:
+        raise DataError(NEEDS_A_MATRIX)
+
+    def open(self, source: Source, run: RunOptions, reporter: Reporter) -> NoReturn:
+        raise DataError(NEEDS_A_MATRIX)
+
+    def encode(self, chunk: Chunk, places: Sequence[int]) -> NoReturn:
+        raise DataError(NEEDS_A_MATRIX)
 
     def map_rows(
         self,

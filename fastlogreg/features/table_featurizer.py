@@ -1,44 +1,42 @@
 """The featurizer of a table: named columns become hashed one-hot features and linear terms."""
 
 import math
-from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError, OptionError, quoted
-from fastlogreg.features.batch import Batch
 from fastlogreg.features.columns import HOUR, RAW, ROLES, WEEKDAY
 from fastlogreg.features.data import Data, Source
-from fastlogreg.features.drift import DriftMonitor
 from fastlogreg.features.encoder import EncodedChunk
-from fastlogreg.features.examples import TableExamples, Targets, bounded_tasks
+from fastlogreg.features.examples import TableExamples, Targets, amount_mode, bounded_tasks
 from fastlogreg.features.featurizer import (
     ColumnGroups,
     Examples,
     FeatureStats,
     Featurizer,
+    LabeledBatch,
     TimeFeature,
 )
 from fastlogreg.features.fields import Fields, TableFields
 from fastlogreg.features.hashing import hash_word
 from fastlogreg.features.labels import Labels
+from fastlogreg.features.offsets import OffsetColumn
 from fastlogreg.features.sketch import SlotCounts, SlotSketch
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.features.table_stats import TableStats
 from fastlogreg.io import frames
-from fastlogreg.io.chunk import Chunk
+from fastlogreg.io.chunk import Chunk, ChunkTask
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.headers import fold, is_index
 from fastlogreg.io.request import ReadRequest
-from fastlogreg.io.scan import TableScan
 from fastlogreg.io.table import Table
 from fastlogreg.options import RunOptions, Settings
 from fastlogreg.runtime.reporter import Reporter
 
-T = TypeVar("T")
 CYCLES = {HOUR: 24, WEEKDAY: 7}
 MAX_LOAD_FACTOR = 0.75  # the fraction of slots in use from which collisions cost measurable loss
 
@@ -51,6 +49,7 @@ class TableFeaturizer(Featurizer):
     label: str | None = None
     layout: list[str] | None = None  # the columns of a training file that had no header
     unused: dict[str, str] = field(default_factory=dict)  # columns that are no features, and why
+    offset_column: str | None = None
 
     is_standardized = True
     term_penalty = 0.25  # a penalty that suits many small bins would flatten one linear term
@@ -98,8 +97,11 @@ class TableFeaturizer(Featurizer):
     def fields(self) -> Fields:
         return TableFields(self.feature_spec)
 
+    @property
+    def scoring_columns(self) -> list[str]:
+        return [*self.feature_spec.names, *filter(None, [self.offset_column])]
+
     def read_request(self, run: RunOptions) -> ReadRequest:
-        """How to read a table as the training data was read."""
         if self.layout and not run.header and not run.columns:
             run = replace(run, header=False, columns=self.layout)
         return ReadRequest(run, self.feature_spec.names, self.label)
@@ -108,7 +110,7 @@ class TableFeaturizer(Featurizer):
         if not is_table(source):
             raise DataError("this model was trained on a table; pass paths, a data frame or dicts")
         known = [*self.unused, self.label or ""]
-        source = frames.with_columns(source, self.feature_spec.names, known)
+        source = frames.with_columns(source, self.scoring_columns, known)
         table = Table(source, request := self.read_request(run))
         if (
             self.label
@@ -149,50 +151,23 @@ class TableFeaturizer(Featurizer):
         ]
         return examples
 
-    def map_rows(
-        self,
-        source: Source,
-        function: Callable[[Batch], np.ndarray],
-        monitor: DriftMonitor,
-        run: RunOptions,
-        reporter: Reporter,
-    ) -> np.ndarray:
-        table = self.open(source, run, reporter)
-        parts = self.map_chunks(table, [], function, lambda _, own: own, monitor, reporter)
-        return np.concatenate([np.empty(0), *parts])
+    def encode(self, chunk: Chunk, places: Sequence[int]) -> LabeledBatch:
+        encoded = EncodedChunk(self.feature_spec, chunk, places[: self.n_inputs])
+        if name := self.offset_column:
+            column = OffsetColumn(name, amount_mode(self.feature_spec, name))
+            encoded.batch.offsets = column.read(chunk, places[-1])
+        return LabeledBatch(encoded.batch, encoded, chunk)
 
-    def map_chunks(
-        self,
-        table: Table,
-        extra: Sequence[str],
-        function: Callable[[Batch], np.ndarray],
-        finish: Callable[[Chunk, np.ndarray], T],
-        monitor: DriftMonitor,
-        reporter: Reporter,
-    ) -> Generator[T, None, None]:
-        """`map_rows` as a stream. `finish` gets each chunk, ending in `extra`, and its numbers."""
-
-        def work(chunk: Chunk) -> T:
-            encoded = EncodedChunk(self.feature_spec, chunk)
-            monitor.observe(encoded)
-            numbers = function(encoded.batch)
-            numbers[chunk.rejected] = np.nan
-            return finish(chunk, numbers)
-
-        scan, rows = TableScan(table, reporter), 0
-        tasks = table.chunk_tasks([*self.feature_spec.names, *extra])
-        reporter.restart()
-        for chunk, result in scan.map(work, bounded_tasks(self.feature_spec, tasks)):
-            reporter.progress(rows := rows + chunk.rows, scan.progress)
-            yield result
-        reporter.clear()
-        monitor.report(reporter)
+    def bounded_tasks(self, tasks: Iterable[ChunkTask]) -> Iterable[ChunkTask]:
+        return bounded_tasks(self.feature_spec, tasks)
 
     def encode_row(self, row: Mapping[Any, Any]) -> EncodedChunk:
         """One row, as a table of its own."""
         with self.open([dict(row)], RunOptions(), Reporter()) as table:
-            [task] = table.chunk_tasks(self.feature_spec.names)
-            return EncodedChunk(self.feature_spec, task())
+            [task] = table.chunk_tasks(wanted := self.scoring_columns)
+            encoded = self.encode(task(), range(len(wanted))).encoded
+            assert encoded is not None
+            return encoded
 
     def scoring_arrays(
         self, slots: np.ndarray, hashed: np.ndarray, linear: np.ndarray

@@ -209,7 +209,7 @@ def _load_featurizer(header: Json, arrays: Arrays, settings: Settings) -> Featur
     columns, targets = (list(map(COLUMN.load, encoding[key])) for key in ("columns", "targets"))
     require(all(column.role in ("whole", "real") for column in targets), "targets")
     spec = FeatureSpec(columns, encoding["crosses"], settings.bits, encoding["dropped"], targets)
-    return TABLE.load(header, feature_spec=spec)
+    return TABLE.load(header, feature_spec=spec, offset_column=settings.offset_column)
 
 
 def _dump_counts(counts: SlotCounts) -> Iterator[tuple[str, np.ndarray]]:

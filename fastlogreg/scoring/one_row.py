@@ -113,6 +113,8 @@ class RowScorer:
                 self.idle.append(arguments)
             except (KeyError, UnicodeError):
                 pass
+        if self.featurizer.offset_column:
+            margin += _offset(row.get(self.featurizer.offset_column))
         if margin != margin:  # the general way finds the score, or the error
             return float(self.model.weights.margins(self.featurizer.encode_row(row).batch)[0])
         return margin + self.model.intercept
@@ -137,6 +139,13 @@ def _text(value: object) -> str:
     if isinstance(value, np.float32):
         return UNUSUAL if abs(value) >= 2**24 else cell_text(value)
     return cell_text(value) if isinstance(value, int | np.integer | np.bool_ | str) else UNUSUAL
+
+
+def _offset(value: object) -> float:
+    """An offset as a table's would be read; NaN if it needs a closer look."""
+    if not isinstance(value, int | float) or not (1e-30 < abs(value) < 2**24 or value == 0):
+        return math.nan
+    return float(np.float32(value))
 
 
 def _reader(column: Column) -> Callable[[object], str] | None:
