@@ -58,6 +58,13 @@ class Column:
     format: str | None = None  # strptime's, for times; or what separates a list in text
     spelling: Spelling | None = None  # None in a model of format 1, which keeps its own rules
     binned: bool = False  # its role has only linear terms, but it needs bins to interact
+    mark: str | None = None  # what precedes the value of a weighted list's member
+    length: float = 1.0  # the mean number of a cell's members or words
+    word_pairs: bool = False  # each word with the next is a feature too
+    # Of the weighted members that `spread` does not suit, by the highest bits of their keys.
+    member_spreads: dict[str, float] = field(default_factory=dict)
+    centers: list[float] = field(default_factory=list)  # these two are of a vector's elements
+    spreads: list[float] = field(default_factory=list)
 
     @property
     def mode(self) -> int | None:

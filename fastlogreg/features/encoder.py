@@ -58,6 +58,10 @@ class EncodedChunk:
         self.whole = self._detail(None, kept=bool(keeps))
         self.batch, self.has_keys = self.whole.batch, keeps
 
+    def drop_cells(self) -> None:
+        """Free all but the batch."""
+        del self.chunk, self.reading
+
     def detail(self, rows: np.ndarray) -> Detail:
         """The detail of the rows at some rising positions."""
         return self.whole if self.has_keys and len(rows) == self.chunk.rows else self._detail(rows)

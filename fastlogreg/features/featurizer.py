@@ -44,7 +44,7 @@ class LabeledBatch(NamedTuple):
         """
         if self.chunk and self.encoded:
             self.chunk.cells.clear()
-            del self.encoded.chunk, self.encoded.reading
+            self.encoded.drop_cells()
 
 
 class Examples(ABC):

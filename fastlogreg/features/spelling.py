@@ -21,6 +21,7 @@ class Spelling:
     stray_words: bool = False  # among times, other text is missing rather than an error
     missing_words: bool = False  # in text, `NULL` and `NA` are missing rather than values
     numerals: bool = False  # in text, `007`, `7` and `7.00` are one value
+    namespace: bool = False  # a weighted list follows the rules of Vowpal Wabbit
 
     def __post_init__(self) -> None:
         orders = None, *DATE_ORDERS, UNKNOWN_ORDER

@@ -48,12 +48,13 @@ CLASSES = JsonObject(
 )
 TABLE = JsonObject(TableFeaturizer, same("label", "layout", "unused"))
 SPELLING = JsonObject(
-    Spelling, same("marks", "date_order", "stray_words", "missing_words", "numerals")
+    Spelling, same("marks", "date_order", "stray_words", "missing_words", "numerals", "namespace")
 )
 COLUMN = JsonObject(
     Column,
     same("name", "role", "repeats", "filled", "largest", "trend", "center", "spread")
-    | same("limit", "edges", "levels", "format", "spelling", "binned"),
+    | same("limit", "edges", "levels", "format", "spelling", "binned")
+    | same("mark", "length", "word_pairs", "member_spreads", "centers", "spreads"),
     nested={"spelling": SPELLING},
 )
 CHOICES = JsonObject(
@@ -113,6 +114,8 @@ def _from_format_1(header: Json, arrays: Arrays) -> None:
             column["binned"] = False
             column["spelling"] = None  # so that its cells are read as they were in training
             column["limit"] = 10.0
+            column |= {"mark": None, "length": 1.0, "word_pairs": False}
+            column |= {"member_spreads": {}, "centers": [], "spreads": []}
 
 
 # By the format that each starts from. It changes a header and its arrays into the next format's.
