@@ -54,11 +54,11 @@ class Cells:
         room = ((rows if kept else BAND * TILE) // GROUP + 1) * GROUP + GROUP
         self.keys = np.empty((len(seeds) + len(plan.bins) + len(plan.crosses), room), U64)
         self.numbers = np.empty((len(seeds), room))
-        entries = (rows + GROUP) * len(plan.features) + GROUP
-        dense_bytes = 8 * rows * len(plan.terms)
+        entries = (rows + GROUP) * len(plan.features) + 2 * GROUP
+        dense_bytes = 8 * rows * plan.n_terms
         size = dense_bytes + 4 * entries
         memory = buffers.lend(size) if buffers else np.empty(size, np.uint8)
-        self.dense = np.ndarray((rows, len(plan.terms)), np.float64, memory)
+        self.dense = np.ndarray((rows, plan.n_terms), np.float64, memory)
         self.slots = np.ndarray(entries, np.int32, memory, dense_bytes)
 
     def is_missing(self, column: int) -> np.ndarray:

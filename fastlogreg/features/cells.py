@@ -28,7 +28,18 @@ NULL_WORDS = np.array(sorted(NULL_TEXTS), "S4").view("<u4")
 
 
 @helper
-def _is_null_word(data: np.ndarray, start: int, end: int) -> bool:
+def trimmed(data: np.ndarray, start: int, end: int) -> tuple[int, int]:
+    """The bounds of data[start:end] without the blanks around it."""
+    while start < end and data[U64(start)] <= SPACE:
+        start += 1
+    while start < end and data[U64(end - 1)] <= SPACE:
+        end -= 1
+    return start, end
+
+
+@helper
+def is_null_word(data: np.ndarray, start: int, end: int) -> bool:
+    """Whether data[start:end] is one of the `NULL_TEXTS`."""
     if start < end <= start + NULL_WORDS.itemsize and data[end - 1]:
         word = 0
         for at in range(end - 1, start - 1, -1):
@@ -59,7 +70,7 @@ def _without_idle_zeros(data: np.ndarray, start: int, end: int, point: int) -> t
 @helper
 def _text_key(data: np.ndarray, start: int, end: int, point: int, mode: int, seed: int) -> int:
     if (mode & NUMERALS != 0) | (end - start <= NULL_WORDS.itemsize):  # one test for long texts
-        if mode & MISSING_WORDS and _is_null_word(data, start, end):
+        if mode & MISSING_WORDS and is_null_word(data, start, end):
             end = start
         if mode & NUMERALS and start < end:
             start, end = _without_idle_zeros(data, start, end, point)
@@ -78,10 +89,7 @@ def read_cell(
     data: np.ndarray, start: int, end: int, point: int, mode: int, seed: int
 ) -> tuple[int, float]:
     """The key of data[start:end], and its number or NaN. `point` is a second decimal mark."""
-    while start < end and data[U64(start)] <= SPACE:
-        start += 1
-    while start < end and data[U64(end - 1)] <= SPACE:
-        end -= 1
+    start, end = trimmed(data, start, end)
     if mode & KIND == TEXT or start == end:
         return _text_key(data, start, end, point, mode, seed), np.nan
     is_formatted = mode & FORMATTED

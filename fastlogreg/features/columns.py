@@ -11,8 +11,9 @@ VALUE = hashing.TEXT
 MAGNITUDE, QUANTILE = hashing.MAGNITUDE, hashing.QUANTILE
 HOUR, WEEKDAY = hashing.HOUR, hashing.WEEKDAY
 COARSE, FINE = hashing.COARSE, hashing.FINE
+WORD_PAIR = hashing.WORD_PAIR
 # The kinds of linear term.
-TREND, RAW, GAP = "trend", "raw", "gap"
+TREND, RAW, GAP, ELEMENT = "trend", "raw", "gap", "element"
 TREND_LIMIT = 10.0  # in spreads; one wild value must not swamp a score
 
 
@@ -33,10 +34,14 @@ ROLES = {
     "real": Role("fractions", modes.NUMBER, (VALUE, MAGNITUDE, QUANTILE), QUANTILE),
     "open": Role("constant or empty so far", modes.NUMBER, (VALUE, COARSE, FINE), VALUE),
     "time": Role("times", None, (HOUR, WEEKDAY), HOUR),
-    "list": Role("lists", None, (), VALUE),
+    "list": Role("lists", None, (VALUE,), VALUE),
+    "weighted": Role("lists with values", None, (VALUE,), VALUE),
+    "words": Role("words", None, (VALUE,), VALUE),
+    "vector": Role("vectors", None, (), VALUE),
     "numeric": Role("linear", modes.PADDED_NUMBER, (), QUANTILE, (RAW, GAP)),
     "ordinal": Role("ordinal", modes.TEXT, (), QUANTILE, (RAW, GAP)),
 }
+LIST_ROLES = frozenset(["list", "weighted", "words", "vector"])  # whose cells have several members
 
 
 @dataclass
@@ -57,13 +62,14 @@ class Column:
     levels: list[str] = field(default_factory=list)  # of an ordinal
     format: str | None = None  # strptime's, for times; or what separates a list in text
     spelling: Spelling | None = None  # None in a model of format 1, which keeps its own rules
-    binned: bool = False  # its role has only linear terms, but it needs bins to interact
+    binned: bool = False  # its role has only linear terms, but it needs hashed ones to interact
     mark: str | None = None  # what precedes the value of a weighted list's member
     length: float = 1.0  # the mean number of a cell's members or words
     word_pairs: bool = False  # each word with the next is a feature too
-    # Of the weighted members that `spread` does not suit, by the highest bits of their keys.
+    # What divides the values of a weighted list's frequent members, by the high half of their keys.
     member_spreads: dict[str, float] = field(default_factory=dict)
-    centers: list[float] = field(default_factory=list)  # these two are of a vector's elements
+    # Of a vector's elements. Or of those members' inputs, and last of all other members'.
+    centers: list[float] = field(default_factory=list)
     spreads: list[float] = field(default_factory=list)
 
     @property
@@ -81,10 +87,14 @@ class Column:
         if self.spelling and self.spelling.date_order == UNKNOWN_ORDER:
             return (HOUR,)
         if self.binned:
-            return (QUANTILE,)
+            return (ROLES[self.role].crossed,)
+        if self.word_pairs:
+            return VALUE, WORD_PAIR
         return kinds[1:] if self.role == "real" and not self.repeats else kinds
 
     @property
     def linear(self) -> tuple[str, ...]:
         """The kinds of linear term that the column gives."""
+        if self.role == "vector":
+            return (ELEMENT,) * len(self.centers)
         return (TREND,) if self.trend else ROLES[self.role].linear

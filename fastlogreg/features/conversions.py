@@ -15,6 +15,7 @@ from fastlogreg.features.columns import Column
 from fastlogreg.features.modes import NUMBER, TEXT
 from fastlogreg.features.numbers import EXACT_LIMIT, float_key
 from fastlogreg.features.spelling import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
+from fastlogreg.features.token_sources import item_types
 from fastlogreg.io import arrays, frames
 from fastlogreg.io.chunk import Chunk
 
@@ -135,12 +136,15 @@ def check_type(chunk: Chunk, index: int, name: str, is_list: bool) -> None:
     if isinstance(chunk.cells[index], int):
         return
     kind = arrays.value_type(chunk.cells[index].type)
-    inner = kind.value_type if is_list and arrays.is_list(kind) else kind
-    if types.is_nested(inner) or types.is_interval(inner):
+    if not all(map(_is_flat, item_types(kind) if is_list else [kind])):
         problem = (
             f"column {quoted(name)} has the type {quoted(kind, 80)}, which cannot be used here"
         )
         raise chunk.error(0, f"{problem}; leave it out with --ignore")
+
+
+def _is_flat(kind: pa.DataType) -> bool:
+    return not (types.is_nested(kind) or types.is_interval(kind))
 
 
 def is_inexact(cells: Cells, index: int) -> np.ndarray:

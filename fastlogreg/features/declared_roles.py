@@ -2,12 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError, OptionError, quoted
-from fastlogreg.features.columns import Column
-from fastlogreg.io.headers import Header
+from fastlogreg.features.columns import LIST_ROLES, Column
+from fastlogreg.io.headers import Header, fold
 from fastlogreg.options import Settings, spelled
 
 ROLE_OPTIONS = {
@@ -15,30 +16,69 @@ ROLE_OPTIONS = {
     "numeric": "numeric",
     "ordinal": "ordinal",
     "multi_valued": "list",
+    "weighted": "weighted",
+    "words": "words",
     "time_format": "time",
     "ignore": "ignored",
 }
+LIST_OPTIONS = {"multi_valued", "weighted"}  # which may name the same column
+WILDCARDS = frozenset("*?[")
 
 
-def declared_roles(settings: Settings, header: Header) -> dict[str, Column]:
-    """The columns that options name, under the header's spelling."""
-    declared: dict[str, Column] = {}
-    named_by: dict[str, str] = {}
-    for option, role in ROLE_OPTIONS.items():
-        given = getattr(settings, option) or []
-        for name in given:
-            spelling = header.spelling(name)
-            if named_by.setdefault(spelling, option) != option:
-                both = f"{spelled(named_by[spelling])} and {spelled(option)}"
-                raise OptionError(f"column {quoted(name)} is named by both {both}")
-            column = declared[spelling] = Column(spelling, role)
-            if role == "ordinal":
-                column.levels = given[name]
-                if len(set(column.levels)) < max(len(column.levels), 2):
-                    raise OptionError(f"--ordinal {name} needs two or more different levels")
-            elif isinstance(given, dict):
-                column.format = given[name]
-    return declared
+def matching(header: Header, name: str, spared: Collection[str] = ()) -> list[str]:
+    """The columns that a name in an option stands for: its own, or those that match a pattern.
+
+    A real name is never a pattern, and a pattern never matches the `spared` columns.
+    """
+    if not _is_pattern(header, name):
+        return [header.spelling(name)]
+    found = [own for own in header.names if fnmatchcase(fold(own), fold(name))]
+    if not (found := [own for own in found if own not in spared]):
+        raise DataError(f"{header.source}: no column matches {quoted(name)}")
+    return found
+
+
+def _is_pattern(header: Header, name: str) -> bool:
+    return name not in header and not WILDCARDS.isdisjoint(name)
+
+
+def declared_roles(
+    settings: Settings, header: Header, spared: Collection[str] = ()
+) -> dict[str, Column]:
+    """The columns that options name, under the header's spelling. Names overrule patterns."""
+    claims: dict[str, dict[bool, dict[str, str]]] = {}  # by column, by pattern or not, by option
+    for option in ROLE_OPTIONS:
+        for name in getattr(settings, option) or []:
+            for own in matching(header, name, spared):
+                by_kind = claims.setdefault(own, {True: {}, False: {}})
+                by_kind[_is_pattern(header, name)][option] = name
+    return {own: _column(own, settings, *by_kind.values()) for own, by_kind in claims.items()}
+
+
+def _column(
+    name: str, settings: Settings, patterns: dict[str, str], names: dict[str, str]
+) -> Column:
+    """A column from the options that claim it, each with what it wrote for the column."""
+    claims = patterns | names
+    if claims.keys() != LIST_OPTIONS:
+        claims = names or patterns
+    if len(claims) > 1 and claims.keys() != LIST_OPTIONS:
+        both = " and ".join(map(spelled, list(claims)[:2]))
+        raise OptionError(f"column {quoted(name)} is named by both {both}")
+    column = Column(name, "weighted" if "weighted" in claims else ROLE_OPTIONS[next(iter(claims))])
+    for option, written in claims.items():
+        given = getattr(settings, option)
+        if option == "ordinal":
+            column.levels = given[written]
+            if len(set(column.levels)) < max(len(column.levels), 2):
+                raise OptionError(f"--ordinal {written} needs two or more different levels")
+        elif option == "weighted":
+            column.mark = given[written]
+        elif isinstance(given, dict):
+            column.format = given[written]
+    if column.mark and column.mark == column.format:
+        raise OptionError(f"--weighted and --multi-valued need different marks for {quoted(name)}")
+    return column
 
 
 def resolve_crosses(settings: Settings, header: Header, columns: list[Column]) -> list[list[str]]:
@@ -47,7 +87,7 @@ def resolve_crosses(settings: Settings, header: Header, columns: list[Column]) -
     crosses: list[Sequence[str]] = []
     for cross in settings.crosses or []:
         if cross == "all":
-            single = sorted(name for name, role in roles.items() if role != "list")
+            single = sorted(name for name, role in roles.items() if role not in LIST_ROLES)
             if math.comb(len(single), 2) > limits.MAX_FEATURES:
                 raise DataError(
                     f"all pairs of {len(single):,} columns pass the limit of "
@@ -55,12 +95,20 @@ def resolve_crosses(settings: Settings, header: Header, columns: list[Column]) -
                 )
             crosses += itertools.combinations(single, 2)
             continue
-        names = sorted({header.spelling(name) for name in cross})
-        if unused := [name for name in names if name not in roles]:
+        choices = [matching(header, name, set(header.names) - roles.keys()) for name in cross]
+        if math.prod(map(len, choices)) > limits.MAX_FEATURES:
+            raise DataError(
+                f"--cross {':'.join(cross)} passes the limit of {limits.MAX_FEATURES:,} features "
+                "a row; name the crosses that matter"
+            )
+        if unused := [name for names in choices for name in names if name not in roles]:
             raise OptionError(
                 f"column {quoted(unused[0])} is not a feature, so it cannot be crossed"
             )
-        if len(names) < 2 or sum(roles[name] == "list" for name in names) > 1:
-            raise OptionError(f"--cross {':'.join(cross)} needs two columns, and at most one list")
-        crosses.append(names)
+        own = [
+            sorted(names) for names in itertools.product(*choices) if len(set(names)) == len(cross)
+        ]
+        if not own:
+            raise OptionError(f"--cross {':'.join(cross)} needs different columns")
+        crosses += own
     return [list(cross) for cross in dict.fromkeys(map(tuple, crosses))]

@@ -5,7 +5,7 @@ from decimal import Decimal, InvalidOperation
 
 import numpy as np
 
-from fastlogreg.features import modes
+from fastlogreg.features import modes, words
 from fastlogreg.features.bins import is_open_time, open_time_name
 from fastlogreg.features.cell_reader import cells_of
 from fastlogreg.features.columns import Column
@@ -21,6 +21,12 @@ SEED = np.ones(1, np.uint64)
 def value_name(cell: bytes, column: Column) -> str:
     """The name of a value, from the text of a cell that had it."""
     text, mode = cell.decode(errors="replace").strip(), column.mode or modes.TEXT
+    if column.role == "words":
+        return " ".join(words.spaced(text).split())
+    if column.role == "vector":
+        return f"[{text}]"
+    if column.spelling and column.spelling.namespace:
+        return text
     is_word = column.role == "open" and text.isalpha()
     if column.role in ("whole", "real", "open") and column.spelling and not is_word:
         number = float(cells_of(arrays.from_bytes([cell]), SEED, mode).numbers[0, 0])

@@ -9,9 +9,10 @@ import numpy as np
 from fastlogreg.errors import quoted
 from fastlogreg.features import modes
 from fastlogreg.features.cell_reader import cells_of
-from fastlogreg.features.columns import VALUE, Column
+from fastlogreg.features.columns import LIST_ROLES, VALUE, Column
 from fastlogreg.features.encoder import Detail, EncodedChunk
 from fastlogreg.features.hashing import missing_key
+from fastlogreg.features.members import Members
 from fastlogreg.features.sketch import COUNT, SlotCounts, SlotSketch
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.runtime.reporter import Reporter
@@ -83,7 +84,7 @@ class ColumnSuspects(DriftMonitor, ABC):
             for number, feature in enumerate(feature_spec.features if remembers else ())
             if feature == ((index := feature[0][0], VALUE),)
             and index in filled
-            and (columns[index].repeats or columns[index].role == "list")
+            and (columns[index].repeats or columns[index].role in LIST_ROLES)
         }
         self.wordy = {index for index in filled if columns[index].role in ("whole", "real")}
         self.texts: set[int] = set()  # those of them that did show text
@@ -101,9 +102,9 @@ class ColumnSuspects(DriftMonitor, ABC):
         present = cells.keys[:width, : cells.rows] != missing_key(cells.seeds[:, None])
         values = present.sum(1).tolist()
         texts = (np.isnan(cells.numbers[:, : cells.rows]) & present).sum(1).tolist()
-        for index, members in detail.members.items():
-            values[index] = np.count_nonzero(members.places >= 0)
-        self.empty -= {i for i in self.empty.copy() if values[i] or _has_values(encoded, i)}
+        for index in self.feature_spec.lists:
+            values[index] = 0
+        self.empty -= {i for i in self.empty.copy() if values[i] or _has_values(encoded, detail, i)}
         self.texts |= {index for index in self.wordy.copy() if texts[index]}
         self.wordy -= {i for i in self.wordy.copy() if texts[i] < values[i] * MOSTLY}
         self._clear_familiar(detail, present)
@@ -138,8 +139,8 @@ class ColumnSuspects(DriftMonitor, ABC):
             return
         step = len(detail.rows) // SAMPLED_ROWS + 1
         keys = [
-            own.keys[own.places >= 0][::step]
-            if (own := detail.members.get(index))
+            _member_keys(self.feature_spec, detail.members, index)[::step]
+            if detail.members and index in self.feature_spec.lists
             else detail.cells.keys[index, : len(detail.rows) : step][present[index, ::step]]
             for index in suspects
         ]
@@ -182,10 +183,23 @@ class SketchDriftMonitor(ColumnSuspects):
         return np.where(counts > 0, features.astype(np.int32), -1)
 
 
-def _has_values(encoded: EncodedChunk, index: int) -> bool:
-    """Whether any row has one. The sampled rows are all of them if there are lists."""
-    is_list = index in encoded.feature_spec.lists
-    return not (is_list or encoded.reading.read_column(index).is_missing(0).all())
+def _member_keys(spec: FeatureSpec, members: Members, index: int) -> np.ndarray:
+    keys = members.keys[members.places(spec.member_plan.sources[index, VALUE])]
+    return keys[keys != missing_key(spec.seeds[index : index + 1])]
+
+
+def _has_values(encoded: EncodedChunk, detail: Detail, index: int) -> bool:
+    """Whether any row of the chunk has one."""
+    spec = encoded.feature_spec
+    if index in encoded.vectors:
+        return bool(encoded.vectors[index].any())
+    if not detail.members or index not in spec.lists:
+        return not encoded.reading.read_column(index).is_missing(0).all()
+    if len(_member_keys(spec, detail.members, index)):
+        return True
+    source = encoded.sources[spec.member_plan.sources[index, VALUE]]
+    every = Members.read([source], np.arange(encoded.chunk.rows))
+    return bool((every.keys[every.places(0)] != missing_key(spec.seeds[index : index + 1])).any())
 
 
 def _held_words(column: Column) -> bool:

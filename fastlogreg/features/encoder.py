@@ -1,20 +1,20 @@
 """From a chunk to a batch: the columns that need more than reading, then the kernel, then lists."""
 
-import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import quoted
-from fastlogreg.features import lists
+from fastlogreg.features import lists, vectors
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.cell_reader import CellReader, Cells
 from fastlogreg.features.conversions import PREPARERS, check_type, with_common_types
-from fastlogreg.features.hashing import hash_word
+from fastlogreg.features.members import COUNT, Members, reject
 from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.token_sources import TokenSource
+from fastlogreg.features.tokens import TOO_MANY, VIEW
 from fastlogreg.io.chunk import Chunk
 
 FEW_KEYS = 1 << 17  # so few cost less to keep than to make again
@@ -26,10 +26,10 @@ class Detail(NamedTuple):
     rows: np.ndarray
     cells: Cells
     batch: Batch
-    # Only with lists: each list column's members, and for each entry its key and its member.
-    members: dict[int, lists.Members]
+    # Only with lists: their members; and for each entry its key, and its place in its feature.
+    members: Members | None = None
     keys: np.ndarray | None = None
-    entry_members: np.ndarray = np.empty(0, np.int64)
+    ranks: np.ndarray | None = None
 
 
 class EncodedChunk:
@@ -49,90 +49,79 @@ class EncodedChunk:
             chunk = with_common_types(chunk, feature_spec.kept)
         for index in feature_spec.kept:
             check_type(chunk, index, feature_spec.columns[index].name, index in feature_spec.lists)
-        self.chunk = chunk = _within_limit(feature_spec, chunk) if feature_spec.lists else chunk
+        self.chunk = chunk
         self.reading = CellReader.of(chunk, feature_spec.modes, feature_spec.seeds)
         for index in feature_spec.kept:
             if prepare := PREPARERS.get((column := feature_spec.columns[index]).role):
                 prepare(chunk, self.reading, column, index)
-        keeps = chunk.rows * len(feature_spec.key_rows) <= FEW_KEYS or feature_spec.lists
-        self.whole = self._detail(None, kept=bool(keeps))
-        self.batch, self.has_keys = self.whole.batch, keeps
+        self.vectors = {
+            index: vectors.standardized(chunk, feature_spec.columns[index], index)
+            for index in feature_spec.lists
+            if feature_spec.columns[index].role == "vector"
+        }
+        self.sources = self._sources()
+        members = feature_spec.row_entries - len(feature_spec.fixed)
+        self.has_keys = chunk.rows * (len(feature_spec.key_rows) + members) <= FEW_KEYS
+        whole = self._detail(None, self.has_keys)
+        self.batch, self.whole = whole.batch, whole if self.has_keys else None
 
     def drop_cells(self) -> None:
         """Free all but the batch."""
-        del self.chunk, self.reading
+        del self.chunk, self.reading, self.vectors, self.sources, self.whole
 
     def detail(self, rows: np.ndarray) -> Detail:
         """The detail of the rows at some rising positions."""
-        return self.whole if self.has_keys and len(rows) == self.chunk.rows else self._detail(rows)
+        return self.whole if self.whole and len(rows) == self.chunk.rows else self._detail(rows)
 
-    def _detail(self, rows: np.ndarray | None, kept: bool = True) -> Detail:
-        feature_spec = self.feature_spec
-        cells = self.reading.read(rows, feature_spec.plan, kept)
-        batch = Batch.of_width(cells.slots, len(feature_spec.fixed), cells.dense)
-        members = {
-            index: lists.members(
-                self.chunk.column(index, rows),
-                feature_spec.columns[index],
-                feature_spec.seeds[index : index + 1],
-            )
-            for index in feature_spec.lists
-        }
-        detail = Detail(np.arange(cells.rows) if rows is None else rows, cells, batch, members)
-        return _with_lists(feature_spec, detail) if members else detail
-
-
-def _within_limit(feature_spec: FeatureSpec, chunk: Chunk) -> Chunk:
-    """Reject the rows whose lists give too many features, before any memory is spent on those."""
-    columns = feature_spec.columns
-    lengths = {i: lists.lengths(chunk.column(i), columns[i]) for i in feature_spec.lists}
-    parts = (column for _, feature in feature_spec.ragged for column, _ in feature)
-    counts = sum((lengths[i] for i in parts if i in lengths), np.array(len(feature_spec.fixed)))
-    is_over = counts > limits.MAX_FEATURES
-    if not is_over.any():
-        return chunk
-    if not chunk.skips:
-        row = int(is_over.argmax())
-        longest = max(lengths, key=lambda index: lengths[index][row])
-        raise chunk.error(
-            row,
-            f"the {lengths[longest][row]:,} members of {quoted(columns[longest].name)} make "
-            f"{counts[row]:,} features, but the limit is {limits.MAX_FEATURES:,} a row; "
-            "shorten the list, or use --on-bad-rows skip",
-        )
-    chunk.rejected += np.flatnonzero(is_over).tolist()
-    cells = list(chunk.cells)
-    for index in lengths:
-        cells[index] = lists.emptied(chunk.column(index), is_over)
-    return replace(chunk, cells=cells)
-
-
-def _with_lists(feature_spec: FeatureSpec, detail: Detail) -> Detail:
-    """Append the features of lists to each row's others."""
-    count = detail.cells.rows
-    cell_keys = detail.cells.keys[:, :count]
-    rows = [np.repeat(np.arange(count), len(feature_spec.fixed))]
-    keys = [cell_keys[feature_spec.plan.features].T.ravel()]
-    origins = [np.tile(feature_spec.fixed, count)]
-    members = [np.zeros(len(rows[0]), np.int64)]
-    for number, feature in feature_spec.ragged:
-        [own] = [detail.members[column] for column, _ in feature if column in detail.members]
-        parts = [
-            own.keys
-            if part[0] in detail.members
-            else cell_keys[feature_spec.key_rows[part,], own.rows]
-            for part in feature
+    def _sources(self) -> list[TokenSource]:
+        plan, seeds = self.feature_spec.member_plan, self.feature_spec.seeds
+        return [
+            vectors.as_weighted(self.vectors[index], int(seeds[index]))
+            if index in self.vectors
+            else TokenSource.of_chunk(syntax, self.chunk, index)
+            for (index, _), syntax in zip(plan.sources, plan.syntaxes, strict=True)
         ]
-        rows.append(own.rows)
-        keys.append(functools.reduce(lambda left, right: hash_word(right, left), parts))
-        origins.append(np.full(len(own.rows), number))
-        members.append(np.arange(len(own.rows)))
-    order = np.argsort(all_rows := np.concatenate(rows), kind="stable")
-    all_keys = np.concatenate(keys)[order]
-    batch = Batch(
-        np.concatenate([[0], np.cumsum(np.bincount(all_rows, minlength=count))]),
-        feature_spec.slots(all_keys),
-        detail.batch.dense,
-        origins=np.concatenate(origins)[order].astype(np.int32),
+
+    def _detail(self, rows: np.ndarray | None, has_keys: bool = True) -> Detail:
+        """With no `rows` it reads them all, and rejects those whose lists are bad."""
+        spec, plan = self.feature_spec, self.feature_spec.member_plan
+        cells = self.reading.read(rows, spec.plan, has_keys or plan.needs_cells)
+        for index, inputs in self.vectors.items():
+            terms = cells.dense[:, spec.first_terms[index] :][:, : inputs.shape[1]]
+            terms[:] = inputs if rows is None else inputs[rows]
+        batch = Batch.of_width(cells.slots, len(spec.fixed), cells.dense)
+        detail = Detail(np.arange(cells.rows) if rows is None else rows, cells, batch)
+        if not self.sources:
+            return detail
+        members = Members.read(self.sources, detail.rows, plan.per_row, has_keys)
+        starts, over = np.empty(cells.rows + 1, np.int64), np.empty(cells.rows, np.int64)
+        is_over = lists.count_kernel(plan.steps, members.cells, len(spec.fixed), starts, over)
+        if rows is None and (is_over or len(members.bad_rows)):
+            bad = np.flatnonzero(over | members.faults[:, VIEW])
+            reject(self.chunk, bad, _problem(spec, members, bad[0], over[bad[0]]))
+        return self._with_lists(detail._replace(members=members), starts, has_keys)
+
+    def _with_lists(self, detail: Detail, starts: np.ndarray, has_keys: bool) -> Detail:
+        spec, cells, members = self.feature_spec, detail.cells, detail.members
+        assert members is not None
+        has_values = bool(spec.member_plan.has_values.any())
+        out = lists.Entries.empty(starts, has_values, has_keys)
+        lists.write_kernel(lists.RowParts.of(spec, cells, *members[:3]), out)
+        slots, origins, values, keys, ranks = (part[: starts[-1]] for part in out[1:])
+        batch = Batch(starts, slots, cells.dense, None, values if has_values else None, origins)
+        return detail._replace(batch=batch, keys=keys, ranks=ranks)
+
+
+def _problem(spec: FeatureSpec, members: Members, row: int, features: int) -> str:
+    """What is wrong with a row's lists, which give so many features if those are too many."""
+    source, count = members.faults[row, VIEW] - 1, members.faults[row, TOO_MANY]
+    if source < 0:
+        source = members.cells[:, row, COUNT].argmax()
+        count = members.cells[source, row, COUNT]
+    name = quoted(spec.columns[list(spec.member_plan.sources)[source][0]].name)
+    if not count:
+        return f"{members.bad_token(row)} in {name} has no finite number for a value; mend the row"
+    return (
+        f"the {count:,} members of {name} make {max(features, count + len(spec.fixed)):,} "
+        f"features, but the limit is {limits.MAX_FEATURES:,} a row; shorten the list"
     )
-    return detail._replace(batch=batch, keys=all_keys, entry_members=np.concatenate(members)[order])

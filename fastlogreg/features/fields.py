@@ -8,7 +8,9 @@ import numpy as np
 
 from fastlogreg.features import matrices
 from fastlogreg.features.batch import Batch
+from fastlogreg.features.columns import WORD_PAIR
 from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.jit import kernel
 
 FIELD_GROUP = 4  # kernels take fields in fours, so empty ones fill the last group
 
@@ -36,10 +38,14 @@ class Fields(ABC):
 
 
 class TableFields(Fields):
-    """Each column is a field: a number's value and bins, or a list's members. Crosses are not."""
+    """Each column is a field: a number's value and bins, or a list's members.
+
+    Crosses and pairs of words are in none.
+    """
 
     def __init__(self, spec: FeatureSpec) -> None:
-        singles = [(number, f[0][0]) for number, f in enumerate(spec.features) if len(f) == 1]
+        parts = ((number, *f[0]) for number, f in enumerate(spec.features) if len(f) == 1)
+        singles = [(number, column) for number, column, kind in parts if kind != WORD_PAIR]
         numbers, columns = np.array(singles, np.int64).reshape(-1, 2).T
         own, firsts, counts = np.unique(columns, return_index=True, return_counts=True)
         self.names = [spec.columns[column].name for column in own]
@@ -48,26 +54,55 @@ class TableFields(Fields):
         self.features = np.zeros((len(own) + -len(own) % FIELD_GROUP, 2), np.int64)
         self.features[: len(own)] = numbers[firsts, None] + counts[:, None] * [0, 1]
         self.fixed_bounds = np.searchsorted(spec.fixed, self.features[None]).astype(np.int32)
-        self.n_features = len(spec.features)
+        # Words and vectors have values that are scaled by their number already.
+        roles = (spec.columns[feature[0][0]].role for feature in spec.features)
+        self.is_shared = np.array([role in ("list", "weighted") for role in roles], np.uint8)
 
     def entries(self, batch: Batch) -> Batch:
         batch = replace(batch.tight(), dense=np.empty((len(batch), 0), np.float32))
         if batch.origins is None:
             return batch
-        # So that a long list's sum of vectors is about as long as a short one's.
-        _, members = np.unique(self._by_row(batch), return_counts=True)
-        return replace(batch, values=(1 / np.sqrt(members)).astype(np.float32).repeat(members))
+        values = np.ones(len(batch.slots), np.float32)
+        values[:] = 1 if batch.values is None else batch.values
+        share_values(batch.starts, batch.origins, self.is_shared, values)
+        return replace(batch, values=values)
 
     def bounds(self, entries: Batch) -> np.ndarray:
         if entries.origins is None:
             return self.fixed_bounds
-        wanted = np.arange(len(entries))[:, None, None] * self.n_features + self.features
-        places = np.searchsorted(self._by_row(entries), wanted)
-        return (places - entries.starts[:-1, None, None]).astype(np.int32)
+        bounds = np.empty((len(entries), *self.features.shape), np.int32)
+        find_bounds(entries.starts, entries.origins, self.features, bounds)
+        return bounds
 
-    def _by_row(self, batch: Batch) -> np.ndarray:
-        """A rising number for each entry, from its row and its feature."""
-        return np.arange(len(batch)).repeat(np.diff(batch.starts)) * self.n_features + batch.origins
+
+@kernel
+def share_values(
+    starts: np.ndarray, origins: np.ndarray, is_shared: np.ndarray, values: np.ndarray
+) -> None:
+    """Divide a list's values by the root of their number, so that a long one's sum is no longer."""
+    for row in range(len(starts) - 1):
+        first = starts[row]
+        for entry in range(first, starts[row + 1]):
+            if entry + 1 == starts[row + 1] or origins[entry + 1] != origins[entry]:
+                for own in range(first, entry + 1 if is_shared[origins[entry]] else first):
+                    values[own] = values[own] * (1 / np.sqrt(entry + 1 - first))
+                first = entry + 1
+
+
+@kernel
+def find_bounds(
+    starts: np.ndarray, origins: np.ndarray, features: np.ndarray, bounds: np.ndarray
+) -> None:
+    """Fill in `Fields.bounds`, from each field's first and end feature."""
+    for row in range(len(bounds)):
+        entry, start, end = starts[row], starts[row], starts[row + 1]
+        for field in range(len(features)):
+            for side in range(2):  # from the last place, which is seldom far
+                while entry > start and origins[entry - 1] >= features[field, side]:
+                    entry -= 1
+                while entry < end and origins[entry] < features[field, side]:
+                    entry += 1
+                bounds[row, field, side] = entry - start
 
 
 @dataclass

@@ -3,6 +3,8 @@
 A *key* is the 64-bit hash of one value of one column; a *slot* is a key's place in the table.
 """
 
+from collections import Counter
+
 import numpy as np
 
 from fastlogreg.io.headers import fold
@@ -12,7 +14,11 @@ MULTIPLIER = 0xC6A4A7935BD1E995
 U64 = np.uint64
 # Added to a column's seed, so that text, numbers and bins with the same bytes get different keys.
 TEXT, WHOLE, FRACTION, MAGNITUDE, QUANTILE, HOUR, WEEKDAY, LONG_WHOLE = range(8)
-COARSE, FINE = 8, 9  # no long whole number has fewer than 20 digits to add to its tag
+COARSE, FINE, WORD_PAIR = (
+    8,
+    9,
+    10,
+)  # no long whole number has fewer than 20 digits to add to its tag
 
 
 @traced(U64)
@@ -80,8 +86,10 @@ def hash_span(data: np.ndarray, start: int, end: int, seed: int) -> int:
 
 
 def column_seeds(names: list[str]) -> np.ndarray:
-    """The hash, with seed 0, of each name as it is matched."""
-    texts = np.array([fold(name).encode(errors="surrogateescape") for name in names], "S")
+    """The hash, with seed 0, of each name as it is matched. Names that fold alike keep case."""
+    counts = Counter(map(fold, names))
+    matched = (name if counts[fold(name)] > 1 else fold(name) for name in names)
+    texts = np.array([name.encode(errors="surrogateescape") for name in matched], "S")
     sizes = np.strings.str_len(texts)
     words = texts.astype(f"S{texts.itemsize // 8 * 8 + 8}").view("<u8").reshape(len(names), -1)
     state = begin(U64(0), sizes)

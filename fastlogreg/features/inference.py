@@ -1,13 +1,13 @@
 """The featurizer of a new model, from the options and the first rows."""
 
 import functools
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable, Sized
 
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import roles
 from fastlogreg.features.columns import Column
 from fastlogreg.features.data import Data
-from fastlogreg.features.declared_roles import declared_roles, resolve_crosses
+from fastlogreg.features.declared_roles import declared_roles, matching, resolve_crosses
 from fastlogreg.features.examples import TableExamples, Targets
 from fastlogreg.features.featurizer import Examples, Featurizer
 from fastlogreg.features.labels import Labels
@@ -44,7 +44,7 @@ def infer_featurizer(
     table = Table(data.source, ReadRequest(run, targets.names))
     header = table.header
     targets = Targets(*(name and header.spelling(name) for name in targets))
-    declared = declared_roles(settings, header)
+    declared = declared_roles(settings, header, _spared(table, targets.names))
     if targets.label in declared and declared[targets.label].role != "ignored":
         raise OptionError(f"column {quoted(targets.label)} is the label, so it cannot be a feature")
 
@@ -86,7 +86,7 @@ def infer_featurizer(
 
     features = [column for column, _ in sampled]
     for column in features if settings.interactions else ():
-        column.binned = column.role in ("numeric", "ordinal")
+        column.binned = column.role in ("numeric", "ordinal", "vector")
     crosses = resolve_crosses(settings, header, features)
     copies = [name for name, reason in left_out.items() if reason == Leak.COPY.value]
     copies.sort(key=lambda name: fold(name) != fold(data.y_name or ""))
@@ -126,7 +126,15 @@ def _left_out(findings: list[Finding], y_name: str | None) -> dict[str, str]:
 
 def _crossed(table: Table, settings: Settings) -> set[str]:
     named = (cross for cross in settings.crosses or () if cross != "all")
-    return {table.header.spelling(name) for cross in named for name in cross}
+    spared = _spared(table, ())
+    return {
+        own for cross in named for name in cross for own in matching(table.header, name, spared)
+    }
+
+
+def _spared(table: Table, targets: Iterable[str]) -> set[str]:
+    """The columns that only their own names bring in, and no pattern."""
+    return {*targets, *table.partitions, *filter(is_index, table.header.names)}
 
 
 def _never_features(

@@ -1,65 +1,215 @@
-"""Multi-valued columns. A cell is a set of texts; an empty one is the missing value."""
+"""From members to a batch: each row's other slots, then those of its lists and their crosses."""
 
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from fastlogreg.features.cell_reader import cells_of
-from fastlogreg.features.columns import Column
-from fastlogreg.features.hashing import missing_key
-from fastlogreg.features.modes import MISSING_WORDS, TEXT
-from fastlogreg.io import arrays, frames
+from fastlogreg import limits
+from fastlogreg.features.cell_reader import Cells
+from fastlogreg.features.hashing import U64, hash_word, slot_of
+from fastlogreg.features.member_plan import FIRST_PART, NUMBER, PARTS
+from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.tiles import GROUP
+from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, if_, kernel, traced
 
-
-class Members(NamedTuple):
-    """The distinct members of each row, by row and then by key."""
-
-    rows: np.ndarray
-    keys: np.ndarray
-    places: np.ndarray  # in `items`; -1 for the missing value
-    items: pa.Array
+WIDE = 16  # the entries that are copied at once, and so the room that outputs need to spare
+SATURATED = 1 << 40  # times one more list's length, this still fits
 
 
-def lengths(array: pa.Array, column: Column) -> np.ndarray:
-    """How many members each cell lists, with repeats and empty ones. No cell is split for this."""
-    import pyarrow.compute as pc
+class RowParts(NamedTuple):
+    """What some rows' features are made from."""
 
-    array = arrays.decoded(array)
-    if is_list := arrays.is_list(array.type):
-        counts = pc.list_value_length(array)
-    else:
-        counts = pc.count_substring(arrays.as_text(array), column.format or "\0")
-    return np.where(arrays.nulls(counts), 0, arrays.values(counts).astype(np.int64) + (not is_list))
+    steps: Value  # these two are a `MemberPlan`'s
+    has_values: Value
+    first_slot: Value
+    size: Value
+    fixed: Value  # the numbers of the features that every row has once, and `WIDE` spare ones
+    slots: Value  # of those, row by row
+    cell_keys: Value  # of a `Cells`
+    key_rows: Value  # by feature that every row has
+    cells: Value  # these three are the `Members`'
+    keys: Value
+    values: Value
+
+    @classmethod
+    def of(cls, spec: FeatureSpec, cells: Cells, *members: np.ndarray) -> "RowParts":
+        """From the rows' other cells, and the first three arrays of their `Members`."""
+        lists, fixed = spec.member_plan, np.zeros(len(spec.fixed) + WIDE, np.uint16)
+        fixed[: len(spec.fixed)] = spec.fixed
+        plan = lists.steps, lists.has_values, len(spec.terms), spec.size
+        return cls(*plan, fixed, cells.slots, cells.keys, spec.plan.features, *members)
 
 
-def emptied(array: pa.Array, mask: np.ndarray) -> pa.Array:
-    """The array with nulls under the mask."""
-    return arrays.take(array, np.arange(len(array)), mask)
+class Entries(NamedTuple):
+    """Some rows' sparse features. The last three may be empty, if they are not wanted."""
+
+    starts: Value
+    slots: Value
+    origins: Value
+    values: Value
+    keys: Value
+    ranks: Value  # the place of each among those of its feature in its row
+
+    @classmethod
+    def empty(cls, starts: np.ndarray, has_values: bool, has_keys: bool) -> "Entries":
+        """Room for rows with these starts."""
+        room = int(starts[-1]) + WIDE
+        return cls(
+            starts,
+            np.empty(room, np.int32),
+            np.empty(room, np.uint16),
+            np.empty(room * has_values, np.float32),
+            np.empty(room * has_keys, U64),
+            np.empty(room * has_keys, np.int32),
+        )
 
 
-def members(array: pa.Array, column: Column, seed: np.ndarray) -> Members:
-    """The members of a column of Arrow lists, or of text with the column's separator."""
-    import pyarrow.compute as pc
+def _cell(cells: Memory, source: Lanes, row: Lanes) -> tuple[Lanes, Lanes]:
+    at = 2 * (source * cells.shape[1] + row)
+    return cells[at].astype(np.int64), cells[at + 1].astype(np.int64)
 
-    array = arrays.decoded(array)
-    if not arrays.is_list(array.type):
-        if column.spelling and column.spelling.missing_words:
-            is_missing = cells_of(array, seed, MISSING_WORDS).is_missing(0)
-            array = emptied(array, is_missing) if is_missing.any() else array
-        array = pc.split_pattern(arrays.as_text(array), column.format or "\0")
-    items = array.flatten()
-    items = arrays.as_text(frames.with_common_type(items) if column.spelling else items)
-    counts = lengths(array, column)
-    rows = np.repeat(np.arange(len(array)), counts)
-    cells = cells_of(items, seed, TEXT)
-    places = np.flatnonzero(~cells.is_missing(0))
-    empty = np.flatnonzero(np.bincount(rows[places], minlength=len(array)) == 0)
-    rows = np.concatenate([rows[places], empty])
-    keys = np.concatenate([cells.keys[0, places], missing_key(seed).repeat(len(empty))])
-    places = np.concatenate([places, np.full(len(empty), -1)])
-    # One sort key: the row, then enough of the hash to tell a row's members apart.
-    row_bits = max(len(array).bit_length(), 20)
-    ranks = rows.astype(np.uint64) << 64 - row_bits | keys >> row_bits
-    _, kept = np.unique(ranks, return_index=True)
-    return Members(rows[kept], keys[kept], places[kept], items)
+
+def _count(steps: Memory, cells: Memory, step: Lanes, row: Lanes) -> Lanes:
+    count = Var(row * 0 + 1)
+    for place in for_range(0, steps[step + PARTS], unrolls=False):
+        source = steps[step + FIRST_PART + place]
+        members = np.where(source >= 0, _cell(cells, np.maximum(source, 0), row)[1], 1)
+        count.set(np.minimum(count.get() * members, SATURATED))
+    return count.get()
+
+
+@traced(np.int64)
+def count_entries(
+    steps: Memory, cells: Memory, width: Lanes, starts: Memory, over: Memory
+) -> Lanes:
+    """Fill in where rows start. One past the limit gets no members, and its count in `over`.
+
+    Returns how many such rows there are.
+    """
+    total, bad = Var(width * 0), Var(width * 0)
+    starts.store(0, total.get())
+    for row in for_range(0, starts.size - 1):
+        count = Var(width)
+        for step in for_range(0, steps.shape[0], unrolls=False):
+            count.add(_count(steps, cells, step * steps.shape[1], row))
+        is_over = count.get() > limits.MAX_FEATURES
+        over.store(row, np.where(is_over, count.get(), 0))
+        bad.add(is_over)
+        total.add(np.where(is_over, width, count.get()))
+        starts.store(row + 1, total.get())
+    return bad.get()
+
+
+class EntryWriter:
+    """Emits the writing of rows. It writes whole vectors; what spills over is then overwritten."""
+
+    def __init__(self, parts: RowParts, out: Entries) -> None:
+        self.parts, self.out = parts, out
+        self.span = [count.astype(np.uint32) for count in (parts.first_slot, parts.size)]
+
+    def write_row(self, row: Lanes) -> None:
+        """All the entries of a row."""
+        parts, out, width = self.parts, self.out, self.parts.fixed.size - WIDE
+        start = out.starts[row]
+        for place in for_range(0, width, WIDE, unrolls=False):
+            out.slots.store(start + place, parts.slots.load(row * width + place, WIDE))
+            out.origins.store(start + place, parts.fixed.load(place, WIDE))
+            with if_(out.values.size > 0):
+                out.values.store(start + place, out.values.zeros(WIDE) + 1)
+        for place in for_range(0, np.where(out.keys.size > 0, width, 0), unrolls=False):
+            out.keys.store(start + place, self._cell_key(parts.key_rows[place], row))
+            out.ranks.store(start + place, place * 0)
+        self.at = Var(start + width)
+        has_members = out.starts[row + 1] > start + width
+        for step in for_range(0, np.where(has_members, parts.steps.shape[0], 0), unrolls=False):
+            self._feature(step * parts.steps.shape[1], row)
+
+    def _cell_key(self, key_row: Lanes, row: Lanes) -> Lanes:
+        return self.parts.cell_keys[key_row * self.parts.cell_keys.shape[1] + row]
+
+    def _feature(self, step: Lanes, row: Lanes) -> None:
+        steps = self.parts.steps
+        self.number, self.first = steps[step + NUMBER], self.at.get()
+        with if_(steps[step + PARTS] == 1):
+            source = steps[step + FIRST_PART]
+            first, count = _cell(self.parts.cells, source, row)
+            for index in for_range(0, count, GROUP, unrolls=False):
+                self._put(index, *self._members(source, first + index, GROUP))
+            self.at.add(count)
+        with if_(steps[step + PARTS] > 1):
+            self._cross(step, row)
+
+    def _members(self, source: Lanes, first: Lanes, width: int) -> tuple[Lanes, Lanes]:
+        values = Var(self.out.values.zeros(width) + 1)
+        with if_(self.parts.has_values[source] != 0):
+            values.set(self.parts.values.load(first, width))
+        return self.parts.keys.load(first, width), values.get()
+
+    def _cross(self, step: Lanes, row: Lanes) -> None:
+        """The last list's members go in lanes. Those of earlier ones count up, as digits do."""
+        steps, cells = self.parts.steps, self.parts.cells
+        total, parts = _count(steps, cells, step, row), steps[step + PARTS]
+        last = Var(parts * 0)
+        for place in for_range(0, parts, unrolls=False):
+            last.set(np.where(steps[step + FIRST_PART + place] >= 0, place, last.get()))
+        inner = _cell(cells, steps[step + FIRST_PART + last.get()], row)[1]
+        for turn in for_range(0, _quotient(total, np.maximum(inner, 1)), unrolls=False):
+            for index in for_range(0, inner, GROUP, unrolls=False):
+                crossed = self._crossed(step, row, last.get(), turn, index)
+                self._put(turn * inner + index, *crossed)
+        self.at.add(total)
+
+    def _crossed(
+        self, step: Lanes, row: Lanes, last: Lanes, turn: Lanes, index: Lanes
+    ) -> tuple[Lanes, Lanes]:
+        steps, rest = self.parts.steps, Var(turn)
+        keys, values = Var(self.parts.keys.zeros(GROUP)), Var(self.out.values.zeros(GROUP) + 1)
+        for place in for_range(0, steps[step + PARTS], unrolls=False):
+            source, own = steps[step + FIRST_PART + place], Var(keys.get())
+            with if_(source < 0):
+                own.set(self._cell_key(~source, row).tile(GROUP))
+            for applies, width in (place == last, GROUP), ((source >= 0) & (place < last), 1):
+                with if_(applies):
+                    first, count = _cell(self.parts.cells, source, row)
+                    if width == 1:
+                        rest.set(_quotient(before := rest.get(), count))
+                    member = index if width > 1 else before - rest.get() * count
+                    key, value = self._members(source, first + member, width)
+                    own.set(key.tile(GROUP))
+                    values.set(values.get() * value)
+            keys.set(np.where(place > 0, hash_word(own.get(), keys.get()), own.get()))
+        return keys.get(), values.get()
+
+    def _put(self, rank: Lanes, keys: Lanes, values: Lanes) -> None:
+        out, at = self.out, self.first + rank
+        out.slots.store(at, slot_of(keys, *self.span))
+        out.origins.store(at, self.number.astype(np.uint16).tile(GROUP))
+        with if_(out.values.size > 0):
+            out.values.store(at, values)
+        with if_(out.keys.size > 0):
+            out.keys.store(at, keys)
+            out.ranks.store(at, rank.constant(range(GROUP)) + rank)
+
+
+def _quotient(number: Value, divisor: Value) -> Value:
+    return (number.astype(np.float32) / divisor.astype(np.float32)).astype(np.int64)
+
+
+@traced()
+def write_entries(parts: RowParts, out: Entries) -> None:
+    """Fill in the rows that `count_entries` has placed."""
+    writer = EntryWriter(parts, out)
+    for row in for_range(0, out.starts.size - 1):
+        writer.write_row(row)
+
+
+@kernel
+def count_kernel(*arguments: Value) -> int:
+    """`count_entries` for Python."""
+    return count_entries(*arguments)
+
+
+@kernel
+def write_kernel(parts: RowParts, out: Entries) -> None:
+    """`write_entries` for Python."""
+    write_entries(parts, out)

@@ -42,8 +42,13 @@ class NameCollector:
             [column.role in ("whole", "real") for column in feature_spec.columns]
         )
         self.part_starts = np.cumsum([0, *map(len, features)])
-        parts = [(part,) for feature in features for part in feature]
-        self.part_rows = np.array([feature_spec.key_rows.get(part, 0) for part in parts], np.int64)
+        parts, sources = (
+            [part for each in features for part in each],
+            feature_spec.member_plan.sources,
+        )
+        self.part_sources = np.array([sources.get(part, -1) for part in parts], np.int64)
+        rows = (feature_spec.key_rows.get((part,), part[0]) for part in parts)
+        self.part_rows = np.fromiter(rows, np.int64, len(parts))
 
     def names(
         self, encoded: EncodedChunk, detail: Detail, rows: np.ndarray, entries: np.ndarray
@@ -51,19 +56,20 @@ class NameCollector:
         """The names behind some entries of the detail's batch, given the row of each."""
         features, owners = self._owners(detail, rows, entries)
         parts = self.part_starts[features]
+        lengths = self.part_starts[features + 1] - parts
         if self.feature_spec.crosses:  # which have an entry for each of their parts
-            lengths = self.part_starts[features + 1] - parts
             rows, entries, owners = (each.repeat(lengths) for each in (rows, entries, owners))
             parts = (parts - lengths.cumsum() + lengths).repeat(lengths) + np.arange(len(rows))
         key_rows, seeds = self.part_rows[parts], self.feature_spec.seeds
-        keys = detail.cells.keys[key_rows, rows]
-        for column, members in detail.members.items():
-            own = key_rows == column
-            keys[own] = members.keys[detail.entry_members[entries[own]]]
+        keys, sources = detail.cells.keys[key_rows, rows], self.part_sources[parts]
+        members = np.zeros(len(parts), np.int64)
+        if detail.members:
+            members = _members(detail, sources, rows, entries, lengths)
+            keys[sources >= 0] = detail.members.keys[members[sources >= 0]]
 
         is_value = (key_rows < len(seeds)) & (keys != missing_key(seeds[key_rows % len(seeds)]))
         sizes = np.zeros(len(keys), np.uint8)
-        cells = key_rows[is_value], rows[is_value], entries[is_value]
+        cells = (each[is_value] for each in (key_rows, rows, sources, members))
         text, sizes[is_value] = self._texts(encoded, detail, *cells)
         return Names(owners, keys, sizes, text)
 
@@ -72,7 +78,7 @@ class NameCollector:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The feature and the key of each entry."""
         if detail.keys is not None:
-            return detail.batch.origins[entries], detail.keys[entries]
+            return detail.batch.origins[entries].astype(np.int64), detail.keys[entries]
         places = entries - detail.batch.starts[rows]
         key_rows = self.feature_spec.plan.features[places]
         return self.feature_spec.fixed[places], detail.cells.keys[key_rows, rows]
@@ -83,7 +89,8 @@ class NameCollector:
         detail: Detail,
         columns: np.ndarray,
         rows: np.ndarray,
-        entries: np.ndarray,
+        sources: np.ndarray,
+        members: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The bytes of some cells end to end, and their sizes."""
         numbers, rows = detail.cells.numbers[columns, rows], detail.rows[rows]
@@ -96,13 +103,34 @@ class NameCollector:
         typed = np.flatnonzero((sizes < 0) & self.is_number[columns])
         if len(typed := typed[is_whole(numbers[typed])]):
             put(typed, numbers[typed].astype(np.int64).astype("S20"))
-        for column in set(columns[sizes < 0].tolist()):  # other typed values, and members of lists
+        for source in set(sources[sources >= 0].tolist()):
+            own = np.flatnonzero(sources == source)
+            assert detail.members is not None
+            put(own, detail.members.texts(source, members[own], NAME_BYTES))
+        for column in set(columns[sizes < 0].tolist()):  # other typed values
             own = np.flatnonzero(columns == column)
-            if members := detail.members.get(column):
-                places = members.places[detail.entry_members[entries[own]]]
-                array = members.items.take(arrays.from_numpy(places))
-            else:
-                array = arrays.as_text(encoded.chunk.column(column, rows[own]))
+            array = arrays.as_text(encoded.chunk.column(column, rows[own]))
             put(own, np.array(arrays.to_bytes(array), f"S{NAME_BYTES}"))
         longest = sizes.max(initial=0)
         return text[:, :longest][np.arange(longest) < sizes[:, None]], sizes
+
+
+def _members(
+    detail: Detail, sources: np.ndarray, rows: np.ndarray, entries: np.ndarray, lengths: np.ndarray
+) -> np.ndarray:
+    """For each part of some entries that is a list, its member. Each entry has so many parts.
+
+    In a cross the last list's members change fastest, and then those of the others from the first.
+    """
+    assert detail.members is not None
+    assert detail.ranks is not None
+    firsts, counts = detail.members.cells[sources, rows].T.astype(np.int64)
+    starts, counts = lengths.cumsum() - lengths, np.where(sources >= 0, counts, 1)
+    lasts = np.maximum.reduceat(np.where(sources >= 0, np.arange(len(sources)), 0), starts)
+    rest, digits = np.divmod(detail.ranks[entries[starts]], counts[lasts])
+    firsts[lasts] += digits
+    for place in range(lengths.max(initial=0) - 1):
+        own = np.flatnonzero(starts + place < lasts)
+        rest[own], digits = np.divmod(rest[own], counts[starts[own] + place])
+        firsts[starts[own] + place] += digits
+    return firsts

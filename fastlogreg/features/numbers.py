@@ -83,7 +83,7 @@ def read_digits(
 
 
 @helper
-def _scaled(number: float, scale: int) -> float:
+def scaled(number: float, scale: int) -> float:
     """Times a power of ten; NaN if that overflows."""
     while scale:
         step = min(abs(scale), len(POWERS) - 1)
@@ -126,7 +126,7 @@ def fraction_of(
     value: int, size: float, scale: int, is_negative: bool, seed: int
 ) -> tuple[int, float]:
     """The key and value of such an integer times 10^scale."""
-    number = _scaled(np.float64(value) if size < 1e19 else size, scale)
+    number = scaled(np.float64(value) if size < 1e19 else size, scale)
     number = canonical(-number if is_negative else number)
     return float_key(number, seed), number
 

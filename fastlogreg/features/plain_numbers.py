@@ -3,6 +3,8 @@
 Each says which cells it could read, and gives for those just what `numbers.read_number` would.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastlogreg.features import hashing
@@ -37,14 +39,17 @@ def read_short_wholes(word: Value, size: Value) -> tuple[Value, Value]:
 LONG_WORDS = 3
 
 
-def read_long_numbers(
-    head: Value, tails: list[Value], size: Value, point: Value, thousands: Value, seed: Value
-) -> tuple[Value, Value, Value]:
-    """Cells such as `-0.375` and `1700000000000`: their keys and values, and which are such.
+class Decimals(NamedTuple):
+    """Cells such as `-0.375` and `1700000000000`, as read."""
 
-    `head` is a cell's first eight bytes, and `tails` are the words that end it, last first. A cell
-    with the `thousands` mark is not plain.
-    """
+    number: Value  # not rounded
+    digits: Value  # as one integer, with the sign
+    mark: Value  # the decimal mark, or 0
+    is_plain: Value  # which cells are such
+
+
+def read_decimals(head: Value, tails: list[Value], size: Value, point: Value) -> Decimals:
+    """`head` is a cell's first eight bytes, and `tails` are the words that end it, last first."""
     negative = (head & 255) == MINUS
     head = np.where(negative, head >> 8, head)
     size = np.where(negative, size - 1, size)
@@ -67,14 +72,21 @@ def read_long_numbers(
     fits = (whole_part * power + top * 1e16 < 9e18) & (trailing < len(POWERS))
     padded = ((head & 255) == ZERO) & (leading > 1) & (size > 1)
     is_plain = fits & (flaws == 0) & (leading > 0) & (trailing > 0) & ~padded
-    is_plain &= ~(has_point & (mark == thousands))
 
     value = whole * np.minimum(power, 1e18).astype(np.int64) + rest
     number = np.where(rest == 0, whole_part, value.astype(np.int64).astype(np.float64) / power)
-    number = np.where(negative, -number, number)
-    fraction = canonical(number)
-    whole_key = hash_word(np.where(negative, -value, value), seed, hashing.WHOLE)
-    key = np.where(has_point, float_key(fraction, seed), whole_key)
+    number, value = (np.where(negative, -each, each) for each in (number, value))
+    return Decimals(number, value, np.where(has_point, mark, 0), is_plain)
+
+
+def read_long_numbers(
+    head: Value, tails: list[Value], size: Value, point: Value, thousands: Value, seed: Value
+) -> tuple[Value, Value, Value]:
+    """The keys and values of `Decimals`, and which are such and lack the `thousands` mark."""
+    number, digits, mark, is_plain = read_decimals(head, tails, size, point)
+    fraction, has_point = canonical(number), mark != 0
+    key = np.where(has_point, float_key(fraction, seed), hash_word(digits, seed, hashing.WHOLE))
+    is_plain &= ~(has_point & (mark == thousands))
     return key, np.where(has_point, fraction, number + 0.0), is_plain
 
 

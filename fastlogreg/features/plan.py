@@ -22,12 +22,20 @@ class FeaturePlan(NamedTuple):
     edges: Value
     crosses: Value
     features: Value  # the row of keys behind each slot of a row
-    terms: Value
+    terms: Value  # the elements of vectors follow these, and need no steps
+    n_terms: Value
     size: Value
 
     @classmethod
     def of(
-        cls, bins: list, edges: list, crosses: list, features: list, terms: list, size: int
+        cls,
+        bins: list,
+        edges: list,
+        crosses: list,
+        features: list,
+        terms: list,
+        n_terms: int,
+        size: int,
     ) -> "FeaturePlan":
         """The plan with these steps, in the array types that kernels are compiled for."""
         return cls(
@@ -36,11 +44,12 @@ class FeaturePlan(NamedTuple):
             np.array(crosses, np.int64).reshape(-1, len(CROSS_STEP)),
             np.array(features, np.int64),
             np.array(terms, np.float64).reshape(-1, len(LINEAR_STEP)),
+            n_terms,
             size,
         )
 
 
-NO_FEATURES = FeaturePlan.of([], [], [], [], [], 0)
+NO_FEATURES = FeaturePlan.of([], [], [], [], [], 0, 0)
 
 
 class Tile(NamedTuple):
@@ -102,7 +111,7 @@ def _slots(plan: FeaturePlan, tile: Tile, slots: Memory, out: Lanes) -> None:
     overwritten.
     """
     width = plan.features.size
-    span = [count.astype(np.uint32) for count in (plan.terms.shape[0], plan.size)]
+    span = [count.astype(np.uint32) for count in (plan.n_terms, plan.size)]
     for back in for_range(0, width, GROUP):
         feature = (width - 1 & -GROUP) - back
         key_rows = [plan.features[np.minimum(feature + i, width - 1)] for i in range(GROUP)]

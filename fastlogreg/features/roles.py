@@ -8,10 +8,11 @@ import numpy as np
 from pyarrow import types
 
 from fastlogreg.errors import quoted
-from fastlogreg.features import modes, numbers, scales, time_roles, times
+from fastlogreg.features import list_roles, modes, numbers, scales, time_roles, times
 from fastlogreg.features.cell_reader import cells_of
 from fastlogreg.features.cells import DUMP_NULL, PANDAS_NULLS
-from fastlogreg.features.columns import Column
+from fastlogreg.features.columns import LIST_ROLES, Column
+from fastlogreg.features.hashing import column_seeds
 from fastlogreg.features.number_marks import MarkChooser, MarkEvidence
 from fastlogreg.features.samples import SEED, Sample, count_distinct
 from fastlogreg.features.spelling import Spelling
@@ -34,8 +35,11 @@ def infer_columns(
 
     `targets` are the amounts read beside the features. Those with the role `whole` are counts.
     """
-    for column, sample in features:
+    seeds = column_seeds([column.name for column, _ in features])
+    for (column, sample), seed in zip(features, seeds[:, None], strict=True):
         _settle_role(column, sample, reporter)
+        if column.role in LIST_ROLES:
+            list_roles.measure(column, seed, sample, is_regression)
     numeric = [pair for pair in features if pair[0].role in (NUMBERS, "numeric", "open")]
     evidence = {column.name: MarkEvidence.of(sample) for column, sample in [*numeric, *targets]}
     is_semicolon_file = features[0][1].chunks[0].point == modes.COMMA
@@ -72,11 +76,18 @@ def _count_values(column: Column, sample: Sample) -> int:
 def _settle_role(column: Column, sample: Sample, reporter: Reporter) -> None:
     """Give the column a role, and its spelling but for the marks of numbers."""
     distinct = _count_values(column, sample)
+    if column.role == "weighted" and column.spelling:  # the file's format has said it all
+        return
     column.spelling = Spelling()
+    if list_roles.settle(column, sample, reporter):
+        return
     if column.role == "text" and distinct <= 2 and _is_boolean(sample, words_only=True):
         column.role = "flag"
-    column.role = column.role or _role(column, sample, distinct, reporter)
-    if column.role in ("text", "ordinal", "list"):
+    if not column.role:
+        column.role = _role(column, sample, distinct, reporter)
+        if column.role == "text" and list_roles.is_free_text(sample):
+            column.role = "words"
+    if column.role in ("text", "ordinal", "list", "words"):
         column.spelling = _text_spelling(sample)
     if column.role == "ordinal":
         scales.measure_ranks(column)
@@ -87,8 +98,6 @@ def _settle_role(column: Column, sample: Sample, reporter: Reporter) -> None:
 
 def _role(column: Column, sample: Sample, distinct: int, reporter: Reporter) -> str:
     for kind in sample.stored_types:
-        if arrays.is_list(kind):
-            return "list"
         if times.is_time(kind) and distinct:  # an empty column is alike in every format
             return "time"
     texts = count_distinct(sample.keys[sample.is_text])

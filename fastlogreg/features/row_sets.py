@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features import lists
+from fastlogreg.features import list_roles
 from fastlogreg.features.columns import Column
 from fastlogreg.features.conversions import check_type, with_common_types
 from fastlogreg.features.samples import FEWEST_ROWS, Sample, samples_of
@@ -76,8 +76,8 @@ def _cells_per_row(chunks: list[Chunk], features: list[Column]) -> int:
         for index, column in enumerate(features):
             check_type(chunk, index, column.name, is_list=True)
             array = chunk.column(index)
-            if column.role == "list" or arrays.is_list(arrays.value_type(array.type)):
-                sizes[index] += CELL_BYTES * lists.lengths(array, column).sum()
+            if (items := list_roles.count_items(array, column)) is not None:
+                sizes[index] += CELL_BYTES * items
             elif (size := decoded_bytes(array)) < CELL_BYTES * chunk.rows:
                 sizes[index] += size
             else:  # a dictionary's size is only a bound

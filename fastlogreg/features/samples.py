@@ -101,7 +101,7 @@ class Sample:
 
     @property
     def is_nested(self) -> bool:
-        """Whether the cells are lists."""
+        """Whether the cells are lists or maps."""
         return any(map(types.is_nested, self.stored_types))
 
     def glance(self, mask: np.ndarray) -> list[str]:
@@ -115,6 +115,15 @@ class Sample:
         for chunk in self.chunks:
             own = rows[(rows >= start) & (rows < start + chunk.rows)] - start
             found += chunk.texts(self.index, own) if len(own) else []
+            start += chunk.rows
+        return found
+
+    def arrays(self) -> list[pa.Array]:
+        """The cells as they came, in an array for each chunk."""
+        found, start = [], 0
+        for chunk in self.chunks:
+            own = self.rows[(self.rows >= start) & (self.rows < start + chunk.rows)] - start
+            found.append(arrays.decoded(chunk.column(self.index, own)))
             start += chunk.rows
         return found
 

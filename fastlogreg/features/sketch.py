@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.features.columns import VALUE
+from fastlogreg.features.bins import CODES
 from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.hashing import U64
 from fastlogreg.features.names import NameCollector, Names
@@ -65,9 +65,10 @@ class SlotSketch:
         self.named = np.zeros(1, np.int64)
         self.names: list[Names] = []
         features = feature_spec.features
-        self.exact_rows = EXACT_ENTRIES // max(len(features), 1)
-        self.step_rows = max(STEP_ENTRIES // max(len(features), 1), RUN)
-        is_bin = np.array([len(f) == 1 and f[0][1] != VALUE for f in features], bool)
+        entries = max(len(features), feature_spec.row_entries, 1)
+        self.exact_rows = EXACT_ENTRIES // entries
+        self.step_rows = max(STEP_ENTRIES // entries, RUN)
+        is_bin = np.array([len(f) == 1 and f[0][1] in CODES for f in features], bool)
         self.needed = np.where(is_bin, 0, min_count or limits.MAX_NAME_COUNT + 1).astype(np.uint32)
 
     def observe(self, encoded: EncodedChunk, used: np.ndarray | None, skip: int = 0) -> None:

@@ -1,18 +1,17 @@
 """A model's features: which there are, and the plan that derives them from cells."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError
-from fastlogreg.features.columns import GAP, RAW, ROLES, TREND, VALUE, Column
+from fastlogreg.features.columns import ELEMENT, GAP, LIST_ROLES, RAW, ROLES, TREND, VALUE, Column
 from fastlogreg.features.hashing import U64, column_seeds, slot_of
+from fastlogreg.features.member_plan import Feature, MemberPlan, Part
 from fastlogreg.features.plan import FeaturePlan
 from fastlogreg.io.headers import fold
-
-Part = tuple[int, int]  # a column and a kind of feature
-Feature = tuple[Part, ...]  # more than one part in a cross
 
 
 class FeatureSpec:
@@ -41,19 +40,17 @@ class FeatureSpec:
         self.index = {column.name: index for index, column in enumerate(columns)}
         self.kept = sorted(set(range(len(columns))) - {self.index[name] for name in dropped})
         self.names = [columns[index].name for index in self.kept]
-        self.lists = [index for index in self.kept if columns[index].role == "list"]
+        self.lists = [index for index in self.kept if columns[index].role in LIST_ROLES]
         modes = {index: columns[index].mode for index in self.kept}
         self.modes = {index: mode for index, mode in modes.items() if mode is not None}
 
         features: list[Feature] = [
-            ((index, kind),)
-            for index, column in enumerate(columns)
-            for kind in ([VALUE] if column.role == "list" else column.hashed)
+            ((index, kind),) for index, column in enumerate(columns) for kind in column.hashed
         ]
         features += [tuple(map(self._crossed, sorted(cross, key=fold))) for cross in crosses]
         self.features = sorted(features, key=self._has_list)
         self.terms = [(i, kind) for i, column in enumerate(columns) for kind in column.linear]
-        self.terms.sort(key=lambda term: term[1] == GAP)
+        self.terms.sort(key=lambda term: (term[1] == ELEMENT, term[1] == GAP))
         if len(features) > limits.MAX_FEATURES:
             raise DataError(
                 f"{len(features):,} features a row; the limit is {limits.MAX_FEATURES:,}"
@@ -68,6 +65,13 @@ class FeatureSpec:
         self.fixed = np.array([number for number, f in kept if not self._has_list(f)], np.int64)
         self.key_rows: dict[Feature, int] = {((i, VALUE),): i for i in range(len(columns))}
         self.plan = self._make_plan()
+        self.member_plan = MemberPlan(columns, self.seeds, self.ragged, self.key_rows)
+        self.first_terms = {i: term for term, (i, _) in reversed(list(enumerate(self.terms)))}
+        # About how many sparse features a row has, with each member of a list as one.
+        self.row_entries = len(self.fixed) + sum(
+            math.ceil(min(math.prod(columns[i].length for i, _ in feature), limits.MAX_FEATURES))
+            for _, feature in self.ragged
+        )
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         # Built anew, since kernels are compiled for writable arrays, which Dask's copies are not.
@@ -81,7 +85,8 @@ class FeatureSpec:
     @property
     def has_many_crosses(self) -> bool:
         """Whether crosses make a batch far larger than its chunk."""
-        return len(self.features) > 3 * len(self.columns)
+        cells = sum(self.columns[index].length for index in self.kept)
+        return bool(self.crosses) and self.row_entries > 3 * cells
 
     @property
     def singles(self) -> int:
@@ -110,7 +115,7 @@ class FeatureSpec:
         return self.index[name], ROLES[self.columns[self.index[name]].role].crossed
 
     def _has_list(self, feature: Feature) -> bool:
-        return any(self.columns[column].role == "list" for column, _ in feature)
+        return any(self.columns[column].role in LIST_ROLES for column, _ in feature)
 
     def _make_plan(self) -> FeaturePlan:
         """Give every bin and cross a row of keys, after the columns' own, and list the steps."""
@@ -133,9 +138,10 @@ class FeatureSpec:
         features = [row_of(self.features[number]) for number in self.fixed]
         for _, feature in self.ragged:
             for part in feature:
-                row_of((part,))
-        terms = [self._linear_step(*term) for term in self.terms]
-        return FeaturePlan.of(bins, edges, crosses, features, terms, self.size)
+                if not self._has_list((part,)):
+                    row_of((part,))
+        terms = [self._linear_step(*term) for term in self.terms if term[1] != ELEMENT]
+        return FeaturePlan.of(bins, edges, crosses, features, terms, len(self.terms), self.size)
 
     def _linear_step(self, index: int, kind: str) -> tuple[float, ...]:
         column = self.columns[index]

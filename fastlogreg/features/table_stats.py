@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.bins import bin_names
-from fastlogreg.features.columns import GAP, VALUE
+from fastlogreg.features.bins import CODES, bin_names
+from fastlogreg.features.columns import ELEMENT, GAP, Column
+from fastlogreg.features.declared_roles import matching
 from fastlogreg.features.display import value_name
 from fastlogreg.features.drift import ColumnDriftMonitor, DriftMonitor
 from fastlogreg.features.featurizer import FeatureName, FeatureStats, Featurizer
 from fastlogreg.features.hashing import missing_key
+from fastlogreg.features.member_plan import Feature, Part
 from fastlogreg.features.names import NAME_BYTES, Names
 from fastlogreg.features.sketch import SlotCounts
-from fastlogreg.features.spec import Feature, FeatureSpec, Part
+from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.token_views import SCALE_SHIFT
 from fastlogreg.io.headers import Header
 
 if TYPE_CHECKING:
@@ -28,7 +31,7 @@ SHARED = " (shared slot)"
 
 @dataclass(frozen=True)
 class TableStats(FeatureStats):
-    """Statistics of one-hot features, which follow from the counts that training kept."""
+    """Statistics of hashed features, which follow from the counts that training kept."""
 
     featurizer: "TableFeaturizer"
     slots: np.ndarray
@@ -43,8 +46,9 @@ class TableStats(FeatureStats):
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         fraction = self.slot_counts.counts / max(self.rows, 1)
         center, spread = self._term_moments()
-        std = np.sqrt(np.maximum(fraction * (1 - fraction), 0))
-        return np.append(fraction, center), np.append(std, spread)
+        mean, variance = self._input_moments()
+        std = np.sqrt(np.maximum(fraction * (variance + mean**2 * (1 - fraction)), 0))
+        return np.append(fraction * mean, center), np.append(std, spread)
 
     def units(self) -> np.ndarray:
         return np.append(self.slot_magnitudes(), self.featurizer.term_moments()[1])
@@ -74,7 +78,8 @@ class TableStats(FeatureStats):
 
     def of_columns(self, columns: Sequence[str]) -> tuple[FeatureStats, np.ndarray]:
         old, counts = self.featurizer.feature_spec, self.slot_counts
-        wanted = set(map(Header("the model", old.names).spelling, columns))
+        header = Header("the model", old.names)
+        wanted = {own for name in columns for own in matching(header, name)}
         if not wanted:
             raise OptionError("name at least one column to keep")
         dropped = [column.name for column in old.columns if column.name not in wanted]
@@ -95,6 +100,24 @@ class TableStats(FeatureStats):
         spec = self.featurizer.feature_spec
         return ColumnDriftMonitor(spec, self.slots, self.slot_counts, is_selected)
 
+    def _input_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of each slot's input in the rows that have it, as sampled."""
+        spec = self.featurizer.feature_spec
+        if not spec.member_plan.has_values.any():
+            return np.ones(1), np.zeros(1)
+        by_column = np.array([_usual_input(column) for column in spec.columns])
+        by_feature = [by_column[[i for i, _ in feature]].prod(axis=0) for feature in spec.features]
+        mean, square = np.array([*by_feature, (1, 1)])[self.slot_counts.features].T
+        for column in (each for each in spec.columns if each.member_spreads and len(self.slots)):
+            keys = np.array(list(map(int, column.member_spreads)), np.uint64) << SCALE_SHIFT
+            places = np.searchsorted(self.slots[:-1], slots := spec.slots(keys))
+            is_own = self.slots[places] == slots
+            centers, spreads = (
+                np.array(each[:-1])[is_own] for each in (column.centers, column.spreads)
+            )
+            mean[places[is_own]], square[places[is_own]] = centers, centers**2 + spreads**2
+        return mean, square - mean**2
+
     def _are_gaps(self) -> np.ndarray:
         return np.array([kind == GAP for _, kind in self.featurizer.feature_spec.terms], bool)
 
@@ -106,6 +129,15 @@ class TableStats(FeatureStats):
         rows, sums, squares = np.transpose(self.term_powers)
         variances = np.maximum(squares / rows - (sums / rows) ** 2, 0)
         return center + spread * sums / rows, spread * np.sqrt(variances)
+
+
+def _usual_input(column: Column) -> tuple[float, float]:
+    """The mean and the mean square of the input of a column's sparse features."""
+    if column.role == "weighted" and column.centers:
+        return column.centers[-1], column.centers[-1] ** 2 + column.spreads[-1] ** 2
+    if column.role in ("words", "vector"):
+        return (column.role == "words") / column.length**0.5, 1 / column.length
+    return 1, 1
 
 
 class NameFormatter:
@@ -127,6 +159,9 @@ class NameFormatter:
         """The column and the description of a linear term."""
         index, kind = self.feature_spec.terms[term]
         column = self.feature_spec.columns[index]
+        if kind == ELEMENT:
+            place = term - self.feature_spec.first_terms[index]
+            return column.name, f"[{place}] (linear, per {column.spreads[place]:.3g})"
         return column.name, MISSING if kind == GAP else f"(linear, per {column.spread:.3g})"
 
     def _bins(self, column: int, kind: int) -> dict[int, str]:
@@ -137,9 +172,11 @@ class NameFormatter:
         column, kind = part
         key, end = int(self.names.keys[entry]), self.ends[entry]
         text = self.names.text[end - self.names.sizes[entry] : end].tobytes()
-        if kind != VALUE:
+        if kind in CODES:
             return self.bins(column, kind).get(key)
         if key == missing_key(self.feature_spec.seeds[column : column + 1])[0]:
             return MISSING
-        spelling = value_name(text, self.feature_spec.columns[column])
-        return f"{spelling}..." if len(text) == NAME_BYTES else spelling
+        own = self.feature_spec.columns[column]
+        name = value_name(text, own) + "..." * (len(text) == NAME_BYTES)
+        spread = own.member_spreads.get(str(key >> SCALE_SHIFT), own.spread)
+        return f"{name} (per {spread:g})" if own.role == "weighted" and spread != 1 else name

@@ -23,9 +23,16 @@ KINDS = {
     columns.WEEKDAY: "weekday",
     columns.COARSE: "coarse",
     columns.FINE: "fine",
+    columns.WORD_PAIR: "word_pair",
 }
 COLUMN_FIELDS = ("role", "center", "spread", "edges", "levels", "format")
-PAIRS_VERSION = 3  # so that a scorer that knows only linear models refuses it
+ROLE_FIELDS = {
+    "weighted": ("mark", "member_spreads"),
+    "words": (),
+    "vector": ("centers", "spreads"),
+}
+# A file has the lowest version that tells all, so that no scorer takes one that it would misread.
+SPELLINGS_VERSION, PAIRS_VERSION, MEMBERS_VERSION = 2, 3, 4
 VECTORS_AT_ONCE = 1024
 
 
@@ -65,7 +72,8 @@ def _with_pairs(document: dict[str, Json], pairs: PairWeights) -> Iterator[str]:
         count = pairs.term.n_fields
         own |= {"fields": fields.names, "owners": pairs.owners.tolist()}
         own["field_weights"] = pairs.field_weights[:count, :count].tolist() or None
-    whole = document | {"version": PAIRS_VERSION, "pairs": own | {"vectors": []}}
+    version = max(document["version"], PAIRS_VERSION)
+    whole: dict[str, Json] = document | {"version": version, "pairs": own | {"vectors": []}}
     yield json.dumps(whole).removesuffix("]}}")
     vectors = pairs.factors()
     for start in range(0, len(vectors), VECTORS_AT_ONCE):
@@ -76,7 +84,7 @@ def _with_pairs(document: dict[str, Json], pairs: PairWeights) -> Iterator[str]:
 def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, Json]:
     names = [column.name for column in feature_spec.columns]
     return {
-        "version": 2 if feature_spec.has_spellings else 1,  # which older scorers would misread
+        "version": _version(feature_spec),
         "bits": feature_spec.bits,
         "first_slot": len(feature_spec.terms),
         "columns": {
@@ -88,16 +96,32 @@ def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, J
         ],
         "linear": [
             {"column": names[column], "kind": kind, "weight": weight}
-            for (column, kind), weight in zip(feature_spec.terms, linear, strict=True)
+            | (
+                {"place": term - feature_spec.first_terms[column]}
+                if kind == columns.ELEMENT
+                else {}
+            )
+            for term, ((column, kind), weight) in enumerate(
+                zip(feature_spec.terms, linear, strict=True)
+            )
             if weight
         ],
     }
 
 
+def _version(spec: FeatureSpec) -> int:
+    has_new_role = any(spec.columns[index].role in ROLE_FIELDS for index in spec.kept)
+    lists = (sum(index in spec.lists for index, _ in feature) for _, feature in spec.ragged)
+    if has_new_role or max(lists, default=0) > 1:
+        return MEMBERS_VERSION
+    return SPELLINGS_VERSION if spec.has_spellings else 1
+
+
 def _column_fields(feature_spec: FeatureSpec, index: int) -> dict[str, Json]:
     seed = f"{feature_spec.seeds[index]:016x}"  # as text, since many JSON readers round 64 bits
     column = feature_spec.columns[index]
-    fields = {"seed": seed} | {field: getattr(column, field) for field in COLUMN_FIELDS}
+    own = *COLUMN_FIELDS, *ROLE_FIELDS.get(column.role, ())
+    fields = {"seed": seed} | {field: getattr(column, field) for field in own}
     if column.spelling:  # version 1 has neither
         fields |= {"spelling": SPELLING.dump(column.spelling), "limit": column.limit}
     return fields

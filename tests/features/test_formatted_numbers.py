@@ -5,10 +5,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from docs import reference_scorer
 from fastlogreg.features import modes
 from fastlogreg.features.cell_reader import cells_of
 from fastlogreg.features.spelling import THOUSANDS_MARKS, Spelling
-from tests.persistence import plain_scorer
 
 SEED = np.ones(1, np.uint64)
 
@@ -59,7 +59,7 @@ def test_random_text_reads_as_specified(marks):
     texts = ["".join(chance.choices(pieces, k=chance.randint(1, 6))) for _ in range(20_000)]
     keys, numbers = read(texts, marks)
     for text, key in zip(texts, keys, strict=True):
-        assert key == plain_scorer.read_number(text, 1, "real", {"marks": marks})[0], text
+        assert key == reference_scorer.read_number(text, 1, "real", {"marks": marks})[0], text
     assert 0.1 < np.isfinite(numbers).mean() < 0.9
 
 
@@ -69,7 +69,9 @@ def test_text_reads_as_specified(flags):
         random.Random(0),
         dict(zip(("missing_words", "numerals"), flags, strict=True)),
     )
-    pieces = [*"00017..- x", *sorted(plain_scorer.NULL_WORDS)]
+    pieces = [*"00017..- x", *sorted(reference_scorer.NULL_WORDS)]
     texts = ["".join(chance.choices(pieces, k=chance.randint(0, 5))) for _ in range(10_000)]
-    expected = [plain_scorer.murmur(plain_scorer.text_of(t, spelling).encode(), 1) for t in texts]
+    expected = [
+        reference_scorer.murmur(reference_scorer.text_of(t, spelling).encode(), 1) for t in texts
+    ]
     assert read(texts, kind=modes.TEXT, **spelling)[0] == expected

@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from docs.reference_scorer import Scorer
 from fastlogreg import DataError, LinearRegression, LogisticRegression, load
 from fastlogreg.features import row_sets
 from tests.helpers import FIXED, same
-from tests.persistence.plain_scorer import Scorer
 
 pytestmark = pytest.mark.filterwarnings("error")
 RANDOM = np.random.default_rng(0)

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from docs.reference_scorer import Scorer
 from fastlogreg import DataError, LinearRegression, LogisticRegression
-from tests.persistence.plain_scorer import Scorer
 
 
 def test_a_regression_follows_a_long_tail_but_no_code(tmp_path):

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from docs import reference_scorer
+from docs.reference_scorer import Scorer
 from fastlogreg import LinearRegression, LogisticRegression
 from fastlogreg.features import hashing
 from fastlogreg.features.columns import ROLES, Column
@@ -17,8 +19,6 @@ from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.table import Table
 from fastlogreg.options import RunOptions
-from tests.persistence import plain_scorer
-from tests.persistence.plain_scorer import Scorer
 
 SPECIFICATION = (Path(__file__).parents[2] / "docs" / "encoding.md").read_text(encoding="utf-8")
 VECTORS = re.findall(r"(?m)^\|(.*)\|(.*)\|(.*)\|(.*)\| `(\w{16})` \| (\d+) \|$", SPECIFICATION)
@@ -33,6 +33,10 @@ USUAL = {
     "time": ["2026-03-02T00:00:58", "1969-12-31 23:59:59.5", "2026-03-07T23:30:00-02:00", ""],
     "stamp": ["14102100", "14102517", ""],
     "tags": ["a|b", "b| c |b", "", "|", "5.0|a"],
+    "likes": ["a:0.7|b:-2", "a|cost:5200", "cost:310|cost:7|d:0", ""],
+    "query": ["Red shoes, red", "cafe\u0301 STRASSE", "東京タワー tour", "?", ""],
+    "emb": ["[0.1, -2.5]", "[1e-3, 7]", "[0.4, null]", ""],
+    "seen": ['["a", "b, c"]', "['d']", "[]"],
     "bid": ["1.5", "2", "007", "-0.25", "NA", ""],
     "size": ["S", "M", "L", ""],
     "late": ["0", ""],
@@ -52,6 +56,9 @@ ODD = {  # spellings that turn up only after the roles are settled
         "NA",
         "2 Mar 2026 1:00",
     ],
+    "likes": ["cost:1e9", " a : .5 |e:NA", "NULL"],
+    "query": ["café Straße ＴＯＵＲ 😀", "null"],  # noqa: RUF001
+    "emb": ["0.3 1e9"],
     "stamp": ["14102100.0", "null"],
     "size": [" M "],
     "late": [*NUMBERS, "$1,250", "2026-03-02 10:00", "3/26/26 1:00 PM"],
@@ -60,8 +67,17 @@ OPTIONS = {
     "numeric": ["bid"],
     "ordinal": {"size": ["S", "M", "L"]},
     "multi_valued": {"tags": "|"},
+    "weighted": {"likes": ":"},
+    "words": "query",
     "time_format": {"stamp": "%y%m%d%H"},
-    "crosses": ["all", "tags:Site", "age:tags:price", "time:size:bid"],
+    "crosses": [
+        "all",
+        "tags:Site",
+        "age:tags:price",
+        "time:size:bid",
+        "query:tags",
+        "emb:flag:likes:seen",
+    ],
     "l1": 0,
     "l2": 1,
     "epochs": 1,
@@ -103,19 +119,19 @@ def assert_export_agrees(model, X, rows, tmp_path):
 @pytest.mark.parametrize(
     ("kind", "bits"), [(LogisticRegression, 22), (LogisticRegression, 7), (LinearRegression, 18)]
 )
-def test_the_plain_scorer_agrees_on_every_role_and_cross(kind, bits, tmp_path):
+def test_the_reference_scorer_agrees_on_every_role_and_cross(kind, bits, tmp_path):
     model = kind(bits=bits, **OPTIONS).fit(written(rows_of(USUAL, 600, 0), tmp_path / "a.csv"), "y")
     rows = rows_of({name: USUAL[name] + ODD.get(name, []) for name in USUAL}, 300, 1)
     path = written(rows, tmp_path / "b.csv")
     model.partial_fit(path, "y")  # so that the odd spellings have weights to find
     document = assert_export_agrees(model, path, rows, tmp_path)
     assert {column["role"] for column in document["columns"].values()} == set(ROLES)
-    assert {term["kind"] for term in document["linear"]} == {"trend", "raw", "gap"}
+    assert {term["kind"] for term in document["linear"]} == {"trend", "raw", "gap", "element"}
     assert len(document["weights"]) + len(document["linear"]) == model.info()["nonzero_weights"]
 
 
 @pytest.mark.parametrize("interactions", ["fm", "fwfm", "ffm"])
-def test_the_plain_scorer_agrees_on_interactions(interactions, tmp_path, monkeypatch):
+def test_the_reference_scorer_agrees_on_interactions(interactions, tmp_path, monkeypatch):
     monkeypatch.setattr("fastlogreg.persistence.export.VECTORS_AT_ONCE", 7)
     options = OPTIONS | {
         "interactions": interactions,
@@ -126,8 +142,8 @@ def test_the_plain_scorer_agrees_on_interactions(interactions, tmp_path, monkeyp
     path = written(rows := rows_of(USUAL, 300, 0), tmp_path / "a.csv")
     model = LogisticRegression(bits=13, **options).fit(path, "y")
     document = assert_export_agrees(model, path, rows, tmp_path)
-    assert document["version"] == 3 and document["pairs"]["fields"] == list(document["columns"])
-    scorer = plain_scorer.Scorer(tmp_path / "weights.json")
+    assert document["version"] == 4 and document["pairs"]["fields"] == list(document["columns"])
+    scorer = reference_scorer.Scorer(tmp_path / "weights.json")
     assert np.std([scorer.pair_margin(row) for row in rows[:20]]) > 0.01
     assert_export_agrees(
         model.select_features(columns=["Site", "tags", "bid"]), path, rows, tmp_path
@@ -176,8 +192,8 @@ def test_the_command_writes_the_same_strict_json(cli, clicks, tmp_path):
     assert json.loads(text, parse_constant=pytest.fail)["version"] == 2
 
 
-def test_the_plain_scorer_needs_only_the_standard_library():
-    subprocess.run([sys.executable, "-I", "-S", plain_scorer.__file__], check=True)
+def test_the_reference_scorer_needs_only_the_standard_library():
+    subprocess.run([sys.executable, "-I", "-S", reference_scorer.__file__], check=True)
 
 
 def test_the_docs_have_vectors():
@@ -189,9 +205,13 @@ def test_the_documented_keys_and_slots(vector):
     names, roles, cells, kinds = (field.strip().split(" + ") for field in vector[:4])
     key, slot, row = int(vector[4], 16), int(vector[5]), dict(zip(names, cells, strict=True))
     columns = [Column(*each, edges=[10, 20, 30]) for each in zip(names, roles, strict=True)]
-    exported = {c.name: vars(c) | {"seed": f"{plain_scorer.seed_of(c.name):x}"} for c in columns}
-    assert plain_scorer.feature_keys(row, exported, zip(names, kinds, strict=True)) == [key]
-    assert plain_scorer.slot_of(key, 22, 0) == slot
+    exported = {
+        c.name: vars(c) | {"seed": f"{reference_scorer.seed_of(c.name):x}"} for c in columns
+    }
+    assert reference_scorer.feature_entries(row, exported, zip(names, kinds, strict=True)) == [
+        (key, 1)
+    ]
+    assert reference_scorer.slot_of(key, 22, 0) == slot
 
     [piece] = Table([row], ReadRequest(RunOptions(), names)).chunk_tasks(names)
     encoded = EncodedChunk(FeatureSpec(columns, [names] if names[1:] else [], 22, []), piece())
@@ -201,4 +221,4 @@ def test_the_documented_keys_and_slots(vector):
 
 @pytest.mark.parametrize(("name", "seed"), SEEDS)
 def test_the_documented_seeds(name, seed):
-    assert plain_scorer.seed_of(name) == hashing.column_seeds([name])[0] == int(seed, 16)
+    assert reference_scorer.seed_of(name) == hashing.column_seeds([name])[0] == int(seed, 16)

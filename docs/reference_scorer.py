@@ -1,9 +1,11 @@
 """Scores rows from a `fastlogreg export` file, as docs/encoding.md says, in plain Python.
 
-A row is a dict of cells as a CSV file holds them; a cell of a list column may also be a list.
-It knows the spellings of times whose clock, if they have one, is written with colons.
+A row is a dict of cells as a CSV file holds them; a cell with members may also be a list or a dict.
+It knows the spellings of times whose clock, if they have one, is written with colons, and of lists
+in brackets that JSON or Python writes.
 """
 
+import ast
 import bisect
 import contextlib
 import functools
@@ -12,6 +14,7 @@ import json
 import math
 import re
 import struct
+import unicodedata
 from datetime import UTC, datetime, timedelta
 
 MASK, MULTIPLIER = 2**64 - 1, 0xC6A4A7935BD1E995
@@ -46,6 +49,9 @@ CLOCK = re.compile(
     r"\s*(?:Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?:\s*(?:[A-Z]{2,5}|\(.*\)))?"
 )
 WEEKDAY = re.compile(r"\b(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|\bAT\b|(?<=\d)(ST|ND|RD|TH)")
+UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]"
+)
 MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 
 
@@ -206,41 +212,139 @@ def open_cell(cell, format):
     return cell if seconds is None else str(OPEN_TIME + int(seconds) // 3600 * 3600 % WEEK)
 
 
+def words_of(text):
+    text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    spaced = []
+    for character in text:
+        category = unicodedata.category(character)
+        is_letter = category[0] in "LMN" and not "\ufe00" <= character <= "\ufe0f"
+        if (category == "So" and character != "\ufffd") or (
+            is_letter and UNSPACED.match(character)
+        ):
+            spaced.append(f" {character} ")
+        else:
+            spaced.append(character if is_letter else " ")
+    return "".join(spaced).split()
+
+
+def items_of(cell, column):
+    """A cell as a list or a dict."""
+    if not isinstance(cell, str):
+        return cell or []
+    if not text_of(cell, column.get("spelling")):
+        return []
+    if column["role"] == "vector":
+        return re.findall(r"[-+.\w]+", cell)
+    if column["role"] == "weighted" and column["format"] == " ":
+        return re.findall(r"[^\0- ]+", cell)
+    if column["format"] or not column.get("spelling"):
+        return cell.split(column["format"] or "\0")
+    for parse in json.loads, ast.literal_eval:
+        with contextlib.suppress(ValueError, SyntaxError):
+            if isinstance(items := parse(cell.strip(BLANKS)), list | tuple | set | dict):
+                return items
+    return [cell]
+
+
+def value_of(item):
+    """The number of a member or of an element; None if it is missing."""
+    text = "" if item is None else str(item).strip(BLANKS).lower()
+    return None if not text or text in MISSING else float(WORDS.get(text, text))
+
+
+def weighted_members(cell, column):
+    """Each member's key and input. Repeats stay, and so add up."""
+    items, seed = items_of(cell, column), int(column["seed"], 16)
+    is_namespace, factor, members = column["spelling"]["namespace"], 1, []
+    for item in items.items() if isinstance(items, dict) else items:
+        name, value = item if isinstance(item, list | tuple) else (item, 1)
+        if isinstance(item, str) and column["mark"] in item:
+            before, _, after = item.rpartition(column["mark"])
+            if not (is_namespace and re.match(r"[^-+.\d]", after)):
+                name, value = before, after
+        name, value = str(name) if is_namespace else text_of(str(name)), value_of(value) or 0
+        if not name:
+            factor = value if is_namespace else 1
+        elif value * factor:
+            key = murmur(name.encode(), seed)
+            spread = column["member_spreads"].get(str(key >> 32), column["spread"])
+            members.append((key, held(value * factor / spread, column["limit"])))
+    return members
+
+
+def vector_inputs(cell, column):
+    numbers = [value_of(item) for item in items_of(cell, column)] or [None] * len(column["centers"])
+    return [
+        0 if number is None else held((canonical(number) - center) / spread, column["limit"])
+        for number, center, spread in zip(
+            numbers, column["centers"], column["spreads"], strict=True
+        )
+    ]
+
+
+def members_of(cell, column, kind):
+    """The key and the input of each member of a cell."""
+    role, seed = column["role"], int(column["seed"], 16)
+    if role == "weighted":
+        return weighted_members(cell, column)
+    if role == "vector":
+        inputs = vector_inputs(cell, column)
+        return [
+            (murmur(b"%d" % at, seed), x / len(inputs) ** 0.5) for at, x in enumerate(inputs) if x
+        ]
+    if role == "list":
+        items = items_of(cell, column)
+        items = (
+            [f"{name}={value}" for name, value in items.items()]
+            if isinstance(items, dict)
+            else items
+        )
+        texts = {text_of(str(item)) for item in items if item is not None} - {""} or {""}
+        return [(murmur(text.encode(), seed), 1) for text in texts]
+    text = " ".join(cell) if isinstance(cell, list) else cell or ""
+    words = words_of(text) if text_of(text, column["spelling"]) else []
+    keys = [murmur(word.encode(), seed) for word in words or [""]]
+    keys = set(map(hash_word, keys[1:], keys) if kind == "word_pair" else keys)
+    return [(key, len(keys) ** -0.5) for key in keys]
+
+
+def held(number, limit):
+    return max(-limit, min(limit, number))
+
+
 def read(cell, column):
-    """The keys of a cell's values, and its number if it has one."""
+    """The key of a cell's value, and its number if it has one."""
     role, seed, spelling = column["role"], int(column["seed"], 16), column.get("spelling")
     if role == "text":
-        return [murmur(text_of(cell, spelling).encode(), seed)], None
-    if role == "list":
-        if isinstance(cell, str):
-            cell = cell.split(column["format"]) if text_of(cell, spelling) else []
-        texts = set(map(text_of, cell)) - {""} or {""}
-        return [murmur(text.encode(), seed) for text in texts], None
+        return murmur(text_of(cell, spelling).encode(), seed), None
     if role == "time":
-        return [], read_time(cell, column["format"], spelling)
+        return None, read_time(cell, column["format"], spelling)
     if role == "ordinal":
         levels = [text_of(level, spelling) for level in column["levels"]]
         text = text_of(cell, spelling)
-        return [], levels.index(text) + 1 if text or text in levels else None
+        return None, levels.index(text) + 1 if text or text in levels else None
     if role == "open":
         cell = open_cell(cell, column["format"])
     key, number = read_number(cell, seed, role, spelling)
-    return [key], canonical(number) if role == "numeric" and number else number
+    return key, canonical(number) if role == "numeric" and number else number
 
 
-def part_keys(cell, column, kind):
-    keys, number = read(cell, column)
-    if kind == "value":
-        return keys
-    code = MASK if number is None else CODES[kind](number, column)
-    return [hash_word(code, int(column["seed"], 16) + TAGS[kind])]
+def part_entries(cell, column, kind):
+    if column["role"] in ("list", "weighted", "words", "vector"):
+        return members_of(cell, column, kind)
+    key, number = read(cell, column)
+    if kind != "value":
+        code = MASK if number is None else CODES[kind](number, column)
+        key = hash_word(code, int(column["seed"], 16) + TAGS[kind])
+    return [(key, 1)]
 
 
-def feature_keys(row, columns, feature):
-    parts = [part_keys(row.get(name, ""), columns[name], kind) for name, kind in feature]
+def feature_entries(row, columns, feature):
+    """The key and the input of each entry that a feature gives a row."""
+    parts = [part_entries(row.get(name, ""), columns[name], kind) for name, kind in feature]
     return [
-        functools.reduce(lambda left, right: hash_word(right, left), keys)
-        for keys in itertools.product(*parts)
+        functools.reduce(lambda a, b: (hash_word(b[0], a[0]), a[1] * b[1]), entries)
+        for entries in itertools.product(*parts)
     ]
 
 
@@ -248,12 +352,13 @@ def slot_of(key, bits, first_slot):
     return first_slot + ((key >> 32) * (2**bits - first_slot) >> 32)
 
 
-def linear_input(cell, column, kind):
+def linear_input(cell, column, term):
+    if (kind := term["kind"]) == "element":
+        return vector_inputs(cell, column)[term["place"]]
     _, number = read(cell, column)
     if number is None:
         return {"trend": 0, "raw": column["center"], "gap": 1}[kind]
-    limit = column.get("limit", 10)
-    trend = max(-limit, min(limit, (number - column["center"]) / column["spread"]))
+    trend = held((number - column["center"]) / column["spread"], column.get("limit", 10))
     return {"trend": trend, "raw": number, "gap": 0}[kind]
 
 
@@ -292,13 +397,17 @@ class Scorer:
         if "width" in model:
             parts = zip(*map(pairs.get, ("slots", "centers", "scales", "vectors")), strict=True)
             return {at: scaled(own, (row[at] - center) * scale) for at, center, scale, own in parts}
-        for feature in (feature for feature in model["features"] if len(feature) == 1):
-            field = pairs["fields"].index(feature[0][0])
-            keys = feature_keys(row, model["columns"], feature)
-            for key in keys:
+        for feature in model["features"]:
+            (name, kind), *crossed = feature
+            if crossed or kind == "word_pair":
+                continue
+            field = pairs["fields"].index(name)
+            entries = feature_entries(row, model["columns"], feature)
+            count = len(entries) if model["columns"][name]["role"] in ("list", "weighted") else 1
+            for key, value in entries:
                 at = self.places.get(slot_of(key, model["bits"], model["first_slot"]))
                 if at is not None and pairs["owners"][at] == field:
-                    own = scaled(pairs["vectors"][at], len(keys) ** -0.5)
+                    own = scaled(pairs["vectors"][at], value / count**0.5)
                     pooled[field] = added(pooled[field], own) if field in pooled else own
         return pooled
 
@@ -308,11 +417,12 @@ class Scorer:
             return model["intercept"] + sum(row[at] * weight for at, weight in self.weights.items())
         total, columns = model["intercept"], model["columns"]
         for feature in model["features"]:
-            for key in feature_keys(row, columns, feature):
-                total += self.weights.get(slot_of(key, model["bits"], model["first_slot"]), 0)
+            for key, value in feature_entries(row, columns, feature):
+                slot = slot_of(key, model["bits"], model["first_slot"])
+                total += value * self.weights.get(slot, 0)
         for term in model["linear"]:
             name = term["column"]
-            total += term["weight"] * linear_input(row.get(name, ""), columns[name], term["kind"])
+            total += term["weight"] * linear_input(row.get(name, ""), columns[name], term)
         return total
 
     def predict(self, row):

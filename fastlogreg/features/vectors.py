@@ -1,0 +1,85 @@
+"""Vector columns: lists of numbers of one length, each of which is a linear term."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fastlogreg import limits
+from fastlogreg.errors import quoted
+from fastlogreg.features import numbers
+from fastlogreg.features.columns import Column
+from fastlogreg.features.members import COUNT, Members, reject
+from fastlogreg.features.token_sources import TokenSource, TokenSyntax, floats, is_number, items_of
+from fastlogreg.io import arrays
+from fastlogreg.io.chunk import Chunk
+
+
+class NumberLists(NamedTuple):
+    """The numbers in a column's cells."""
+
+    lengths: np.ndarray  # by row; -1 if an item is no finite number
+    values: np.ndarray  # of the other rows, end to end; NaN where one is missing
+
+    @classmethod
+    def of(cls, array: pa.Array, column: Column) -> "NumberLists":
+        """From Arrow lists, or from text such as `[0.1, 0.2]` or `0.1 0.2`."""
+        array = arrays.decoded(array)
+        if arrays.is_list(array.type) and is_number(arrays.value_type(array.type.value_type)):
+            lengths, items, _ = items_of(array)
+            values = floats(arrays.decoded(items))
+            if not (is_infinite := np.isinf(values)).any():
+                return cls(lengths, values)
+            rows = np.arange(len(array)).repeat(lengths)
+            lengths = np.where(np.isin(np.arange(len(array)), rows[is_infinite]), -1, lengths)
+            return cls(lengths, values[lengths[rows] >= 0])
+        source = TokenSource.of_array(TokenSyntax.of(column), array, ord("."))
+        found = Members.read([source], np.arange(len(array)), column.length)
+        lengths = found.cells[0, :, COUNT].copy()
+        values = found.values[: lengths.sum()]
+        lengths[found.bad_rows] = -1
+        return cls(lengths, values)
+
+    def matrix(self, length: int) -> np.ndarray:
+        """The rows that have this length, with each number as it counts in any column."""
+        is_own = self.lengths == length
+        values = self.values
+        if len(values) != length * np.count_nonzero(is_own):
+            values = values[is_own.repeat(self.lengths.clip(0))]
+        return numbers.canonical(values).reshape(-1, length)
+
+
+def standardized(chunk: Chunk, column: Column, index: int) -> np.ndarray:
+    """The inputs of a vector column's terms, by row. Those of missing numbers are 0."""
+    lists, length = NumberLists.of(chunk.column(index), column), len(column.centers)
+    is_whole = lists.lengths == length
+    if len(bad := np.flatnonzero(~is_whole & (lists.lengths != 0))):
+        found = lists.lengths[bad[0]]
+        problem = f"has {found:,} numbers" if found > 0 else "has an item that is no finite number"
+        vector = f"{quoted(column.name)}, a vector of {length:,} numbers"
+        reject(chunk, bad, f"the cell of {vector}, {problem}; mend the row")
+    inputs = lists.matrix(length)
+    with np.errstate(over="ignore"):
+        inputs -= column.centers
+        inputs *= 1 / np.array(column.spreads)
+    inputs.clip(-column.limit, column.limit, out=inputs)
+    inputs[np.isnan(inputs)] = 0
+    if is_whole.all():
+        return inputs
+    every = np.zeros((chunk.rows, length))
+    every[is_whole] = inputs
+    return every
+
+
+def as_weighted(inputs: np.ndarray, seed: int) -> TokenSource:
+    """A vector's inputs as a weighted list whose members are named by their places.
+
+    Each value is over the root of their number, so that all together count as one member.
+    """
+    rows, length = inputs.shape
+    names = arrays.from_bytes([b"%d" % place for place in range(length)])
+    parts = arrays.take(names, np.tile(np.arange(length), rows))
+    values = arrays.from_numpy(inputs.ravel() / np.sqrt(length))
+    items = pa.StructArray.from_arrays([parts, values], ["key", "value"])
+    syntax = TokenSyntax.of(Column("", "weighted", mark=":", limit=limits.MAX_ROW_BYTES), seed)
+    return TokenSource.of_array(syntax, pa.FixedSizeListArray.from_arrays(items, length), ord("."))
