@@ -62,7 +62,8 @@ def text_buffers(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return view(data, np.uint8, first, size), frozen((offsets - first).astype(np.int32))
 
 
-def _valid(missing: np.ndarray | None) -> pa.Buffer | None:
+def validity(missing: np.ndarray | None) -> pa.Buffer | None:
+    """Arrow's bits for the cells that are not missing."""
     return None if missing is None else pa.py_buffer(np.packbits(~missing, bitorder="little"))
 
 
@@ -70,7 +71,7 @@ def from_text_buffers(
     data: np.ndarray | bytes, offsets: np.ndarray, missing: np.ndarray | None = None
 ) -> pa.Array:
     """A string array over these bytes and 32-bit offsets."""
-    buffers = [_valid(missing), pa.py_buffer(offsets), pa.py_buffer(data)]
+    buffers = [validity(missing), pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
@@ -110,8 +111,23 @@ def to_bytes(array: pa.Array) -> list[bytes]:
 
 def from_numpy(array: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
     """An Arrow array of these numbers, null where `missing`."""
-    buffers = [_valid(missing), pa.py_buffer(np.ascontiguousarray(array))]
+    buffers = [validity(missing), pa.py_buffer(np.ascontiguousarray(array))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), buffers)
+
+
+def list_offsets(lists: pa.Array) -> np.ndarray:
+    """Where each list of any type starts in `lists.flatten()`, and where the last one ends."""
+    import pyarrow.compute as pc
+
+    offsets = np.zeros(len(lists) + 1, np.int32)
+    np.cumsum(np.where(nulls(lists), 0, values(pc.list_value_length(lists))), out=offsets[1:])
+    return offsets
+
+
+def from_items(items: pa.Array, offsets: np.ndarray, missing: np.ndarray) -> pa.Array:
+    """A list array of these items and 32-bit offsets."""
+    buffers = [validity(missing), pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(pa.list_(items.type), len(offsets) - 1, buffers, children=[items])
 
 
 def take(array: pa.Array, rows: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
@@ -123,6 +139,8 @@ def take(array: pa.Array, rows: np.ndarray, missing: np.ndarray | None = None) -
 def _without_views(kind: pa.DataType) -> pa.DataType:
     if is_list(kind) and (inner := _without_views(kind.value_type)) != kind.value_type:
         return pa.large_list(inner)
+    if types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
     views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
     return next((plain for view, plain in views.items() if kind == view), kind)
 

@@ -4,16 +4,17 @@ import codecs
 import contextlib
 import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any, NamedTuple
 
 from fastlogreg.errors import DataError
 from fastlogreg.io import frames
+from fastlogreg.io.arrow import streams
 from fastlogreg.io.failures import reading
 from fastlogreg.io.paths import File, is_paths
 from fastlogreg.io.reader import FileReader, Reader
 from fastlogreg.io.request import ReadRequest
-from fastlogreg.io.signatures import refuse_other_formats
+from fastlogreg.io.signatures import is_json, refuse_other_formats
 from fastlogreg.io.splits import Segment
 from fastlogreg.io.streams import Contents
 from fastlogreg.options import RunOptions
@@ -42,14 +43,27 @@ FILE_FORMATS = {
         starts_with(rb"PAR1(?![ -~\t]*[\r\n])"),  # which is no header of a table of text
         is_text=False,
     ),
+    "arrow": FileFormat(
+        "Arrow IPC",
+        "fastlogreg.io.arrow.ipc:IpcReader",
+        starts_with(rb"ARROW1\0\0|\xff{4}...\0"),
+        is_text=False,
+    ),
+    "orc": FileFormat(
+        "ORC",
+        "fastlogreg.io.arrow.orc:OrcReader",
+        starts_with(rb"ORC.*?[\0\x02-\x08]"),  # which text does not have
+        is_text=False,
+    ),
+    "jsonl": FileFormat("JSON lines", "fastlogreg.io.json.reader:JsonReader", is_json),
     "csv": FileFormat("delimited text", "fastlogreg.io.csv.reader:CsvReader", starts_with(b"")),
 }
-MEMORY_FORMATS: dict[Callable[[object], bool], Callable[[Any], Reader]] = {
+MEMORY_FORMATS: dict[Callable[[object], bool], Callable[[Any, ReadRequest], Reader]] = {
     frames.is_frame: frames.frame_reader,
     frames.is_records: frames.records_reader,
-    lambda source: hasattr(source, "__arrow_c_stream__") and not hasattr(source, "dtype"): (
-        frames.StreamReader
-    ),
+    streams.is_dataset: streams.DatasetReader,
+    streams.is_lazy_frame: streams.LazyFrameReader,
+    streams.is_stream: streams.StreamReader,
 }
 
 
@@ -58,9 +72,15 @@ def is_table(source: object) -> bool:
     return is_paths(source) or any(accepts(source) for accepts in MEMORY_FORMATS)
 
 
-def open_memory(source: object) -> Reader:
-    """The reader of a table that is in memory."""
-    return next(make for accepts, make in MEMORY_FORMATS.items() if accepts(source))(source)
+def can_read_again(source: object) -> bool:
+    """Whether a table that is not files gives its rows each time that it is opened."""
+    return isinstance(source, Sized) or streams.is_dataset(source) or streams.is_lazy_frame(source)
+
+
+def open_memory(source: object, request: ReadRequest) -> Reader:
+    """The reader of a table that is not files."""
+    make = next(make for accepts, make in MEMORY_FORMATS.items() if accepts(source))
+    return make(source, request)
 
 
 def open_file(file: File, request: ReadRequest) -> FileReader:
@@ -109,4 +129,4 @@ def find_segments(
         file.verified(),
         reading(file.name),
     ):
-        return reader.segments(start, stop, size) if reader.names else []
+        return [] if reader.is_empty else reader.segments(start, stop, size)

@@ -1,6 +1,7 @@
 """Reading tables that are in memory already: pandas frames, lists of dicts and Arrow streams."""
 
 import functools
+import numbers
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -17,14 +18,15 @@ from fastlogreg.io.chunk import (
     numbered,
     row_ranges,
     rows_per_chunk,
-    sliced,
 )
 from fastlogreg.io.headers import fold
+from fastlogreg.io.keys import KeyColumns, KeyTree
+from fastlogreg.io.nested import SEQUENCES, FlatColumn, FlatSchema, either, field_at, first_item
 from fastlogreg.io.reader import Reader
+from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.values import NUMBER_MAP, TEXT_MAP, array_of, cell_text
 
-FEW_ROWS = 1024
 WEIGHED_EVERY = 251  # rows; a prime, so as not to fall in step with the data
-SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
 PANDAS_TYPES = ("pandas.period", "pandas.interval")
 
 
@@ -38,23 +40,14 @@ def is_records(source: object) -> bool:
     return isinstance(source, list | tuple) and bool(source) and isinstance(source[0], Mapping)
 
 
-def cell_text(value: object) -> str:
-    """A Python value as a CSV file would hold it."""
-    if isinstance(value, bool | np.bool_):
-        return "true" if value else "false"
-    if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
-    text = str(value)
-    missing = not isinstance(value, str) and text in ("None", "nan", "NaN", "<NA>", "NaT")
-    return "" if missing else text
-
-
 def to_arrow(values: Any) -> pa.Array:
     """A column of Python or pandas values. Mixed types go as text, for their column to read."""
     kind = getattr(getattr(values, "categories", values), "dtype", None)
     if type(kind).__name__ in ("IntervalDtype", "PeriodDtype"):  # which Arrow holds as bare numbers
         return pa.array([cell_text(value) for value in values], pa.string())
     is_objects = getattr(values, "dtype", np.dtype(object)) == np.dtype(object)
+    if is_objects and (maps := _as_maps(values)) is not None:
+        return maps
     try:
         array = pa.array(values, from_pandas=True)
         # Among objects pyarrow would turn True into 1.0, and a number into a time.
@@ -70,6 +63,31 @@ def to_arrow(values: Any) -> pa.Array:
         lists = (value if isinstance(value, SEQUENCES) else [value] for value in values)
         return pa.array([list(map(as_bytes, items)) for items in lists], pa.list_(pa.binary()))
     return pa.array(list(map(as_bytes, values)), pa.binary())
+
+
+def _as_maps(values: Any) -> pa.Array | None:
+    """Dicts, or the lists of pairs that pyarrow makes of maps, as Arrow maps; else None."""
+
+    def is_pairs(value: object) -> bool:
+        pair = value[0] if isinstance(value, list) and value else None
+        return isinstance(pair, tuple) and len(pair) == 2 and isinstance(pair[0], str)
+
+    filled = (value for value in values if isinstance(value, Mapping) or not _is_blank(value))
+    if not (isinstance(first := next(filled, None), Mapping) or is_pairs(first)):
+        return None
+    dicts = [dict(value) if is_pairs(value) else value for value in values]
+    if not all(isinstance(each, Mapping) or _is_blank(each) for each in dicts):
+        return array_of(dicts, pa.string())
+    items = (item for each in dicts if isinstance(each, Mapping) for item in each.values())
+    kinds = set(map(type, items)) - {type(None)}
+    is_numbers = bool not in kinds and all(issubclass(kind, numbers.Real) for kind in kinds)
+    return array_of(dicts, NUMBER_MAP if is_numbers else TEXT_MAP)
+
+
+def _is_blank(value: object) -> bool:
+    if isinstance(value, SEQUENCES):
+        return not len(value)
+    return not cell_text(value)
 
 
 def _is_uniform(values: Any) -> bool:
@@ -102,18 +120,67 @@ def with_common_type(array: pa.Array) -> pa.Array:
 
 
 class ColumnsReader(Reader):
-    """Reads a table in memory whose columns can be sliced: `column(position)` gives one."""
+    """Reads a table in memory whose columns can be sliced: `column(position)` gives one.
+
+    Columns of dicts and of Arrow structs are flattened.
+    """
 
     def __init__(
-        self, name: str, names: list[str], rows: int, column: Callable[[int], Any]
+        self, name: str, keys: list[str], rows: int, column: Callable[[int], Any], asked: list[str]
     ) -> None:
-        self.name = name
-        self.names = names
-        self.rows = rows
-        self.column = column
+        self.name, self.rows = name, rows
+        self.names: list[str] = []
+        self.groups: dict[str, list[str]] = {}
+        self.getters: dict[str, list[Callable[[], Any]]] = {}  # of each way to spell a column
+        for position, key in enumerate(keys):
+            get = functools.partial(column, position)
+            kind = getattr(getattr(values := get(), "dtype", None), "pyarrow_dtype", None)
+            if kind is not None and (flat := FlatSchema(pa.schema([(key, kind)]))).groups:
+                self._add_struct(flat, values)
+            elif _holds_dicts(values):
+                self._add_dicts(key, values, asked)
+            elif key in self.getters and key not in keys[:position]:
+                self.getters[key].insert(0, get)
+            else:
+                self.names.append(key)
+                self.getters.setdefault(key, []).append(get)
+
+    def _column(self, position: int) -> Any:
+        name = self.name_at(position)
+        if not name.strip():  # the only name that two columns may share
+            return self.getters[name][self.names[:position].count(name)]()
+        first, *others = (get() for get in self.getters[name])
+        for other in others:
+            first = list(map(functools.partial(either, name), first, other))
+        return first
+
+    def _add(self, name: str, get: Callable[[], Any], is_listed: bool) -> None:
+        self.names += [name] * (is_listed and name not in self.getters)
+        self.getters.setdefault(name, []).append(get)
+
+    def _add_struct(self, flat: FlatSchema, values: Any) -> None:
+        def get(column: FlatColumn) -> Any:
+            return type(values)(field_at(to_arrow(values), column.path[1:]))
+
+        self.groups |= flat.groups
+        for column in flat.columns:
+            self._add(column.name, functools.partial(get, column), column.name not in flat.groups)
+
+    def _add_dicts(self, key: str, values: Sequence[object], asked: list[str]) -> None:
+        tree = KeyTree()
+        for value in values:
+            tree.add(value)
+        columns = KeyColumns(KeyTree(children={key: tree}), asked)
+        known = set(map(fold, [*columns.names, *columns.groups]))
+        inside = (name for name in asked if fold(name).startswith(f"{fold(key)}."))
+        listed = [*columns.names, *(name for name in inside if fold(name) not in known)]
+        self.groups |= columns.groups
+        for name in dict.fromkeys([*listed, *columns.groups]):
+            get = functools.partial(columns.values, name, {key: values}, self.rows)
+            self._add(name, get, name in listed)
 
     def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
-        columns = [self.column(position) for position in positions]
+        columns = list(map(self._column, positions))
         starts = range(0, self.rows, rows_per_chunk(len(columns)))
 
         def size(start: int, stop: int) -> int:
@@ -131,7 +198,20 @@ class ColumnsReader(Reader):
         return (functools.partial(chunk, *ends) for ends in row_ranges(starts, size))
 
 
-def frame_reader(frame: Any) -> ColumnsReader:
+def _holds_dicts(values: Any) -> bool:
+    """Whether a column of Python objects has a dict, or a list of dicts, in any row."""
+    if isinstance(values, np.ndarray) and values.dtype == np.dtype(object):
+        if not sys.modules["pandas"].api.types.infer_dtype(values).startswith("mixed"):
+            return False  # which is several times as quick to see
+    elif not isinstance(values, list):
+        return False
+    kinds = set(map(type, values))
+    if any(issubclass(kind, SEQUENCES) for kind in kinds):
+        kinds |= {type(first_item(value)) for value in values if isinstance(value, SEQUENCES)}
+    return any(issubclass(kind, Mapping) for kind in kinds)
+
+
+def frame_reader(frame: Any, request: ReadRequest) -> ColumnsReader:
     """A reader of a pandas data frame."""
     series = [column for _, column in frame.items()]
 
@@ -139,7 +219,8 @@ def frame_reader(frame: Any) -> ColumnsReader:
         values = series[position]
         return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
 
-    return ColumnsReader("the data frame", list(map(str, frame.columns)), len(frame), column)
+    keys = list(map(str, frame.columns))
+    return ColumnsReader("the data frame", keys, len(frame), column, request.asked)
 
 
 def with_columns(source: Any, names: Sequence[str], others: Iterable[str]) -> Any:
@@ -152,55 +233,22 @@ def with_columns(source: Any, names: Sequence[str], others: Iterable[str]) -> An
     keys = {key for record in source if isinstance(record, Mapping) for key in record}
     found = {fold(str(key)) for key in keys}
     absent = [name for name in names if fold(name) not in found]
-    if not absent or (found and found.isdisjoint(map(fold, [*names, *others]))):
+    known = {fold(each) for name in [*names, *others] for each in (name, name.partition(".")[0])}
+    if not absent or (found and found.isdisjoint(known)):
         return source
     return [{**source[0], **dict.fromkeys(absent)}, *source[1:]]
 
 
-def records_reader(records: Sequence[Mapping[Any, Any]]) -> ColumnsReader:
+def records_reader(records: Sequence[Mapping[Any, Any]], request: ReadRequest) -> ColumnsReader:
     """A reader of a list of dicts, in which an absent key is a missing value."""
     if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
         row = next(row for row, record in enumerate(records) if not isinstance(record, Mapping))
         raise DataError(f"the list of rows, row {row + 1}: expected a dict, like the first")
     keys = list(dict.fromkeys(key for record in records for key in record))
 
+    @functools.cache
     def column(position: int) -> list[Any]:
         return [record.get(keys[position]) for record in records]
 
-    return ColumnsReader("the list of rows", list(map(str, keys)), len(records), column)
-
-
-class StreamReader(Reader):
-    """Reads anything that exports an Arrow stream, such as a pyarrow table or a Polars frame."""
-
-    name = "the Arrow stream"
-
-    def __init__(self, source: Any) -> None:
-        self.stream = pa.RecordBatchReader.from_stream(source)
-        self.names = self.stream.schema.names
-
-    def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
-        step, start = rows_per_chunk(len(positions)), 0
-        for batch in self._sizeable_batches(positions or [0]):
-            for rows, columns in sliced(batch.columns, step):
-                cells = columns[: len(positions)]
-                yield functools.partial(Chunk, rows, cells, numbered(self.name, start))
-                start += rows
-
-    def column_type(self, position: int) -> pa.DataType:
-        return self.stream.schema[position].type
-
-    def close(self) -> None:
-        self.stream.close()
-
-    def _sizeable_batches(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        """Tiny batches are joined, since each chunk costs a call for each column."""
-        waiting, rows = [], 0
-        for batch in self.stream:
-            waiting.append(batch.select(positions))
-            rows += len(batch)
-            if rows >= FEW_ROWS:
-                yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
-                waiting, rows = [], 0
-        if rows:
-            yield pa.concat_batches(waiting)
+    names = list(map(str, keys))
+    return ColumnsReader("the list of rows", names, len(records), column, request.asked)

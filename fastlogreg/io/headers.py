@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError, quoted, suggestion
@@ -21,10 +21,20 @@ def is_index(name: str) -> bool:
 
 
 class Header:
-    """The column names of one input. Empty ones are named as pandas names them."""
+    """The column names of one input. Empty ones are named as pandas names them.
 
-    def __init__(self, source: str, names: Iterable[str]) -> None:
+    The names of `groups`, which are structs, are not listed in `names` but are found too.
+    """
+
+    def __init__(
+        self, source: str, names: Iterable[str], groups: Mapping[str, list[str]] | None = None
+    ) -> None:
         self.source = source
+        self.set_names(names, groups or {})
+
+    def set_names(self, names: Iterable[str], groups: Mapping[str, list[str]]) -> None:
+        """Replace the columns."""
+        source, self.groups = self.source, groups
         self.names = [name.strip() or f"Unnamed: {index}" for index, name in enumerate(names)]
         if len(self.names) > limits.MAX_COLUMNS:
             raise DataError(
@@ -34,27 +44,36 @@ class Header:
         if len(self.exact) < len(self.names):
             [(name, _)] = Counter(self.names).most_common(1)
             raise DataError(f"{source}: duplicate column name {quoted(name)}; rename one of them")
+        self.by_position = [*self.names, *reversed(list(groups))]
+        for index, name in enumerate(groups):
+            self.exact.setdefault(name, -1 - index)
         self.folded: dict[str, list[int]] = {}
-        for index, name in enumerate(self.names):
+        for name, index in self.exact.items():
             self.folded.setdefault(fold(name), []).append(index)
 
     def __contains__(self, name: str) -> bool:
         return fold(name) in self.folded
 
     def position(self, name: str) -> int:
-        """The index of a column; an error suggests the nearest name."""
-        if name in self.exact:
-            return self.exact[name]
-        matches = self.folded.get(fold(name), [])
-        if not matches:
+        """The position of a column or a group, as in `Reader`. An error suggests a near name."""
+        if name not in self:
             hint = suggestion(name, self.names)
             raise DataError(f"{self.source}: there is no column {quoted(name)}; {hint}")
-        self.check_distinct([self.names[index] for index in matches])
+        if name in self.exact:
+            return self.exact[name]
+        matches = self.folded[fold(name)]
+        self.check_distinct([self.by_position[index] for index in matches])
         return matches[0]
 
     def spelling(self, name: str) -> str:
-        """A column's name as this input writes it."""
-        return self.names[self.position(name)]
+        """A column's or a group's name as this input writes it."""
+        position = self.position(name)
+        return self.by_position[position]
+
+    def leaves(self, name: str) -> list[str]:
+        """The columns that a name stands for: those of a group, or else the one so named."""
+        name = self.spelling(name)
+        return self.groups.get(name, [name])
 
     def check_distinct(self, names: Sequence[str]) -> None:
         """Raise if two of these names differ only in case."""
@@ -65,3 +84,19 @@ class Header:
                     f"{self.source}: columns {quoted(seen[fold(name)])} and {quoted(name)} differ "
                     "only in case; leave one out with --ignore, or rename with --header --columns"
                 )
+
+
+class PartialHeader(Header):
+    """The columns in the first rows of an input whose later rows may have more.
+
+    Before it denies a name, it calls `complete`, which reads on and calls `set_names`.
+    """
+
+    def __init__(self, first: Header, complete: Callable[[], None]) -> None:
+        super().__init__(first.source, first.names, first.groups)
+        self.complete = complete
+
+    def __contains__(self, name: str) -> bool:
+        if not super().__contains__(name):
+            self.complete()
+        return super().__contains__(name)

@@ -9,7 +9,7 @@ import re
 import stat
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
@@ -21,6 +21,8 @@ from fastlogreg.runtime.threads import MAX_THREADS, ordered_map
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from fastlogreg.io.keys import KeyTree
 
 STANDARD_INPUT = "-"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -37,6 +39,13 @@ class Span(NamedTuple):
     before: int  # the rows or lines ahead of it, so that a message can name the true one
 
 
+class TableEntry(NamedTuple):
+    """What a Delta table's log says of one of its files."""
+
+    schema: "pa.Schema"  # the table's today, without its partition keys
+    partitions: dict[str, str]
+
+
 @dataclass(frozen=True)
 class File:
     """An input file as it was when it was listed, or a part of one."""
@@ -48,6 +57,8 @@ class File:
     chunks: tuple[int, int | None] = (0, None)  # of the span
     folder: str = ""
     version: versions.Version | None = None  # a pipe has none
+    table: TableEntry | None = field(default=None, compare=False)
+    keys: "KeyTree | None" = field(default=None, compare=False)  # of all the input's JSON, if known
 
     @property
     def name(self) -> str:
@@ -57,6 +68,8 @@ class File:
     @property
     def partitions(self) -> dict[str, str]:
         """The keys and values in folder names such as `day=7`."""
+        if self.table:
+            return self.table.partitions
         pairs = (part.split("=", 1) for part in _parts(self.path)[:-1] if "=" in part[1:])
         return {unquote(key): "" if value == HIVE_NULL else unquote(value) for key, value in pairs}
 
@@ -171,7 +184,24 @@ def _expand(pattern: str) -> list[File]:
     return files
 
 
+def _in_delta_table(folder: str) -> list[File]:
+    from fastlogreg.io import delta
+
+    live = delta.live_files(folder)
+    if urls.is_url(folder):
+        files = list(ordered_map(_stored, live, _request_threads(folder)))
+    else:
+        files = [file for path in live for file in _walk(path)]
+    return [replace(file, table=entry) for file, entry in zip(files, live.values(), strict=True)]
+
+
+def _request_threads(url: str) -> int:
+    return 1 if urls.fsspec_of(urls.locate(url)[0]) else MAX_THREADS
+
+
 def _on_disk(pattern: str) -> list[File]:
+    if table_formats.is_delta(pattern):
+        return _in_delta_table(pattern.rstrip("/"))
     if os.path.lexists(pattern) or not glob.has_magic(pattern):
         matches = [pattern]
     else:
@@ -194,6 +224,8 @@ def _in_store(url: str) -> list[File]:
     folder, wanted = "/".join(parts[:fixed]), parts[fixed:]
     if not urls.is_folder(folder):
         raise DataError(f"cannot read {url}: there is no such file or bucket; check the path")
+    if not wanted and table_formats.is_delta(folder):
+        return _in_delta_table(folder)
     sizes = urls.files_under(folder)
     hidden = _hidden_parts("/".join(wanted))
     names = [name for name in sizes if _hidden_parts(name) <= hidden]
@@ -201,8 +233,7 @@ def _in_store(url: str) -> list[File]:
         names = _matching(names, "/".join(wanted), url.endswith("/"))
     names.sort(key=lambda name: [natural(part) for part in name.split("/")])
     table_formats.refuse_in_store(folder, sizes, names)
-    threads = 1 if urls.fsspec_of(urls.locate(url)[0]) else MAX_THREADS
-    return list(ordered_map(_stored, (f"{folder}/{name}" for name in names), threads))
+    return list(ordered_map(_stored, (f"{folder}/{name}" for name in names), _request_threads(url)))
 
 
 def _matching(names: list[str], pattern: str, only_folders: bool) -> list[str]:

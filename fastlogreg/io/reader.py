@@ -1,12 +1,14 @@
 """What a format implements: `Reader` for a table in memory, `FileReader` for a file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
 from fastlogreg.io.chunk import ChunkTask
+from fastlogreg.io.keys import KeyTree
 from fastlogreg.io.paths import File
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.splits import Segment
@@ -14,10 +16,27 @@ from fastlogreg.io.streams import Contents
 
 
 class Reader(ABC):
-    """The columns and rows of one file, data frame or stream."""
+    """The columns and rows of one file, data frame or stream.
+
+    A column's position is its place in `names`. The groups have the positions -1, -2 and so on.
+    """
 
     name: str  # for messages
     names: list[str]  # of the columns; none if the input is empty
+    groups: Mapping[str, list[str]] = MappingProxyType({})  # each struct, with its columns
+    has_all_names = True  # or else later rows may have more
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the input has not even a header."""
+        return not self.names
+
+    def name_at(self, position: int) -> str:
+        """The name of a column or a group."""
+        return self.names[position] if position >= 0 else list(self.groups)[-1 - position]
+
+    def include(self, names: Sequence[str]) -> None:
+        """Add those that are absent to `names`, if the format lets rows leave a column out."""
 
     @abstractmethod
     def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
@@ -26,6 +45,13 @@ class Reader(ABC):
     def column_type(self, position: int) -> pa.DataType:
         """The type that the input declares for a column; text if it declares none."""
         return pa.string()
+
+    def find_keys(self) -> KeyTree | None:
+        """The keys of all the rows, unless it `has_all_names`. Only a pipe can be read after it."""
+        return None
+
+    def use_keys(self, keys: KeyTree) -> None:
+        """Take the columns from the keys of the whole input, if rows bring their own."""
 
     def close(self) -> None:
         """Release the input."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fastlogreg.io.chunk import ChunkCache
 from fastlogreg.io.csv.dialect import Dialect
@@ -16,6 +16,16 @@ class ReadRequest:
     run: RunOptions
     expected: Sequence[str] = ()  # names that help to tell a header from a title
     label: str | None = None  # the column that a file without a header may lack
+    named: Sequence[str] = ()  # by the options of a new model
     last_dialect: Dialect | None = None  # serves again for a file that starts alike
     passed_over: Counter[str] = field(default_factory=Counter)
     cache: ChunkCache = field(default_factory=ChunkCache)
+
+    @property
+    def asked(self) -> list[str]:
+        """The names that the model or the options use."""
+        return [*self.expected, *self.named]
+
+    def anew(self) -> "ReadRequest":
+        """The same request for another pass, with nothing tallied yet."""
+        return replace(self, last_dialect=None, passed_over=Counter(), cache=ChunkCache())

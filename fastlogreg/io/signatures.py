@@ -1,8 +1,9 @@
-"""The signatures of formats that cannot be read, so that a message can say what a file is."""
+"""Telling JSON from other text, and naming the formats that cannot be read."""
 
 import re
 
 from fastlogreg.errors import DataError
+from fastlogreg.options import RunOptions
 
 CONVERT = "save the table as CSV or Parquet"
 UNPACK = "unpack it first"
@@ -17,8 +18,7 @@ SIGNATURES = {
     rb"\x89LZO\0": ("a file compressed with lzop", UNPACK),
     rb"\xff\x06\0\0sNaPpY|\x82SNAPPY\0": ("a file compressed with Snappy", UNPACK),
     rb"PARE.{0,3}\0": ("encrypted Parquet", "decrypt it first"),
-    rb"ARROW1\0\0|FEA1\0|\xff{4}..\0\0": ("an Arrow or Feather file", CONVERT),
-    rb"ORC.{0,16}[\0\x02-\x08]": ("an ORC file", CONVERT),
+    rb"FEA1\0": ("a Feather file of version 1", "save it as version 2, or as Parquet"),
     rb"Obj\x01.{0,64}avro\.": ("an Avro file", CONVERT),
     rb"SEQ\x06": ("a Hadoop sequence file", CONVERT),
     rb"\xd0\xcf\x11\xe0": ("an Excel or other Office file", CONVERT),
@@ -37,6 +37,21 @@ ZIP_MEMBERS = {
     r"META-INF/manifest\.xml": "an OpenDocument file",
     r"Index/Document\.iwa": "a Numbers spreadsheet",
 }
+
+
+def is_json(start: bytes, run: RunOptions) -> bool:
+    """Whether text is JSON: most of its first lines are objects, or it starts as JSON does.
+
+    The start is not enough where options describe delimited text, whose first cell may be JSON.
+    """
+    if b"{" not in start:
+        return start.strip() == b"[]"
+    lines = [line.strip() for line in start.lstrip().split(b"\n", 16)[:16] if line.strip()]
+    objects = sum(line.startswith(b"{") and line.endswith(b"}") for line in lines)
+    opening = rb'\s*(\[\s*)?\{\s*"([^"\\]|\\.)*"\s*:'
+    return 2 * objects > len(lines) or bool(
+        re.match(opening, start) and not (run.sep or run.columns)
+    )
 
 
 def refuse_other_formats(start: bytes) -> None:

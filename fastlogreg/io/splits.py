@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from fastlogreg.io.keys import KeyTree
 from fastlogreg.io.paths import File, Span
 
 MAX_SEGMENT_BYTES = 1 << 25
@@ -20,6 +21,7 @@ class Segment(NamedTuple):
     ends_row: bool = True  # provided that it starts one
     is_certain: bool = True  # `ends_row` holds even if it does not
     is_header: bool = False  # it holds no data
+    keys: KeyTree | None = None  # of JSON, whose columns are those of all segments
 
 
 class Split(NamedTuple):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,11 @@ from fastlogreg.io import arrays, frames
 from fastlogreg.io.chunk import Chunk, ChunkTask
 from fastlogreg.io.coalesce import coalesce_small
 from fastlogreg.io.failures import reading
-from fastlogreg.io.formats import open_file, open_memory
-from fastlogreg.io.headers import Header, fold
+from fastlogreg.io.formats import can_read_again, open_file, open_memory
+from fastlogreg.io.headers import Header, PartialHeader, fold
+from fastlogreg.io.keys import KeyTree
 from fastlogreg.io.paths import File, find_files, is_paths
-from fastlogreg.io.reader import Reader
+from fastlogreg.io.reader import FileReader, Reader
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.runtime import urls
 
@@ -38,7 +40,8 @@ class Table:
     """
 
     def __init__(self, source: object, request: ReadRequest) -> None:
-        self.request = request
+        self.source, self.request = source, request
+        self.piped: dict[int, FileReader] = {}  # later pipes that `_find_keys` had to open
         self.files = find_files(source) if is_paths(source) else []
         self.parts = self._open_files() if self.files else self._open_memory(source)
         self.first = next(self.parts, None)
@@ -46,8 +49,9 @@ class Table:
             raise DataError(f"{self.files[0].name}: the input is empty, with no rows")
         reader = self.first.reader
         self.fixed = {fold(name): value for name, value in (request.run.fixed or {}).items()}
-        self.header = self._header(reader.name, reader.names, self.first.file.partitions)
-        self.partitions = self.header.names[len(reader.names) :]
+        self.header = self._first_header(request.expected)
+        if not reader.has_all_names:
+            self.header = PartialHeader(self.header, lambda: self._find_keys(request.expected))
         more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
         self.name = reader.name + more
         dialect = request.last_dialect
@@ -66,11 +70,21 @@ class Table:
         """Whether the input is files, none of them a pipe."""
         return bool(self.files) and all(file.size is not None for file in self.files)
 
+    @property
+    def can_read_again(self) -> bool:
+        """Whether `reopened` works, as it does not for a pipe or an Arrow stream."""
+        return self.can_reopen if self.files else can_read_again(self.source)
+
     def reopened(self) -> "Table":
-        """A table for another pass over the same versions of the same files."""
-        return Table(
-            self.files, ReadRequest(self.request.run, self.request.expected, self.request.label)
-        )
+        """A table for another pass over the same source, and the same versions of its files."""
+        return Table(self.files or self.source, self.request.anew())
+
+    def find_all_columns(self) -> None:
+        """Make `header` list just the columns that the input has, in any row, for a new model.
+
+        JSON lines are read to their end for that, and those of a pipe are kept on disk.
+        """
+        self._find_keys(expected=())
 
     def chunk_tasks(self, wanted: Sequence[str]) -> Iterator[ChunkTask]:
         """The wanted columns, in that order. Every part must have them.
@@ -90,18 +104,19 @@ class Table:
         skips = self.request.run.on_bad_rows == "skip"
 
         @functools.lru_cache(maxsize=1)  # most files of a log have the columns of the one before
-        def found(names: tuple[str, ...], keys: tuple[str, ...]) -> tuple[Header, list[int]]:
-            header = self._header(reader.name, names, keys)
+        def found(*_: tuple[str, ...]) -> tuple[Header, list[int]]:
+            header = self._header(reader, file)
             if not self.has_header and len(header.names) != len(self.header.names):
                 raise DataError(f"{reader.name} has another number of columns than {self.name}")
             return header, [header.position(name) for name in wanted]
 
         for reader, file, progress in itertools.chain([self.first], self.parts):
+            _include(reader, file, [name for name in wanted if name not in self.partitions])
             width, partitions = len(reader.names), file.partitions
-            header, positions = found(tuple(reader.names), tuple(partitions))
+            header, positions = found(*map(tuple, (reader.names, reader.groups, partitions)))
             constants: dict[int, object] = {}
             for index, position in enumerate(positions):
-                key = fold(name := header.names[position])
+                key = fold(name := header.by_position[position])
                 if key in self.fixed and position not in positions[:index]:
                     constants[index] = self.fixed[key]
                 elif position >= width:
@@ -124,8 +139,10 @@ class Table:
     def stored_types(self, names: Sequence[str]) -> list[set[pa.DataType]]:
         """The types that each of these columns has in the files, which are opened again."""
         found: list[set[pa.DataType]] = [set() for _ in names]
+        self._find_keys(self.request.expected)
         for reader, file, _ in self.reopened()._open_files():
-            header = self._header(reader.name, reader.names, file.partitions)
+            _include(reader, file, [name for name in names if name not in self.partitions])
+            header = self._header(reader, file)
             for kinds, position in zip(found, map(header.position, names), strict=True):
                 is_stored = position < len(reader.names)
                 kinds.add(reader.column_type(position) if is_stored else pa.string())
@@ -135,27 +152,76 @@ class Table:
         """Whether a column's value comes from the file's path or the run, and not from its rows."""
         return name in self.partitions or fold(name) in self.fixed
 
-    def _header(self, source: str, names: Sequence[str], partition_keys: Iterable[str]) -> Header:
-        header = Header(source, names)
-        for keys in partition_keys, self.request.run.fixed or ():
+    def _header(self, reader: Reader, file: File) -> Header:
+        header = Header(reader.name, reader.names, reader.groups)
+        for keys in file.partitions, self.request.run.fixed or ():
             if added := [key for key in keys if key not in header]:
-                header = Header(source, [*header.names, *added])
+                header = Header(reader.name, [*header.names, *added], reader.groups)
         return header
 
+    def _first_header(self, expected: Sequence[str]) -> Header:
+        """Rows that have any of the expected columns may lack the others, in some formats."""
+        assert self.first is not None
+        reader, file, _ = self.first
+        header = self._header(reader, file)
+        if any(name in header for name in [*expected, self.request.label or ""]):
+            reader.include([name for name in expected if name not in header])
+            header = self._header(reader, file)
+        self.partitions = header.names[len(reader.names) :]
+        return header
+
+    def _find_keys(self, expected: Sequence[str]) -> None:
+        """Give every file the keys of all the JSON among them, and `header` their columns."""
+        assert self.first is not None
+        first, keys = self.first.reader, self.first.file.keys
+        if not first.has_all_names:
+            keys = KeyTree()
+            for index, file in enumerate(self.files):
+                keys.merge(self._keys_in(index, file) or KeyTree())
+                keys.check_width(file.name)
+            self.files[:] = [replace(file, keys=keys) for file in self.files]
+            self.first = self.first._replace(file=replace(self.first.file, keys=keys))
+            for reader in self.piped.values():
+                reader.use_keys(keys)
+        if keys:
+            first.use_keys(keys)
+            header = self._first_header(expected)
+            self.header.set_names(header.names, header.groups)
+
+    def _keys_in(self, index: int, file: File) -> KeyTree | None:
+        assert self.first is not None
+        with contextlib.ExitStack() as closing, file.verified(), reading(file.name):
+            if file.size is not None:
+                reader: Reader = open_file(file, self.request.anew())
+                closing.callback(reader.close)
+            elif file is self.first.file:
+                reader = self.first.reader
+            elif any(each is self.first.file for each in self.files[:index]):
+                reader = self.piped[index] = open_file(file, self.request)
+            else:
+                return None  # it was empty
+            return reader.find_keys()
+
     def _open_memory(self, source: object) -> Generator[Part, None, None]:
-        with contextlib.closing(open_memory(source)) as reader:
+        with contextlib.closing(open_memory(source, self.request)) as reader:
             yield Part(reader, File("", None), (0.0, 1.0))
 
     def _open_files(self) -> Generator[Part, None, None]:
         """Those that are not empty."""
         total, done = sum(file.size or 0 for file in self.files) or 1, 0
-        for file in self.files:
-            with contextlib.closing(open_file(file, self.request)) as reader:
-                if reader.names:
+        for index, file in enumerate(self.files):
+            reader = self.piped.pop(index, None) or open_file(file, self.request)
+            with contextlib.closing(reader):
+                if not reader.is_empty:
                     yield Part(reader, file, (done / total, (file.size or 0) / total))
                 else:
                     file.verify()
             done += file.size or 0
+
+
+def _include(reader: Reader, file: File, names: Iterable[str]) -> None:
+    keys = set(map(fold, file.partitions))
+    reader.include([name for name in names if fold(name) not in keys])
 
 
 def _constant(value: object, rows: int) -> pa.Array:

@@ -8,12 +8,19 @@ from pathlib import Path, PurePosixPath
 from fastlogreg.errors import DataError
 from fastlogreg.runtime import urls
 
-# The folder that marks a table, and the name of some file in it.
+DELTA_LOG = "_delta_log"
+EXPORT = "export it as plain Parquet, or name each of its current files"
+# The folder that marks a table, the name of some file in it, and what to do.
 MARKERS = {
-    "a Delta Lake": ("_delta_log", ""),
-    "a Hudi": (".hoodie", ""),
-    "an Iceberg": ("metadata", r"v?[0-9]+\b.*\.metadata\.json"),
+    "a Delta Lake": (DELTA_LOG, "", "name just that folder, to read its live files"),
+    "a Hudi": (".hoodie", "", EXPORT),
+    "an Iceberg": ("metadata", r"v?[0-9]+\b.*\.metadata\.json", EXPORT),
 }
+
+
+def is_delta(folder: str) -> bool:
+    """Whether a folder on disk or in a store is a Delta Lake table."""
+    return urls.is_folder(f"{folder}/{DELTA_LOG}")
 
 
 def refuse_on_disk(files: Iterable[str]) -> None:
@@ -55,10 +62,10 @@ def refuse_in_store(url: str, listed: Iterable[str], chosen: Collection[str]) ->
 
 
 def _refuse(folder: str, names_in: Callable[[str], list[str] | None]) -> None:
-    for kind, (marker, pattern) in MARKERS.items():
+    for kind, (marker, pattern, fix) in MARKERS.items():
         names = names_in(f"{folder}/{marker}")
         if names is not None and (not pattern or any(re.match(pattern, each) for each in names)):
             raise DataError(
                 f"{folder} is {kind} table, which keeps replaced and deleted rows in its folder; "
-                "export it as plain Parquet, or name each of its current files"
+                + fix
             )

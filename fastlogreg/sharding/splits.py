@@ -10,6 +10,7 @@ import numpy as np
 from fastlogreg.errors import DataError, OptionError
 from fastlogreg.features.data import Data
 from fastlogreg.io.formats import find_segments
+from fastlogreg.io.keys import KeyTree
 from fastlogreg.io.paths import File, find_files, is_paths
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.splits import MAX_SEGMENT_BYTES, Split, splits_of
@@ -54,11 +55,25 @@ def plan_splits(pool: WorkerPool, files: list[File], request: ReadRequest) -> It
             for start, stop in itertools.pairwise(bounds)
         ]
 
-    is_empty = True
-    for file, futures in [(file, submit(file)) for file in files]:
-        for split in splits_of(file, (each for future in futures for each in future.result())):
+    is_empty, keys = True, None
+    submitted = [(file, submit(file)) for file in files]
+    for file, futures in submitted:
+        if keys is None and any(each.keys for future in futures[:1] for each in future.result()):
+            keys = _all_keys(submitted)
+        segments = (each for future in futures for each in future.result())
+        for split in splits_of(replace(file, keys=keys), segments):
             if split.rows:
                 is_empty = False
                 yield split
     if is_empty:
         raise DataError(f"{files[0].name}: the input is empty, with no rows")
+
+
+def _all_keys(submitted: list[tuple[File, list[Future]]]) -> KeyTree:
+    """The keys of all the JSON in the input, since the last line may add a column."""
+    keys = KeyTree()
+    for file, futures in submitted:
+        for segment in (each for future in futures for each in future.result() if each.keys):
+            keys.merge(segment.keys)
+            keys.check_width(file.name)
+    return keys

@@ -9,7 +9,7 @@ import zipfile
 import numpy as np
 import pyarrow as pa
 import pytest
-from pyarrow import orc, parquet
+from pyarrow import parquet
 
 from fastlogreg.errors import DataError
 
@@ -25,14 +25,6 @@ def workbook(file):
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("[Content_Types].xml", "")
         archive.writestr("xl/workbook.xml", "")
-
-
-def arrow(new_writer):
-    def write(file):
-        with new_writer(file, TABLE.schema) as writer:
-            writer.write(TABLE)
-
-    return write
 
 
 def database(file):
@@ -52,10 +44,7 @@ def written(write):
     [
         ("tar", tar),
         ("tar", lambda file: tar(file, tarfile.GNU_FORMAT)),
-        ("Feather", arrow(pa.ipc.new_file)),
-        ("Arrow", arrow(pa.ipc.new_stream)),
-        ("ORC", lambda file: orc.write_table(TABLE, file)),
-        ("ORC", lambda file: orc.write_table(TABLE, file, compression="zstd")),
+        ("Feather", lambda file: file.write(b"FEA1\0\0\0\0")),
         ("SQLite", database),
         ("NumPy", lambda file: np.save(file, np.ones(3))),
         ("pickle", lambda file: pickle.dump([1], file)),

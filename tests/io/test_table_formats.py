@@ -30,7 +30,7 @@ def lake(request, tmp_path):
 @pytest.mark.parametrize("kind", MARKERS)
 def test_a_table_is_refused_however_it_is_reached(lake, kind):
     root = lake(f"t/{MARKERS[kind]}", "t/data/day=1/a.parquet", "plain/a.parquet")
-    for pattern in "", "t", "t/data/day=1/", "t/data/*/*.parquet", "**/*.parquet":
+    for pattern in "", "t*", "t/data/day=1/", "t/data/*/*.parquet", "**/*.parquet":
         with pytest.raises(DataError, match=f"/t is an? {kind} table"):
             find_files(f"{root}/{pattern}")
     for pattern in "plain", "p*/*.parquet", "t/data/day=1/a.parquet":

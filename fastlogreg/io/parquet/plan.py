@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pyarrow as pa
 
 from fastlogreg.io import arrays
+from fastlogreg.io.nested import FlatColumn
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -14,13 +15,6 @@ if TYPE_CHECKING:
 FEWEST_JOINED = 4  # row groups in a chunk; fewer would not repay expanding their dictionaries
 CODED_BYTES = 2.8  # for each value; a column that takes more has a dictionary of mostly rare values
 LARGE_DICTIONARY_BYTES = 1 << 17  # on disk
-
-
-class ParquetColumn(NamedTuple):
-    """A top-level field of a Parquet file, and the leaf columns that store it."""
-
-    field: pa.Field
-    leaves: list[int]
 
 
 class Decoding(enum.Enum):
@@ -33,26 +27,31 @@ class Decoding(enum.Enum):
 
 
 class DecoderPlan(NamedTuple):
-    """Leaf columns that one pyarrow reader decodes together, and how."""
+    """Columns that one pyarrow reader decodes together, and how."""
 
-    leaves: list[int]
+    columns: list[FlatColumn]
     decoding: Decoding
     dictionary_leaves: Sequence[int] = ()  # text that stays dictionary-encoded
     int96_unit: str = "ns"
 
+    @property
+    def leaves(self) -> list[int]:
+        """The leaf columns that store them."""
+        return sorted({leaf for column in self.columns for leaf in column.leaves})
+
 
 def row_group_runs(
-    group_rows: Mapping[int, int], columns: Iterable[ParquetColumn], chunk_rows: int
+    group_rows: Mapping[int, int], columns: Iterable[FlatColumn], chunk_rows: int
 ) -> list[list[int]]:
     """The row groups to read in one go: each alone, or all together if they are small."""
     are_small = FEWEST_JOINED * max(group_rows.values(), default=chunk_rows) <= chunk_rows
-    if are_small and all(_can_span_groups(column.field.type) for column in columns):
+    if are_small and all(_can_span_groups(column.type) for column in columns):
         return [list(group_rows)]
     return [[group] for group in group_rows]
 
 
 def decoder_plans(
-    columns: Iterable[ParquetColumn],
+    columns: Iterable[FlatColumn],
     group: "pq.RowGroupMetaData | None",
     int96_units: Mapping[str, str],
     most: int,
@@ -61,14 +60,14 @@ def decoder_plans(
 
     `group` is the row group to be read, or None for several, which share no dictionary.
     """
-    coded: set[int] = set()
-    alike: dict[tuple[Decoding, str], list[ParquetColumn]] = {}
+    coded: set[str] = set()
+    alike: dict[tuple[Decoding, str], list[FlatColumn]] = {}
     for column in columns:
-        kind = column.field.type
+        kind = column.type
         stored = getattr(kind, "storage_type", kind)
-        leaf = group.column(column.leaves[0]) if group and column.leaves else None
+        leaf = group.column(column.leaves[0]) if group else None
         is_coded = bool(leaf and arrays.is_text(kind) and _is_worth_coding(leaf))
-        coded.update(column.leaves if is_coded else ())
+        coded.update([column.name] * is_coded)
         if is_coded or pa.types.is_dictionary(stored):
             is_large = leaf and _dictionary_page_bytes(leaf) > LARGE_DICTIONARY_BYTES
             decoding = Decoding.LARGE_DICTIONARY if is_large else Decoding.FIXED
@@ -78,12 +77,13 @@ def decoder_plans(
             decoding = Decoding.VARIABLE
         else:
             decoding = Decoding.FIXED
-        alike.setdefault((decoding, int96_units.get(column.field.name, "ns")), []).append(column)
+        alike.setdefault((decoding, int96_units.get(column.name, "ns")), []).append(column)
     plans = []
     for (decoding, unit), own in alike.items():
         for first in range(min(most, len(own))):
-            leaves = [leaf for column in own[first::most] for leaf in column.leaves]
-            plans.append(DecoderPlan(leaves, decoding, sorted(coded & {*leaves}), unit))
+            dealt = own[first::most]
+            leaves = [column.leaves[0] for column in dealt if column.name in coded]
+            plans.append(DecoderPlan(dealt, decoding, leaves, unit))
     return plans
 
 

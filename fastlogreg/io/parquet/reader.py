@@ -10,6 +10,8 @@ import pyarrow as pa
 from fastlogreg.errors import DataError
 from fastlogreg.io import chunk, frames
 from fastlogreg.io.chunk import Chunk, ChunkTask, numbered, ready_task
+from fastlogreg.io.headers import fold
+from fastlogreg.io.nested import FlatColumn, FlatSchema, columns_of
 from fastlogreg.io.parquet import int96
 from fastlogreg.io.parquet.decoders import (
     ColumnDecoder,
@@ -21,7 +23,6 @@ from fastlogreg.io.parquet.decoders import (
 from fastlogreg.io.parquet.plan import (
     DecoderPlan,
     Decoding,
-    ParquetColumn,
     decoder_plans,
     row_group_runs,
 )
@@ -55,37 +56,45 @@ class ParquetReader(FileReader):
             footer = self._open(None)
         self.metadata, schema = footer.metadata, footer.schema_arrow
         self.span = file.span or Span(0, self.metadata.num_row_groups, 0)
-        self.names = schema.names
-        self.columns = {field.name: ParquetColumn(field, []) for field in schema}
-        for leaf, path in enumerate(footer.column_paths):
-            self.columns[path[0]].leaves.append(leaf)
+        self.stored = FlatSchema(schema)
+        self.flat = FlatSchema(file.table.schema) if file.table else self.stored
+        self.names, self.groups = self.flat.names, self.flat.groups
 
     def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
-        names = [self.names[position] for position in positions]
-        if self.names.count("") > 1 and "" in names:
+        wanted = [self.flat.columns[position] for position in positions]
+        if self.names.count("") > 1 and any(not column.name for column in wanted):
             raise DataError(f"{self.name}: several columns have no name; give them names")
-        decoded = list(dict.fromkeys(names or self.names[:1]))
+        needed = wanted
         if self.file.chunks != (0, None):
             # The two parts of a span must agree on its chunks, even if they want other columns.
-            decoded = [name for name in self.names if name or self.names.count("") == 1]
+            listed = self.flat.columns[: len(self.names)]
+            needed = [each for each in listed if each.name or self.names.count("") == 1]
+            needed += [each for each in wanted if each.name in self.groups]
+        stored = {column.name: own for column in needed if (own := self._as_stored(column))}
         start = self.span.before
-        for rows, columns in self._chunks([self.columns[name] for name in decoded]):
+        for rows, found in self._chunks(list(stored.values()) or self.stored.columns[:1]):
             # Some writers leave the footer's count of rows at 0.
             progress = (start + rows) / max(self.metadata.num_rows, start + rows)
-            cells, locate = [columns[name] for name in names], numbered(self.name, start)
+            cells = [
+                found[stored[each.name].name] if each.name in stored else pa.nulls(rows, each.type)
+                for each in wanted
+            ]
+            locate = numbered(self.name, start)
             yield ready_task(
                 Chunk(rows, cells, locate, progress=progress, cache=self.request.cache)
             )
             start += rows
 
     def column_type(self, position: int) -> pa.DataType:
-        column = self.columns[self.names[position]]
+        if (column := self._as_stored(self.flat.columns[position])) is None:
+            return self.flat.columns[position].type
         leaves = map(self.metadata.schema.column, column.leaves)
         if any(str(leaf.logical_type) == "Interval" for leaf in leaves):
             return pa.month_day_nano_interval()  # of which pyarrow reads only the 12 raw bytes
         if unit := self._int96_unit(column, int96.output_unit):
-            return self._open(self.metadata, int96_unit=unit).schema_arrow[position].type
-        return column.field.type
+            flat = FlatSchema(self._open(self.metadata, int96_unit=unit).schema_arrow)
+            return flat.columns[self.stored.columns.index(column)].type
+        return column.type
 
     def segments(self, start: int, stop: int, size: int) -> list[Segment]:
         groups = range(0 if start else self.metadata.num_row_groups)
@@ -94,11 +103,19 @@ class ParquetReader(FileReader):
     def close(self) -> None:
         self.source.close()
 
-    def _chunks(self, columns: list[ParquetColumn]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+    @functools.cached_property
+    def _stored_by_name(self) -> dict[str, FlatColumn]:
+        return {fold(column.name): column for column in self.stored.columns}
+
+    def _as_stored(self, column: FlatColumn) -> FlatColumn | None:
+        """None for a column that the file's table gained after the file was written."""
+        return self._stored_by_name.get(fold(column.name)) if self.file.table else column
+
+    def _chunks(self, columns: list[FlatColumn]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
         """Each chunk's number of rows, and its columns by name."""
         group_rows, most = self._group_rows(), chunk.rows_per_chunk(len(columns))
         units = {
-            column.field.name: unit
+            column.name: unit
             for column in columns
             if (unit := self._int96_unit(column, int96.reading_unit))
         }
@@ -121,8 +138,9 @@ class ParquetReader(FileReader):
         variable = sum(plan.decoding in MAX_STEPS for plan in plans)
         size = READ_AHEAD_CHUNKS * chunk.CHUNK_BYTES // max(variable, READ_AHEAD_CHUNKS)  # for each
         decoders = []
-        for leaves, decoding, dictionary_leaves, unit in plans:
-            reader = self._open(self.metadata, dictionary_leaves, unit)
+        for plan in plans:
+            leaves, decoding = plan.leaves, plan.decoding
+            reader = self._open(self.metadata, plan.dictionary_leaves, plan.int96_unit)
             ahead = chunk_rows * (
                 READ_AHEAD_CHUNKS if decoding is Decoding.FIXED else LONG_READ_AHEAD_CHUNKS
             )
@@ -131,6 +149,8 @@ class ParquetReader(FileReader):
             else:
                 rows = chunk_rows if decoding is Decoding.FIXED else ahead
                 batches = plain_batches(reader, groups, leaves, rows)
+            if any(column.path != (column.name,) for column in plan.columns):
+                batches = map(functools.partial(_flattened, plan.columns), batches)
             decoders.append(ColumnDecoder(batches, ahead, size))
         return decoders
 
@@ -165,17 +185,21 @@ class ParquetReader(FileReader):
         return {index: size for index, size in sizes.items() if size > 0}
 
     def _int96_unit(
-        self, column: ParquetColumn, choose: Callable[[int96.Int96Reader], str]
+        self, column: FlatColumn, choose: Callable[[int96.Int96Reader], str]
     ) -> str | None:
         """The unit in which to read a column's INT96 timestamps; None if it has none."""
-        kind, leaves = column.field.type, map(self.metadata.schema.column, column.leaves)
+        kind, leaves = column.type, map(self.metadata.schema.column, column.leaves)
         if not any(leaf.physical_type == "INT96" for leaf in leaves):
             return None
-        if not pa.types.is_timestamp(kind):  # they are nested
+        if not pa.types.is_timestamp(kind):  # they are in a list or a whole struct
             return "us"
         return choose(functools.partial(self._int96_values, column))
 
-    def _int96_values(self, column: ParquetColumn, unit: str) -> Iterator[pa.Array]:
+    def _int96_values(self, column: FlatColumn, unit: str) -> Iterator[pa.Array]:
         reader, groups = self._open(self.metadata, int96_unit=unit), list(self._group_rows())
-        batches = reader.iter_batches(chunk.rows_per_chunk(1), groups, column.leaves, False)
-        return (batch.column(0) for batch in batches)
+        batches = reader.iter_batches(chunk.rows_per_chunk(1), groups, [*column.leaves], False)
+        return (columns_of(batch, [column])[0] for batch in batches)
+
+
+def _flattened(columns: list[FlatColumn], batch: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(columns_of(batch, columns), [each.name for each in columns])
