@@ -58,7 +58,7 @@ def test_learn(benchmark, model, encoded, settings):
     single = model.learner
     learner = Learner(single.config, [single.hyperparams] * settings)
     benchmark(learner.learn, encoded.batch)
-    assert learner.slot_state.any()
+    assert learner.storage.slot_state.any()
 
 
 def test_score(benchmark, model, encoded):

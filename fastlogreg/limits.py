@@ -10,3 +10,5 @@ MAX_MODEL_BYTES = 16 << 30
 MAX_SLICES = 100_000  # for `evaluate --by`
 MAX_FIELDS = 128  # columns that interact; a slot's code has seven bits for its field
 MAX_FACTORS = 128
+MAX_CLASSES = 10_000
+MAX_WEIGHTS = 1 << MAX_BITS  # of a multiclass model: its features in use, times its classes

@@ -92,7 +92,7 @@ class Batch:
         batch = self.tight()
         slots = np.empty(len(batch.slots), np.int32)
         distinct = np.empty(len(batch.slots) + 1, np.int32)
-        count = renumber(batch.for_kernels()[1], np.zeros(size, np.int32), slots, distinct)
+        count = renumber(batch.for_kernels()[1], np.zeros(size, np.int32), slots, distinct, 0)
         return replace(batch, slots=slots), distinct[:count]
 
     def for_kernels(self) -> tuple[np.ndarray, np.ndarray, Any, np.ndarray]:
@@ -107,14 +107,27 @@ class Batch:
             _as_float(self.dense),
         )
 
-    def with_class_weights(self, negative: float, positive: float) -> "Batch":
-        """The rows with a weight on each class. A label may be the fraction of positives."""
-        if negative == positive == 1:
+    def with_class_weights(self, *weights: float) -> "Batch":
+        """The rows with a weight on each class. With two, a label may be a fraction of positives.
+
+        Of more than two, the last is also that of all later classes.
+        """
+        if set(weights) == {1}:
             return self
+        if len(weights) > 2:
+            by_row = np.take(weights, self.labels.astype(np.intp), mode="clip")
+            return replace(self, weights=by_row * self.row_weights())
+        negative, positive = weights
         clicks = self.labels * positive
         total = clicks + (1 - self.labels) * negative
         labels = np.divide(clicks, total, out=self.labels.copy(), where=total > 0)
         return replace(self, labels=labels, weights=total * self.row_weights())
+
+    def with_classes_below(self, n_classes: int) -> "Batch":
+        """The rows whose class a model with so many knows. With 0, which is one margin, all."""
+        if not n_classes or (is_known := self.labels < n_classes).all():
+            return self
+        return self.take(np.flatnonzero(is_known))
 
     def row_offsets(self) -> np.ndarray:
         return np.zeros(len(self)) if self.offsets is None else self.offsets
@@ -128,9 +141,12 @@ def _even_starts(rows: int, width: int) -> np.ndarray:
 
 
 @traced_kernel(np.int64)
-def renumber(slots: Memory, numbers: Memory, out: Memory, distinct: Memory) -> Lanes:
-    """Number the slots from 0 as they first appear. Returns how many there are."""
-    count = Var(numbers.zeros(1))
+def renumber(slots: Memory, numbers: Memory, out: Memory, distinct: Memory, first: Lanes) -> Lanes:
+    """Number the slots as they appear, from `first` on. Returns the next number.
+
+    `numbers` has one more than each slot's number, or 0 while it has none.
+    """
+    count = Var(first.astype(np.int32))
     for entry in for_range(0, slots.size):
         numbers.prefetch(slots[np.minimum(entry + AHEAD, slots.size - 1)])
         slot = slots[entry]

@@ -203,7 +203,7 @@ class Featurizer(ABC):
         """A number for each row of unlabelled data; NaN for a row that is skipped."""
         table = self.open(source, run, reporter)
         parts = self.map_chunks(table, [], function, lambda _, own: own, monitor, reporter)
-        return np.concatenate([np.empty(0), *parts])
+        return np.concatenate(list(parts) or [np.empty(0)])
 
     def map_chunks(
         self,
@@ -282,8 +282,8 @@ class Featurizer(ABC):
         """Itself, for a job that needs named columns; or else an error."""
 
     def coefficients(self, slots: np.ndarray, hashed: np.ndarray, linear: np.ndarray) -> np.ndarray:
-        """One flat array: the linear terms' weights, then the slots', which start after them."""
-        coefficients = np.zeros(max(self.n_slots, self.n_terms))
+        """One array: the linear terms' weights, then the slots', which start after them."""
+        coefficients = np.zeros((max(self.n_slots, self.n_terms), *linear.shape[1:]))
         coefficients[slots] = hashed
         coefficients[: len(linear)] += linear
         return coefficients

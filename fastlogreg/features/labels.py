@@ -9,6 +9,7 @@ import numpy as np
 
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import modes, scales
+from fastlogreg.features.batch import Batch
 from fastlogreg.features.cell_reader import Cells, cells_of
 from fastlogreg.features.hashing import U64
 from fastlogreg.features.samples import COMPARED_VALUES
@@ -20,6 +21,7 @@ from fastlogreg.options import Settings
 SEED = np.ones(1, U64)
 TRUTHS = {"1": 1.0, "t": 1.0, "y": 1.0, "0": 0.0, "-1": 0.0, "f": 0.0, "n": 0.0}
 LISTED_CLASSES = 100
+FOR_A_THIRD = "see --positive, or train a model of every class with --multiclass"
 
 
 def word_of(text: str) -> str:
@@ -51,6 +53,12 @@ class Labels(ABC):
     """What a model knows of its labels. Each loss has one kind, and reading rows may add to it."""
 
     is_frozen = False
+    n_expected = 0
+
+    @property
+    def n_classes(self) -> int:
+        """How many classes have a margin of their own; 0 where a row has just one."""
+        return 0
 
     @property
     def values(self) -> list[Any] | None:
@@ -78,12 +86,38 @@ class Labels(ABC):
     def freeze(self) -> None:
         """Once training is over: from now on an unknown label is a mistake."""
 
-    def class_weights(self, given: dict[str, float]) -> tuple[float, float]:
-        """The weights of the negative and the positive class, from the `class_weight` option."""
+    def unfreeze(self) -> None:
+        """Before more training, which may bring new classes where the model can take them."""
+
+    def for_validation(self) -> "Labels":
+        """What reads validation rows, whose batches then go through `renumbered`."""
+        return self
+
+    def renumbered(self, batch: Batch, source: Self) -> Batch:
+        """Rows that other labels have read, but for those of a class that these do not know."""
+        return batch
+
+    def class_sums(self, batch: Batch) -> np.ndarray:
+        """The weight of each class among some rows; by default, the negatives' and positives'."""
+        weights = batch.weights
+        positive = (batch.labels if weights is None else batch.labels * weights).sum()
+        return np.array([(len(batch) if weights is None else weights.sum()) - positive, positive])
+
+    def class_weights(self, given: dict[str, float]) -> tuple[float, ...]:
+        """The arguments of `Batch.with_class_weights`, from the `class_weight` option."""
         return 1.0, 1.0
 
+    def balanced_weights(self, class_sums: np.ndarray) -> tuple[float, ...]:
+        """The same, such that all classes weigh alike."""
+        if not class_sums.all():
+            raise DataError("the rows have only one class, so they cannot be balanced")
+        return tuple((class_sums.mean() / class_sums).tolist())
+
+    def check_not_ids(self, rows: int, source: str) -> None:
+        """Refuse labels that hardly repeat, once all the rows are read."""
+
     def check_learnable(self, class_sums: np.ndarray, source: str) -> None:
-        """Refuse rows that cannot train a whole model, given the weight of their two classes."""
+        """Refuse rows that cannot train a whole model, given the weight of their classes."""
 
 
 class NumericLabels(Labels):
@@ -141,12 +175,6 @@ class BinaryLabels(Labels):
         is_open = settings.positive is None and not settings.impressions_column
         if is_open and isinstance(given, np.ndarray):
             values = distinct_labels(given)
-            if len(values) > 2:
-                raise DataError(
-                    "Only binary classification is supported. y has more than two labels; name "
-                    "the one that counts as 1 with positive=, or use LinearRegression for "
-                    "continuous targets"
-                )
             if len(values) == 2:
                 return cls.of_two(*values)
             if values and word_of(cell_text(values[0])) not in TRUTHS:
@@ -199,11 +227,12 @@ class BinaryLabels(Labels):
         clashes = word in ("0", "-1") and {"0", "-1"} & set(known)
         if self.is_frozen and (truth is None or clashes):
             classes = " and ".join(map(quoted, self.values))
-            raise DataError(f"is not one of the model's labels, {classes}; see --positive")
+            raise DataError(f"is not one of the model's labels, {classes}; {FOR_A_THIRD}")
         if not self.is_named and (truth is None or clashes):
             raise DataError(
                 "is not one of 0/1, -1/1, true/false or yes/no; name the label that counts as 1 "
-                "with --positive, or use --loss squared for amounts"
+                "with --positive, learn every class with --multiclass, or for amounts use "
+                "--loss squared"
             )
         if truth:
             self.positive = self.positive or [word, value]
@@ -278,19 +307,25 @@ def distinct_labels(labels: np.ndarray) -> list[Any]:
         raise DataError("y mixes labels of different types, such as numbers and text") from None
 
 
+class Classifier(Protocol):
+    """Labels that are classes."""
+
+    def classify(self, value: Any, text: str) -> float:
+        """The label as the loss takes it. Raises the rest of a sentence that starts with it."""
+
+
 class ClassColumn:
     """Reads a column of classes. Each distinct cell is classified once, then known by its key."""
 
-    def __init__(self, classes: BinaryLabels, name: str) -> None:
+    def __init__(self, classes: Classifier, name: str) -> None:
         self.classes, self.name = classes, name
         self.targets: dict[int, float] = {}
         self.usual = [U64(0), U64(0)]  # a key of each class
 
     def read(self, chunk: Chunk, cells: Cells, index: int, used: np.ndarray) -> np.ndarray:
         keys = cells.keys[index, : chunk.rows]
-        positive = keys == self.usual[1]
-        targets = positive.astype(np.float64)
-        others = np.flatnonzero(~positive & (keys != self.usual[0]) & used)
+        targets, is_known = self._known(keys)
+        others = np.flatnonzero(~is_known & used)
         if len(others):
             distinct, firsts, places = np.unique(
                 keys[others], return_index=True, return_inverse=True
@@ -303,13 +338,24 @@ class ClassColumn:
             ]
         return targets
 
+    def _known(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The targets of the keys that are quick to look up, and a mask of those."""
+        positive = keys == self.usual[1]
+        return positive.astype(np.float64), positive | (keys == self.usual[0])
+
+    def _remember(self, key: int, target: float) -> None:
+        self.usual[int(target)] = self.usual[int(target)] or U64(key)
+
+    def _value(self, text: str) -> Any:
+        return value_of(text)
+
     def _classify(self, chunk: Chunk, index: int, key: int, row: int, keys: np.ndarray) -> None:
         [text] = chunk.texts(index, [row])
         text = re.sub(rf"^([-+]?\d+)[{chr(chunk.point)}](\d+)$", r"\1.\2", text)
         try:
-            target = self.classes.classify(value_of(text), text)
+            target = self.classes.classify(self._value(text), text)
         except DataError as error:
             chunk.reject(np.flatnonzero(keys == U64(key)), index, f"in {quoted(self.name)} {error}")
             return
         self.targets[key] = target
-        self.usual[int(target)] = self.usual[int(target)] or U64(key)
+        self._remember(key, target)

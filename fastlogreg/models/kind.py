@@ -15,7 +15,7 @@ class Contributions(NamedTuple):
     """What each feature adds to its row's margin. With the intercept, they sum to it."""
 
     sparse: np.ndarray  # beside the batch's slots
-    dense: np.ndarray  # [row, linear term]
+    dense: np.ndarray  # [row, linear term]; both have the class next, if there are several
 
 
 class ModelKind(ABC):

@@ -8,6 +8,7 @@ import numpy as np
 from fastlogreg.features.batch import Batch
 from fastlogreg.jit import Lanes
 from fastlogreg.models.kind import Contributions, ModelKind
+from fastlogreg.models.outputs import as_column
 from fastlogreg.models.parameters import BlockSum, Parameters, ParameterTable
 
 
@@ -29,13 +30,13 @@ class LinearModel(ModelKind):
         self, batch: Batch, slot_weights: Callable[[np.ndarray], np.ndarray], linear: np.ndarray
     ) -> Contributions:
         weights = slot_weights(batch.slots)
-        sparse = weights if batch.values is None else weights * batch.values
-        return Contributions(sparse, batch.dense * linear)
+        sparse = weights if batch.values is None else weights * as_column(batch.values, weights)
+        return Contributions(sparse, np.einsum("rt,t...->rt...", batch.dense, linear))
 
     def contribution_moments(
         self, weights: np.ndarray, means: np.ndarray, stds: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return weights * means, abs(weights) * stds
+        return weights * as_column(means, weights), abs(weights) * as_column(stds, weights)
 
 
 def _dot(table: ParameterTable) -> BlockSum:

@@ -15,6 +15,7 @@ from fastlogreg.features.batch import Batch
 from fastlogreg.features.labels import BinaryLabels, Labels, NumericLabels
 from fastlogreg.jit import Value, exp_nonpositive, log_1_to_2
 from fastlogreg.models.metrics import BinaryMetrics, Metrics, RegressionMetrics
+from fastlogreg.models.outputs import Intercept
 from fastlogreg.options import Settings, spelled
 
 
@@ -31,13 +32,14 @@ class Loss(ABC):
     max_hessian: ClassVar[float]
     allows_float32: ClassVar[bool]  # for the optimizer's state: the margin's scale is known
     wants_linear_terms: ClassVar[bool]  # for all numbers, since the label may be linear in them
+    is_multiclass: ClassVar[bool] = False  # a row has a margin for each class; see outputs.py
 
     @abstractmethod
     def prediction(self, margin: Value) -> Value:
         """The inverse link: the expected label."""
 
     @abstractmethod
-    def link(self, prediction: float) -> float:
+    def link(self, prediction: Value) -> Value:
         """The margin that gives a prediction."""
 
     @abstractmethod
@@ -51,6 +53,19 @@ class Loss(ABC):
     @abstractmethod
     def hessian(self, prediction: Value) -> Value:
         """The second derivative of the loss in the margin, where it gives this prediction."""
+
+    def hessian_product(
+        self,
+        changes: np.ndarray,
+        predictions: np.ndarray,
+        hessians: np.ndarray,
+        weights: np.ndarray,
+    ) -> np.ndarray:
+        """How the weighted gradients of some rows change with their margins.
+
+        `hessians` are weighted already.
+        """
+        return changes * hessians
 
     @abstractmethod
     def new_labels(self, settings: Settings, y: object, classes: np.ndarray | None) -> Labels:
@@ -94,7 +109,7 @@ class Loss(ABC):
     def event_rate(self, mean_label: float) -> float | None:
         """The fraction of rows in the rarer class; None if labels are not classes."""
 
-    def best_intercept(self, rows: Batch) -> float:
+    def best_intercept(self, rows: Batch, n_classes: int = 0) -> Intercept:
         """The intercept with the least loss on some rows, while every weight is zero."""
         mean, weights = _mean_label(rows), rows.row_weights() + 1e-300
         if rows.offsets is None:
@@ -103,21 +118,21 @@ class Loss(ABC):
         return start + self.matching_shift(rows.offsets + start, mean, weights)
 
     def matching_shift(
-        self, margins: np.ndarray, mean: float, weights: np.ndarray | None = None
-    ) -> float:
+        self, margins: np.ndarray, mean: Value, weights: np.ndarray | None = None
+    ) -> Intercept:
         """What to add to the margins for their mean prediction to be `mean`."""
         shift = 0.0
         for _ in range(20):
             step = self._newton_step(self.prediction(margins + shift), mean, weights)
             shift += step
-            if abs(step) < 1e-9:
+            if np.max(abs(step)) < 1e-9:
                 break
         return shift
 
     @abstractmethod
     def _newton_step(
-        self, predictions: np.ndarray, mean: float, weights: np.ndarray | None
-    ) -> float: ...
+        self, predictions: np.ndarray, mean: Value, weights: np.ndarray | None
+    ) -> Value: ...
 
 
 @dataclass(frozen=True)

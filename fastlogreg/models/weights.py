@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlogreg.features.batch import Batch
-from fastlogreg.jit import Lanes, Memory, for_range, traced, traced_kernel
+from fastlogreg.jit import Lanes, Memory, Value, for_range, traced, traced_kernel
+from fastlogreg.models.class_tables import RowArrays, class_groups
 from fastlogreg.models.kind import Contributions, ModelKind
+from fastlogreg.models.outputs import Intercept, as_intercept, class_lanes
 from fastlogreg.models.pair_weights import PairScorer
 from fastlogreg.models.parameters import Block, BlockSum, Parameters, ParameterTable
 
@@ -21,32 +23,72 @@ class Weights:
     """A model's weights in the data's own units; or a gradient of the same shape."""
 
     kind: ModelKind
-    table: np.ndarray  # by slot
+    table: np.ndarray  # by slot, or by the row that `index` gives it
     linear: np.ndarray  # by linear term
-    intercept: float
+    intercept: Intercept
     pairs: PairScorer | None = None  # which `margins` alone includes
+    index: np.ndarray | None = None  # by slot; row 0 is for those that have no weights
+
+    @classmethod
+    def zeros(
+        cls,
+        kind: ModelKind,
+        n_slots: int,
+        slots: np.ndarray | slice,
+        n_terms: int,
+        outputs: tuple[int, ...],
+        dtype: type | np.dtype = np.float64,
+    ) -> "Weights":
+        """Room for the weights of some slots. With classes it has none for the others."""
+        index, rows = None, n_slots
+        if outputs and not isinstance(slots, slice):
+            index, rows = np.zeros(n_slots, np.int32), len(slots) + 1
+            index[slots] = np.arange(1, rows)
+        table, linear = np.zeros((rows, *outputs), dtype), np.zeros((n_terms, *outputs))
+        return cls(kind, table, linear, as_intercept(np.zeros(outputs)), None, index)
 
     def zeros_like(self) -> "Weights":
-        return Weights(self.kind, np.zeros(len(self.table)), np.zeros(len(self.linear)), 0.0)
+        table, linear = np.zeros(self.table.shape), np.zeros(self.linear.shape)
+        intercept = as_intercept(np.zeros(self.outputs))
+        return Weights(self.kind, table, linear, intercept, None, self.index)
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        """The shape of one row's margins."""
+        return self.linear.shape[1:]
+
+    def rows(self, slots: np.ndarray | slice) -> np.ndarray | slice:
+        """Where some slots are in `table`."""
+        return slots if self.index is None else self.index[slots]
 
     def margins(self, batch: Batch) -> np.ndarray:
         """The margin of each row, with its offset."""
-        margins, start, score = np.empty(len(batch)), 0, _score_kernel(self.kind)
+        margins, start = np.empty((len(batch), *self.outputs)), 0
+        score = _score_kernel(self.kind, self._lanes)
         for part in batch.steps():
             out = margins[start : start + len(part)]
-            score(*part.for_kernels(), self.table, self.linear, self.intercept, out)
+            score(*self._arrays(part), self.intercept, out)
             start += len(part)
         if batch.offsets is not None:
             margins += batch.offsets
         return margins + self.pairs.margins(batch) if self.pairs else margins
 
     def contributions(self, batch: Batch) -> Contributions:
-        return self.kind.contributions(batch, self.table.take, self.linear)
+        return self.kind.contributions(
+            batch, lambda slots: self.table[self.rows(slots)], self.linear
+        )
 
     def add_gradient(self, batch: Batch, grads: np.ndarray) -> None:
         """Add the gradient of some rows' losses, given that in each row's margin."""
-        _gradient_kernel(self.kind)(*batch.for_kernels(), self.table, self.linear, grads)
-        self.intercept += float(grads.sum())
+        _gradient_kernel(self.kind, self._lanes)(*self._arrays(batch), grads)
+        self.intercept = self.intercept + as_intercept(grads.sum(axis=0))
+
+    @property
+    def _lanes(self) -> int:
+        return class_lanes(*self.outputs) if self.outputs else 0
+
+    def _arrays(self, batch: Batch) -> tuple[RowArrays, np.ndarray | None]:
+        return RowArrays(*batch.for_kernels(), self.table, self.linear), self.index
 
 
 @dataclass
@@ -158,38 +200,29 @@ def row_margin_function(kind: ModelKind) -> Callable[..., float]:
 
 
 @functools.cache
-def _score_kernel(kind: ModelKind) -> Callable[..., None]:
-    @traced_kernel(variant=kind.name)
-    def score(
-        starts: Memory,
-        slots: Memory,
-        values: Memory | None,
-        dense: Memory,
-        table: Memory,
-        linear: Memory,
-        intercept: Lanes,
-        margins: Memory,
-    ) -> None:
-        for row in for_range(0, margins.size):
-            weights = _RowWeights(starts, slots, values, dense, table, linear, row, intercept)
-            margins.store(row, kind.forward(weights))
+def _score_kernel(kind: ModelKind, lanes: int) -> Callable[..., None]:
+    """`lanes` are those of the classes, or 0."""
+
+    @traced_kernel(variant=f"{kind.name}_{lanes}")
+    def score(arrays: RowArrays, index: Memory | None, intercept: Value, margins: Memory) -> None:
+        for row in for_range(0, margins.shape[0]):
+            if not lanes:
+                margins.store(row, kind.forward(_RowWeights(*arrays, row, intercept)))
+            for group in class_groups(arrays, index, row, lanes) if lanes else ():
+                margin = kind.forward(group) + group.load(intercept, 0)
+                group.store(margins, row, margin)
 
     return score
 
 
 @functools.cache
-def _gradient_kernel(kind: ModelKind) -> Callable[..., None]:
-    @traced_kernel(variant=kind.name)
-    def add_gradient(
-        starts: Memory,
-        slots: Memory,
-        values: Memory | None,
-        dense: Memory,
-        table: Memory,
-        linear: Memory,
-        grads: Memory,
-    ) -> None:
-        for row in for_range(0, grads.size):
-            kind.backward(_RowWeights(starts, slots, values, dense, table, linear, row), grads[row])
+def _gradient_kernel(kind: ModelKind, lanes: int) -> Callable[..., None]:
+    @traced_kernel(variant=f"{kind.name}_{lanes}")
+    def add_gradient(arrays: RowArrays, index: Memory | None, grads: Memory) -> None:
+        for row in for_range(0, grads.shape[0]):
+            if not lanes:
+                kind.backward(_RowWeights(*arrays, row), grads[row])
+            for group in class_groups(arrays, index, row, lanes) if lanes else ():
+                kind.backward(group, group.load(grads, row))
 
     return add_gradient

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlogreg.models.kind import ModelKind
 from fastlogreg.models.losses import Loss
+from fastlogreg.models.outputs import Intercept, as_column, as_intercept, output_shape
 from fastlogreg.optim.optimizers import Optimizer
 from fastlogreg.optim.pair_config import PairConfig
 
@@ -52,15 +53,20 @@ class Standardization(NamedTuple):
         """The scales and penalty factors of some slots."""
         return (1.0, 1.0) if self.slots is None else tuple(self.slots[slots].T)
 
-    def to_data_units(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    def to_data_units(self, weights: np.ndarray) -> tuple[np.ndarray, Intercept]:
         """The linear terms' weights and the intercept, from their standardized weights."""
-        raw = weights * self.scale + 0.0
-        return raw[:-1], float(raw[-1] - raw[:-1] @ self.center[:-1])
+        raw = weights * as_column(self.scale, weights) + 0.0
+        return raw[:-1], as_intercept(raw[-1] - self._at_center(raw[:-1]))
 
-    def from_data_units(self, linear: np.ndarray, intercept: float) -> np.ndarray:
+    def from_data_units(self, linear: np.ndarray, intercept: Intercept) -> np.ndarray:
         """The inverse of `to_data_units`."""
-        raw = np.append(linear, intercept + linear @ self.center[:-1])
-        return np.divide(raw, self.scale, out=np.zeros_like(raw), where=self.scale != 0)
+        raw = np.concatenate([linear, [intercept + self._at_center(linear)]])
+        scale = as_column(self.scale, raw)
+        return np.divide(raw, scale, out=np.zeros_like(raw), where=scale != 0)
+
+    def _at_center(self, linear: np.ndarray) -> Intercept:
+        center = self.center[:-1]
+        return linear @ center if linear.ndim == 1 else np.einsum("t,tc", center, linear)
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,12 @@ class LearnerConfig:
     crosses: np.ndarray | None = None  # the first and the end of their places in a row
     cross_rate_scale: float = 1.0  # multiplies the rate of crosses, and divides their penalties
     pairs: PairConfig | None = None  # the interaction that is added to the margin
+    n_classes: int = 0  # that have a margin each; see models/outputs.py
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        """The shape of one feature's weights."""
+        return output_shape(self.n_classes)
 
     @property
     def n_terms(self) -> int:

@@ -14,19 +14,18 @@ class LearnerGrid:
 
     def __init__(self, learners: list[Learner]) -> None:
         self.learners = learners
-        self.config = learners[0].config
 
     @classmethod
-    def of(
-        cls, config: LearnerConfig, candidates: Sequence[Hyperparams], intercept: float = 0.0
-    ) -> "LearnerGrid":
-        """New learners, whose weights are zero but for the intercept."""
-        size = MAX_LANES if config.batch_size == 1 and not config.pairs else 1
+    def of(cls, config: LearnerConfig, candidates: Sequence[Hyperparams]) -> "LearnerGrid":
+        """New learners, whose weights are zero."""
+        shares_lanes = config.batch_size == 1 and not (config.pairs or config.n_classes)
+        size = MAX_LANES if shares_lanes else 1
         starts = range(0, len(candidates), size)
-        grid = cls([Learner(config, candidates[start : start + size]) for start in starts])
-        for learner, lane in grid if intercept else ():
-            learner.set_linear_weights(np.zeros(config.n_terms), intercept, lane)
-        return grid
+        return cls([Learner(config, candidates[start : start + size]) for start in starts])
+
+    @property
+    def config(self) -> LearnerConfig:
+        return self.learners[0].config
 
     def __iter__(self) -> Iterator[tuple[Learner, int]]:
         return ((each, lane) for each in self.learners for lane in range(len(each.candidates)))
@@ -70,7 +69,7 @@ class LearnerGrid:
         return mean_losses(self._joined(sums))
 
     def margins(self, batch: Batch, offset: float) -> np.ndarray:
-        """The margins by row and candidate."""
+        """The margins by row and candidate, and then by class if there are several."""
         return np.hstack(
             [each.margins(batch, offset)[:, : len(each.candidates)] for each in self.learners]
         )

@@ -11,6 +11,7 @@ from fastlogreg.models.kind import ModelKind
 from fastlogreg.models.losses import Loss
 from fastlogreg.optim.minibatch import GradientSums, SlotGradients, TermGradients
 from fastlogreg.optim.optimizers import Optimizer
+from fastlogreg.optim.row_outputs import CandidateOutputs, ClassOutputs, RowOutputs
 from fastlogreg.optim.step_state import Hyper, StepState
 from fastlogreg.optim.tables import LearnerArrays, SlotStateTable, StateParameters, TermStateTable
 
@@ -23,7 +24,7 @@ class KernelVariant(NamedTuple):
     kind: ModelKind
     loss: Loss
     optimizer: Optimizer
-    lanes: int  # candidates side by side
+    lanes: int  # candidates, or classes, side by side
     has_terms: bool
 
     @property
@@ -72,6 +73,11 @@ class RowLoop:
         self.slots = SlotStateTable(self.optimizer, self.lanes, arrays)
         self.terms = TermStateTable(self.optimizer, self.lanes, arrays, n_terms)
         self.summing = sums and (SlotGradients(self.slots, sums), TermGradients(self.terms, sums))
+        self.outputs: RowOutputs = (
+            ClassOutputs(self.lanes, arrays.class_margins, (self.slots, self.terms))
+            if self.loss.is_multiclass
+            else CandidateOutputs(self.loss, self.lanes)
+        )
 
     def emit(self) -> None:
         """Emit the loop over the epochs and their rows."""
@@ -79,7 +85,7 @@ class RowLoop:
         ends_epoch = task.epoch_losses.size > 0
         for epoch in for_range(0, np.maximum(task.epoch_losses.size, 1)):
             with if_(epoch > 0):
-                losses.store(0, losses.zeros(self.lanes + 1))
+                losses.store(0, losses.zeros(self.outputs.n_losses + 1))
             self._all_rows(ends_epoch)
             with if_(ends_epoch):
                 task.epoch_losses.store(epoch, losses[0])
@@ -98,41 +104,41 @@ class RowLoop:
             full = np.where((row == count) & ends_epoch, 1.0, self.task.batch_size)
             with if_(state[StepState.BATCH_ROWS] >= full):
                 self._begin_step()
-                for table in self.summing:
-                    table.step(1 / state[StepState.BATCH_ROWS])
+                for _ in self.outputs.groups():
+                    for table in self.summing:
+                        table.step(1 / state[StepState.BATCH_ROWS])
                 self._end_step()
                 state.store(StepState.BATCH_ROWS, state.zeros(2))
 
     def one_row(self, row: Lanes, offset: Lanes) -> Lanes:
-        """Score a row, learn it, and add up its loss. Returns the loss's weighted gradient."""
-        batch, task, losses = self.batch, self.task, self.arrays.loss_sums
+        """Score a row, learn it, and add up its loss. Returns its weight."""
+        batch, task, losses, outputs = self.batch, self.task, self.arrays.loss_sums, self.outputs
         sparse, dense = self.summing or (self.slots, self.terms)
         offset = offset if batch.offsets is None else offset + batch.offsets[row]
         parameters = StateParameters(sparse, dense, self.lanes, offset)
         self.slots.select(batch.slots, batch.values, batch.starts[row], batch.starts[row + 1])
         self.terms.select(batch.dense, row)
-        margin = self.kind.forward(parameters)
-        label = batch.labels[row].astype(margin.dtype)
+        outputs.score(lambda: self.kind.forward(parameters), batch.labels[row])
         weight = batch.weights.load_some(row, 1, batch.weights.size, 1)
-        grad = self.loss.gradient(margin, label)
-        self.slots.prefetch()
+        outputs.prefetch(self.slots)
         with if_(task.learns):
             self._count_row()
-            self._learn(parameters, self._weighted(grad, weight))
-        loss = self.loss.value(margin, label).astype(np.float64)
-        losses.store(0, losses.load(0, self.lanes) + loss * weight)
-        losses.store(self.lanes, losses[self.lanes] + weight)
+            self._learn(parameters, weight)
+        loss, count = outputs.loss().astype(np.float64), outputs.n_losses
+        losses.store(0, losses.load(0, count) + loss * weight)
+        losses.store(count, losses[count] + weight)
         with if_(task.margins.size > 0):
-            task.margins.store(row * self.lanes, margin)
-        return grad * weight
+            outputs.store_margins(task.margins, row)
+        return weight
 
-    def _learn(self, parameters: StateParameters, grad: Lanes) -> None:
+    def _learn(self, parameters: StateParameters, weight: Lanes) -> None:
         if self.summing:
             self._increase(StepState.BATCH_ROWS, 1)
-            self.kind.backward(parameters, grad)
         else:
             self._begin_step()
-            self.kind.backward(parameters, grad)
+        for _ in self.outputs.groups():
+            self.kind.backward(parameters, self._weighted(self.outputs.gradient(), weight))
+        if not self.summing:
             self._end_step()
 
     def _count_row(self) -> None:

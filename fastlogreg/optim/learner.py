@@ -1,23 +1,22 @@
 """An online learner: the optimizer's state for one set of hyperparameters, or for several."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.models.outputs import Intercept, as_column
 from fastlogreg.optim.config import Hyperparams, LearnerConfig
 from fastlogreg.optim.kernel import BatchArrays, KernelTask, KernelVariant, training_kernel
-from fastlogreg.optim.minibatch import GradientSums
 from fastlogreg.optim.optimizers import WeightState
 from fastlogreg.optim.pair_learner import PairLearner, PairSnapshot
 from fastlogreg.optim.step_state import Step, StepState
-from fastlogreg.optim.tables import BLOCK_BYTES, STATE, TAIL_BLOCK, LearnerArrays, aligned_zeros
+from fastlogreg.optim.storage import CACHED_WEIGHTS, new_storage
+from fastlogreg.optim.tables import LearnerArrays
 
 MAX_LANES = 8
-CACHED_SLOTS = 1 << 15  # as many as NumPy can work on within the processor's cache
 NOTHING = np.empty(0)
 
 
@@ -27,7 +26,7 @@ class LearnerSnapshot:
 
     config: LearnerConfig
     hyperparams: Hyperparams
-    slot_state: SparseRows  # [slot, state]
+    slot_state: SparseRows  # [slot, state], and then the class if there are several
     term_state: np.ndarray  # [linear term or intercept, state]
     step_state: np.ndarray
     loss_sums: np.ndarray  # of the losses and of the row weights, in the current epoch
@@ -37,25 +36,17 @@ class LearnerSnapshot:
 class Learner:
     """Trains up to eight candidates on the same rows, one in each vector lane.
 
-    With an interaction it has one candidate, and its methods on weights mean the linear ones.
+    With an interaction it has one candidate, and its methods on weights mean the linear ones. A
+    multiclass model has one too, with its classes in the lanes; it adds a class on meeting it.
     """
 
     def __init__(self, config: LearnerConfig, candidates: Sequence[Hyperparams]) -> None:
         self.config = config
         self.lanes = 1 if len(candidates) == 1 else MAX_LANES
+        self.storage = new_storage(config, self.lanes)
         self._set_candidates(candidates)
-        shape = config.optimizer.state_size, self.lanes
-        block = BLOCK_BYTES // np.dtype(config.term_dtype).itemsize
-        padded = (config.n_terms // block + 1) * block
-        self.slot_state = aligned_zeros((config.n_slots, *shape), config.slot_dtype)
-        self.term_state = aligned_zeros((padded, *shape), config.term_dtype)
         self.step_state = _first_step_state(config)
         self.loss_sums = np.zeros(self.lanes + 1)  # by candidate, then the sum of the row weights
-        self._term_scaling = np.zeros((3, padded))
-        self._term_scaling[:, : config.n_terms + 1] = config.standardization[:3]
-        self._slot_scratch = self._scratch(0, config.slot_dtype)
-        self._term_scratch = self._scratch(padded, config.term_dtype)
-        self._sums = GradientSums.zeros(config.n_slots, padded) if config.batch_size > 1 else None
         self.pairs = PairLearner(config.pairs) if config.pairs else None
         self.spread_penalty(None)
 
@@ -69,13 +60,12 @@ class Learner:
         """One candidate's state at some slots; by default, at all that have any."""
         pairs = self.pairs.snapshot(slots) if self.pairs else None
         slots = self.used_slots() if slots is None else slots
+        state = self.storage.slots_at(slots, lane)
         return LearnerSnapshot(
             self.config,
             self.candidates[lane],
-            SparseRows(
-                self.config.n_slots, slots.astype(np.int32, copy=False), self._at(slots, lane)
-            ),
-            self.term_state[: self.config.n_terms + 1, :, lane].copy(),
+            SparseRows(self.config.n_slots, slots.astype(np.int32, copy=False), state),
+            self.storage.terms(lane).copy(),
             self.step_state.copy(),
             self.loss_sums[[lane, -1]],
             pairs,
@@ -83,24 +73,25 @@ class Learner:
 
     def restore(self, snapshot: LearnerSnapshot) -> None:
         """Take a snapshot's state. Slots that it lacks keep theirs. For a single candidate."""
+        self.resize_classes(snapshot.config.n_classes)
         self._set_candidates([snapshot.hyperparams])
-        snapshot.slot_state.put_in(self.slot_state)
-        self.term_state[: self.config.n_terms + 1, :, 0] = snapshot.term_state
-        if self._sums and self.step_state[StepState.BATCH_ROWS]:
-            self._sums = GradientSums.zeros(self.config.n_slots, len(self.term_state))
+        self.storage.put_slots(snapshot.slot_state.slots, snapshot.slot_state.values)
+        self.storage.terms()[:] = snapshot.term_state
+        if self.step_state[StepState.BATCH_ROWS]:
+            self.storage.clear_sums()
         self.step_state[:], self.loss_sums[:] = snapshot.step_state, snapshot.loss_sums
         if self.pairs and snapshot.pairs:
             self.pairs.restore(snapshot.pairs)
 
     def clear_slots(self) -> None:
         """Forget the state of every slot, before a whole snapshot is restored."""
-        self.slot_state[:] = 0
+        self.storage.clear_slots()
         if self.pairs:
             self.pairs.index[:] = 0
 
     def learn(self, batch: Batch, offset: float = 0.0, threads: int = 1) -> None:
         """Take a step on each row, or on each full mini-batch. Only an interaction uses threads."""
-        for part in batch.steps():
+        for part in self._of_known_classes(batch):
             if self.pairs:
                 arguments = self._arguments(part, offset, self.loss_sums, learns=True)
                 self.pairs.learn(part, self._variant, arguments, threads)
@@ -121,8 +112,8 @@ class Learner:
         return losses
 
     def add_losses(self, batch: Batch, offset: float, sums: np.ndarray) -> None:
-        """Add to sums that are like `loss_sums`, and learn nothing."""
-        for part in batch.steps():
+        """Add to sums that are like `loss_sums`, for the known classes, and learn nothing."""
+        for part in batch.with_classes_below(self.config.n_classes).steps():
             if self.pairs:
                 losses = self.config.loss.value(self.margins(part, offset)[:, 0], part.labels)
                 sums += (losses * part.row_weights()).sum(), part.row_weights().sum()
@@ -130,13 +121,15 @@ class Learner:
                 self._run(part, offset, sums)
 
     def margins(self, batch: Batch, offset: float = 0.0) -> np.ndarray:
-        """The margins by row and lane."""
-        margins = np.empty((len(batch), self.lanes))
+        """The margins by row and candidate's lane, and then by class if there are several."""
+        margins = np.empty((len(batch), self.lanes, *self.config.outputs))
         self._run(batch, offset, np.zeros_like(self.loss_sums), margins=margins.ravel())
         return margins + self.pairs.scorer.margins(batch)[:, None] if self.pairs else margins
 
-    def margin_variance(self, batch: Batch) -> float:
-        """The variance of the first candidate's margins on some rows."""
+    def margin_variance(self, batch: Batch) -> float | None:
+        """The variance of the first candidate's margins on some rows, if each has but one."""
+        if self.config.n_classes:
+            return None
         margins, weights = self.margins(batch)[:, 0], batch.row_weights() + 1e-300
         return float(np.cov(margins, aweights=weights, bias=True))
 
@@ -145,31 +138,50 @@ class Learner:
         first = 0 if self.config.penalizes_upfront else -1
         self.step_state[StepState.PENALTY_PER_ROW] = 1 / rows if rows else first
 
+    def set_classes(self, sources: Sequence[int]) -> None:
+        """Give each class the state of the class with some old number. -1 makes a new class.
+
+        That starts with no weights, and with the lowest of the intercepts.
+        """
+        places, lowest = np.array(sources), self.config.optimizer.weight(*self._terms(0))[-1].min()
+        self.storage.set_classes(places)
+        self.config = replace(self.config, n_classes=len(places))
+        self._set_candidates(self.candidates)
+        new = self.storage.terms()[-1][:, places < 0]
+        state = self.config.optimizer.with_weight(tuple(new), new[0] + lowest, self.step(0, 0.0))
+        self.storage.terms()[-1][:, places < 0] = _stacked(state).T
+
+    def resize_classes(self, count: int) -> None:
+        """Add classes at the end, or drop them there, until there are so many."""
+        if count != (old := self.config.n_classes):
+            self.set_classes([*range(min(old, count)), *[-1] * (count - old)])
+
     def used_slots(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The slots that have any state."""
-        state = self.slot_state[start:stop]
-        words = state.reshape(-1, math.prod(state.shape[1:])).view(np.int64)
-        is_used = words[:, 0] != 0 if words.shape[1] == 1 else words.any(axis=1)
-        return start + np.flatnonzero(is_used)
+        return self.storage.used_slots(start, stop)
 
     def step(self, lane: int, penalty: np.ndarray | float = 1.0) -> Step:
         """The optimizer's view of the present moment, for use on arrays."""
         return Step.of(self._hyperparams[:, lane].tolist(), self.step_state.tolist(), penalty)
 
+    def in_parts(self, slots: np.ndarray) -> Iterator[slice]:
+        """Some slots' places, as many at a time as NumPy can work on within the cache."""
+        step = CACHED_WEIGHTS // (self.config.n_classes or 1)
+        return (slice(start, start + step) for start in range(0, len(slots), step))
+
     def slot_weights(
         self, slots: np.ndarray, lane: int = 0, state: np.ndarray | None = None
     ) -> np.ndarray:
         """Some slots' weights in the data's units. `state` is theirs, if it is gathered already."""
-        weights = np.empty(len(slots), self.config.slot_dtype)
-        for start in range(0, len(slots), CACHED_SLOTS):
-            part = slice(start, start + CACHED_SLOTS)
-            own = self._at(slots[part], lane) if state is None else state[part]
-            scale, penalty = self.config.standardization.of_slots(slots[part])
-            standardized = self.config.optimizer.weight(tuple(own.T), self.step(lane, penalty))
-            np.multiply(standardized, scale, out=weights[part])
+        weights = np.empty((len(slots), *self.config.outputs), self.config.slot_dtype)
+        for part in self.in_parts(slots):
+            own = self.storage.slots_at(slots[part], lane) if state is None else state[part]
+            standardized = self.config.optimizer.weight(*self._slots(slots[part], lane, own))
+            scale = self.config.standardization.of_slots(slots[part])[0]
+            np.multiply(standardized, as_column(scale, weights), out=weights[part])
         return weights
 
-    def linear_weights(self, lane: int = 0) -> tuple[np.ndarray, float]:
+    def linear_weights(self, lane: int = 0) -> tuple[np.ndarray, Intercept]:
         """The linear terms' weights in the data's units, and the intercept."""
         weights = self.config.optimizer.weight(*self._terms(lane))
         return self.config.standardization.to_data_units(weights)
@@ -179,16 +191,18 @@ class Learner:
         return int(np.count_nonzero(hashed) + np.count_nonzero(self.linear_weights(lane)[0]))
 
     def set_slot_weights(self, slots: np.ndarray, weights: np.ndarray, lane: int = 0) -> None:
-        scale, penalty = self.config.standardization.of_slots(slots)
-        state, step = tuple(self._at(slots, lane).T), self.step(lane, penalty)
-        state = self.config.optimizer.with_weight(state, weights / scale, step)
-        _put(self.slot_state, slots, lane, state)
+        for part in self.in_parts(slots):
+            own = slots[part]
+            state, step = self._slots(own, lane, self.storage.slots_at(own, lane))
+            scale = as_column(self.config.standardization.of_slots(own)[0], weights)
+            state = self.config.optimizer.with_weight(state, weights[part] / scale, step)
+            self.storage.put_slots(own, _stacked(state), lane)
 
-    def set_linear_weights(self, weights: np.ndarray, intercept: float, lane: int = 0) -> None:
+    def set_linear_weights(self, weights: np.ndarray, intercept: Intercept, lane: int = 0) -> None:
         standardized = self.config.standardization.from_data_units(weights, intercept)
         state, step = self._terms(lane)
         state = self.config.optimizer.with_weight(state, standardized, step)
-        _put(self.term_state, slice(len(standardized)), lane, state)
+        self.storage.terms(lane)[:] = _stacked(state)
 
     def shift_intercept(self, amount: float, lane: int = 0) -> None:
         weights, intercept = self.linear_weights(lane)
@@ -212,9 +226,10 @@ class Learner:
 
     def _as_one_epoch(self, rate: float | None) -> None:
         slots, once = self.used_slots(), self.config.optimizer.as_one_epoch
-        step = self.step(0, self.config.standardization.of_slots(slots)[1])
-        _put(self.slot_state, slots, 0, once(tuple(self._at(slots, 0).T), step))
-        _put(self.term_state, slice(self.config.n_terms + 1), 0, once(*self._terms(0)))
+        for own in (slots[part] for part in self.in_parts(slots)):
+            state = once(*self._slots(own, 0, self.storage.slots_at(own)))
+            self.storage.put_slots(own, _stacked(state))
+        self.storage.terms()[:] = _stacked(once(*self._terms(0)))
         self.step_state[StepState.PENALTY_TIME] = 1
         if rate:
             hashed, linear = self.slot_weights(slots), self.linear_weights()
@@ -224,22 +239,28 @@ class Learner:
 
     def _set_candidates(self, candidates: Sequence[Hyperparams]) -> None:
         self.candidates = list(candidates)
-        spare = [candidates[-1]] * (self.lanes - len(candidates))
+        spare = [candidates[-1]] * (self.storage.lanes - len(candidates))
         rates, l1, l2 = np.array([*candidates, *spare]).T
         beta = self.config.optimizer.beta * self.config.standardization.gradient_unit
-        rows = [rates, 1 / rates, l1, l2, np.full(self.lanes, beta)]
+        rows = [rates, 1 / rates, l1, l2, np.full(len(rates), beta)]
         self._hyperparams = np.array(rows, np.float64)
 
-    def _at(self, slots: np.ndarray, lane: int) -> np.ndarray:
-        return self.slot_state.take(slots, axis=0)[:, :, lane]
+    def _slots(self, slots: np.ndarray, lane: int, state: np.ndarray) -> tuple[WeightState, Step]:
+        parts = tuple(state.swapaxes(0, 1))
+        penalty = self.config.standardization.of_slots(slots)[1]
+        return parts, self.step(lane, as_column(penalty, parts[0]))
 
     def _terms(self, lane: int) -> tuple[WeightState, Step]:
-        state = self.term_state[: self.config.n_terms + 1, :, lane].T
-        return tuple(state), self.step(lane, self.config.standardization.penalty)
+        parts = tuple(self.storage.terms(lane).swapaxes(0, 1))
+        return parts, self.step(lane, as_column(self.config.standardization.penalty, parts[0]))
 
-    def _scratch(self, features: int, dtype: type | np.dtype) -> np.ndarray:
-        room = (features // 16 + 2) * 16 * self.lanes  # whole cache lines, and a block to spare
-        return aligned_zeros((STATE + self.config.optimizer.state_size, room), dtype)
+    def _of_known_classes(self, batch: Batch) -> Iterator[Batch]:
+        """The batch in parts, with a class added just before its first row."""
+        while self.config.n_classes and (is_new := batch.labels >= self.config.n_classes).any():
+            yield from batch[: (first := int(is_new.argmax()))].steps()
+            batch = batch[first:]
+            self.resize_classes(int(batch.labels[0]) + 1)
+        yield from batch.steps()
 
     def _run(
         self,
@@ -251,13 +272,13 @@ class Learner:
         epoch_losses: np.ndarray = NOTHING,
     ) -> None:
         arguments = self._arguments(batch, offset, loss_sums, learns, margins, epoch_losses)
-        training_kernel(self._variant)(*arguments, self._sums)
+        training_kernel(self._variant)(*arguments, self.storage.sums)
 
     @property
     def _variant(self) -> KernelVariant:
         config = self.config
         return KernelVariant(
-            config.kind, config.loss, config.optimizer, self.lanes, config.n_terms > 0
+            config.kind, config.loss, config.optimizer, self.storage.lanes, config.n_terms > 0
         )
 
     def _arguments(
@@ -269,24 +290,20 @@ class Learner:
         margins: np.ndarray = NOTHING,
         epoch_losses: np.ndarray = NOTHING,
     ) -> tuple[LearnerArrays, BatchArrays, KernelTask]:
-        config = self.config
-        longest = np.diff(batch.starts).max(initial=0) if batch.width is None else batch.width
-        if self._sums:  # a mini-batch is stepped as one long row
-            added = int(batch.starts[-1] - batch.starts[0])
-            longest += min(config.n_slots, int(self.step_state[StepState.BATCH_SLOTS]) + added)
-        if self._slot_scratch.shape[1] < (longest + TAIL_BLOCK) * self.lanes:
-            self._slot_scratch = self._scratch(2 * longest, config.slot_dtype)
+        config, storage = self.config, self.storage
+        batch = storage.for_kernel(batch, learns, int(self.step_state[StepState.BATCH_SLOTS]))
         arrays = LearnerArrays(
-            self.slot_state,
-            self.term_state,
-            self._term_scaling,
-            config.standardization.slots,
+            storage.slot_state,
+            storage.term_state,
+            storage.term_scaling,
+            storage.slot_scaling,
             config.crosses,
             self._hyperparams,
             self.step_state,
             loss_sums,
-            self._slot_scratch,
-            self._term_scratch,
+            storage.slot_scratch,
+            storage.term_scratch,
+            np.empty((2, config.n_classes), config.slot_dtype) if config.n_classes else None,
         )
         weights = NOTHING if batch.weights is None else batch.weights
         by_row = batch.labels, weights, float(offset), batch.offsets
@@ -304,6 +321,6 @@ def _first_step_state(config: LearnerConfig) -> np.ndarray:
     return state
 
 
-def _put(table: np.ndarray, places: np.ndarray | slice, lane: int, state: WeightState) -> None:
-    for index, part in enumerate(state):
-        table[places, index, lane] = part
+def _stacked(state: WeightState) -> np.ndarray:
+    """The parts of a state as one array, with the kind of state as its second axis."""
+    return np.stack(np.broadcast_arrays(*state), axis=1)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.features.batch import Batch
+from fastlogreg.models.outputs import as_column
 from fastlogreg.models.weights import Weights
 from fastlogreg.optim.config import LearnerConfig
 from fastlogreg.optim.objective import WeightVector, dot
@@ -23,23 +24,35 @@ CG_TOLERANCE = 1e-2  # of the squared residual
 
 
 class Derivatives(NamedTuple):
-    """The first and second derivatives of the sum of losses at one point."""
+    """The first and second derivatives of the sum of losses at one point.
 
+    With classes, the second derivatives are those within each class.
+    """
+
+    predictions: np.ndarray
     row_grads: np.ndarray  # in each row's margin
     row_hessians: np.ndarray
-    gradient: np.ndarray
+    gradient: np.ndarray  # as a vector
     slot_hessian: np.ndarray  # the diagonal
     slot_with_intercept: np.ndarray  # the entries that pair each slot with the intercept
-    term_hessian: np.ndarray  # of the terms and the intercept: the matrix, or if huge its diagonal
+    term_hessian: np.ndarray  # of the terms and the intercept: a matrix by class, or the diagonal
 
     def term_covariance(self, penalties: np.ndarray) -> np.ndarray:
         """The inverse of `term_hessian` with the penalties added, in the same form."""
         hessian = self.term_hessian
-        diagonal = hessian if hessian.ndim == 1 else hessian.diagonal()
+        is_diagonal = hessian.ndim == penalties.ndim
+        diagonal = hessian if is_diagonal else hessian.diagonal(0, -2, -1).T
         penalties = penalties + diagonal * 1e-10 + (diagonal == 0)
-        if hessian.ndim == 1:
+        if is_diagonal:
             return 1 / (hessian + penalties)
-        return np.linalg.inv(hessian + np.diag(penalties))
+        return np.linalg.inv(hessian + penalties.T[..., None] * np.eye(len(penalties)))
+
+
+def times(matrix: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The product of something like `term_hessian` and the terms' weights."""
+    if matrix.ndim == weights.ndim:
+        return matrix * weights
+    return np.einsum("...ij,j...->i...", matrix, weights)
 
 
 class NewtonSolver:
@@ -57,9 +70,11 @@ class NewtonSolver:
             rows, offsets = replace(rows, offsets=None), offsets + rows.offsets
         self.loss, self.rows, self.second_thread = config.loss, rows, second_thread
         self.n_slots, self.standardization = config.n_slots, config.standardization
-        self.space = WeightVector(config.kind, config.n_slots, slice(None), config.standardization)
+        self.space = WeightVector(
+            config.kind, config.n_slots, slice(None), config.standardization, config.outputs
+        )
         self.row_weights = rows.row_weights()
-        step = max(TASK_ENTRIES * len(rows) // rows.entries, 1)
+        step = max(TASK_ENTRIES * len(rows) // (rows.entries + len(rows) * config.n_classes), 1)
         tasks = [slice(first, first + step) for first in range(0, len(rows), step)]
         self.tasks = [(task, rows[task]) for task in tasks]
         self.passes = 0
@@ -69,12 +84,14 @@ class NewtonSolver:
 
     def derivatives(self) -> Derivatives:
         """At the present point."""
-        grads, hessians = np.empty((2, len(self.rows)))
+        predictions, grads, hessians = np.empty((3, *self.margins.shape))
 
         def gradient(task: slice, batch: Batch, sums: Weights) -> None:
-            margins, weights = self.margins[task], self.row_weights[task]
+            margins = self.margins[task]
+            weights = as_column(self.row_weights[task], margins)
+            predictions[task] = self.loss.prediction(margins)
             grads[task] = self.loss.gradient(margins, batch.labels) * weights
-            hessians[task] = self.loss.hessian(self.loss.prediction(margins)) * weights
+            hessians[task] = self.loss.hessian(predictions[task]) * weights
             sums.add_gradient(batch, grads[task])
 
         def by_slot(power: int) -> np.ndarray:
@@ -86,11 +103,10 @@ class NewtonSolver:
             return self._summed(add).table * self.space.slot_scale**power
 
         total = self.space.gradient(self._summed(gradient))
-        with_intercept = by_slot(1) if self.n_slots else np.empty(0)
+        with_intercept = by_slot(1) if self.n_slots else hessians[:0]
         diagonal = with_intercept if self.rows.values is None else by_slot(2)
-        return Derivatives(
-            grads, hessians, total, diagonal, with_intercept, self._term_hessian(hessians)
-        )
+        terms = self._term_hessian(hessians)
+        return Derivatives(predictions, grads, hessians, total, diagonal, with_intercept, terms)
 
     def step(self, at: Derivatives, penalties: np.ndarray, max_passes: int) -> float:
         """Take one Newton step. Returns how much the objective fell."""
@@ -117,14 +133,13 @@ class NewtonSolver:
     ) -> np.ndarray:
         """Preconditioned conjugate gradients on  (Hessian + penalties) * direction = target."""
         slots, terms = slice(self.n_slots), slice(self.n_slots, None)
-        inverse = 1 / (at.slot_hessian + penalties[slots] + 1e-300)
-        covariance = at.term_covariance(penalties[terms])
+        shaped = self.space.shaped
+        inverse = 1 / (at.slot_hessian + shaped(penalties)[slots] + 1e-300)
+        covariance = at.term_covariance(shaped(penalties)[terms])
 
         def precondition(vector: np.ndarray) -> np.ndarray:
-            by_term = np.einsum(
-                "ij,j" if covariance.ndim == 2 else "i,i->i", covariance, vector[terms]
-            )
-            return np.concatenate([vector[slots] * inverse, by_term])
+            by_term = times(covariance, shaped(vector)[terms])
+            return np.concatenate([shaped(vector)[slots] * inverse, by_term]).ravel()
 
         direction, residual = np.zeros_like(target), target.copy()
         search = precondition(residual)
@@ -132,7 +147,7 @@ class NewtonSolver:
         for _ in range(steps):
             if not norm > tolerance * first:
                 break
-            product = self._hessian_product(at.row_hessians, search) + penalties * search
+            product = self._hessian_product(at, search) + penalties * search
             if not (curvature := dot(search, product)) > 0:
                 break
             direction += norm / curvature * search
@@ -142,28 +157,36 @@ class NewtonSolver:
             search = scaled + norm / last * search
         return direction
 
-    def _hessian_product(self, hessians: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    def _hessian_product(self, at: Derivatives, vector: np.ndarray) -> np.ndarray:
         weights = self.space.weights(vector)
 
         def add(task: slice, batch: Batch, sums: Weights) -> None:
-            sums.add_gradient(batch, weights.margins(batch) * hessians[task])
+            by_row = at.predictions[task], at.row_hessians[task], self.row_weights[task]
+            sums.add_gradient(batch, self.loss.hessian_product(weights.margins(batch), *by_row))
 
         return self.space.gradient(self._summed(add))
 
     def _term_hessian(self, hessians: np.ndarray) -> np.ndarray:
         center, scale = self.standardization[:2]
-        is_full = len(scale) ** 3 <= TERM_HESSIAN_PRODUCTS
+        is_full = len(scale) ** 3 * hessians[0].size <= TERM_HESSIAN_PRODUCTS
         stride = (
             len(hessians) * len(scale) ** (2 if is_full else 1) * 8 // TERM_HESSIAN_PRODUCTS + 1
         )
         inputs = np.ones((len(hessians[::stride]), len(scale)))
         inputs[:, :-1] = self.rows.dense[::stride] - center[:-1]
         inputs *= scale
-        inputs *= np.sqrt(hessians[::stride] * stride)[:, None]
-        return inputs.T @ inputs if is_full else np.einsum("rt,rt->t", inputs, inputs)
+        hessians = hessians[::stride] * stride
+        if not is_full:
+            return np.einsum("rt,r...->t...", inputs * inputs, hessians)
+        by_class = (inputs * roots[:, None] for roots in np.atleast_2d(np.sqrt(hessians).T))
+        shape = *self.space.outputs, len(scale), len(scale)
+        return np.reshape([scaled.T @ scaled for scaled in by_class], shape)
 
     def _margins(self, vector: np.ndarray) -> np.ndarray:
-        weights, margins = self.space.weights(vector), np.empty(len(self.rows))
+        weights, margins = (
+            self.space.weights(vector),
+            np.empty((len(self.rows), *self.space.outputs)),
+        )
 
         def score(task: slice, batch: Batch, _: Weights) -> None:
             margins[task] = weights.margins(batch)

@@ -122,7 +122,8 @@ def _linear_task(block: Lanes, loop: RowLoop, arrays: PairArrays, buffers: Round
         for part in for_range(0, arrays.parts):
             total.add(buffers.sums[part * buffers.sums.shape[1] + row])
         offset = total.get() * arrays.scale + loop.batch.offset
-        grad = loop.one_row(row - buffers.pending, offset).astype(np.float64)
+        weight = loop.one_row(row - buffers.pending, offset)
+        grad = (loop.outputs.gradient() * weight).astype(np.float64)
         buffers.grads.store(row, grad * buffers.grad_scale)
 
 

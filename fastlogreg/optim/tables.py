@@ -2,7 +2,8 @@
 
 A block holds several features of one candidate, or one feature of several candidates. The forward
 pass gathers a block's state and keeps it in scratch memory; the backward pass updates it there
-and scatters it.
+and scatters it. In a multiclass model the lanes hold classes, and the kernel takes as many *class
+groups* in turn as it needs.
 """
 
 import math
@@ -27,7 +28,7 @@ INPUTS, WEIGHTS, STATE = range(3)  # the rows of scratch memory; the state takes
 class LearnerArrays(NamedTuple):
     """A learner's arrays as the kernel takes them, where each is a `Memory`."""
 
-    slot_state: Value  # [slot, state, candidate]
+    slot_state: Value  # [slot, state, candidate or class]
     term_state: Value  # the same for the linear terms and the intercept, padded to whole blocks
     term_scaling: Value  # the `Standardization` of those
     slot_scaling: Value  # and of the slots, or None
@@ -35,8 +36,9 @@ class LearnerArrays(NamedTuple):
     hyperparams: Value
     step_state: Value
     loss_sums: Value  # one for each candidate, then the sum of the row weights
-    slot_scratch: Value
+    slot_scratch: Value  # [class group, row of scratch, feature and lane]
     term_scratch: Value
+    class_margins: Value  # scratch for a row's margins and probabilities; None without classes
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
@@ -60,13 +62,21 @@ class StateTable(ParameterTable):
         state: Memory,
         scratch: Memory,
     ) -> None:
-        """`lanes` is the number of candidates."""
+        """`lanes` is the number of candidates, or of the classes in a group."""
         self.optimizer, self.lanes, self.arrays = optimizer, lanes, arrays
-        self.state, self.scratch, self.dtype = state, scratch, state.dtype
+        self.state, self.dtype = state, state.dtype
+        self.scratch = self.all_scratch = scratch
+        self.first_class: Value = None
         self.block_size = max(BLOCK_BYTES // self.dtype.itemsize // lanes, 1)
         self.stride = optimizer.state_size * lanes
         hyperparams = (arrays.hyperparams.load(row * lanes, lanes) for row in Hyper)
         self.hyperparams = [each.astype(self.dtype) for each in hyperparams]
+
+    def select_classes(self, group: Lanes) -> None:
+        """Make this the current group of classes."""
+        _, rows, room = self.all_scratch.shape
+        self.first_class = group * self.lanes
+        self.scratch = self.all_scratch.after(group * rows * room)
 
     def inputs(self, block: Block) -> Lanes:
         return self._saved(INPUTS, block)
@@ -89,7 +99,15 @@ class StateTable(ParameterTable):
         return by_feature.astype(self.dtype).repeat(self.lanes)
 
     def _place(self, row: int, block: Block) -> Lanes:
-        return self.scratch.shape[1] * row + block.first * self.lanes
+        return self.all_scratch.shape[2] * row + block.first * self.lanes
+
+    def _state_places(self, features: Sequence[Lanes]) -> tuple[list[Lanes], int]:
+        """Where the pieces of some features' state are, and the length of a piece."""
+        if self.first_class is None:
+            return [feature * self.stride for feature in features], self.stride
+        size, width = self.optimizer.state_size, self.state.shape[2]
+        rows = (feature * size + at for feature in features for at in range(size))
+        return [row * width + self.first_class for row in rows], self.lanes
 
     def _saved(self, row: int, block: Block) -> Lanes:
         return self.scratch.load(self._place(row, block), block.size * self.lanes)
@@ -142,7 +160,7 @@ class SlotStateTable(StateTable):
 
     def load(self, block: Block) -> tuple[Lanes, Lanes]:
         raw = self._raw_inputs(block)
-        stored = self.state.gather([slot * self.stride for slot in block.slots], self.stride)
+        stored = self.state.gather(*self._state_places(block.slots))
         scale, penalty = self._scaling(block.slots)
         inputs = self._for_each_candidate(raw) * scale
         return self._weights(block, stored, inputs, self._step(penalty)), inputs
@@ -150,7 +168,7 @@ class SlotStateTable(StateTable):
     def apply_gradient(self, block: Block, gradient: Lanes) -> None:
         step = self._step(self._scaling(block.slots)[1])
         step = step._replace(rate_scale=self._rate_scales(block, step.rate_scale))
-        places = [slot * self.stride for slot in block.slots]
+        places, _ = self._state_places(block.slots)
         self.state.scatter(places, self._updated(block, gradient, step))
 
     def prefetch(self) -> None:
@@ -159,7 +177,8 @@ class SlotStateTable(StateTable):
         end = np.minimum(self.end + ahead, self.slots.size - 7)
         for entry in for_range((self.start + ahead + 7) & -8, end, 8):
             for index in range(8):
-                self.state.prefetch(self._slot(entry + index) * self.stride)
+                for place in self._state_places([self._slot(entry + index)])[0]:
+                    self.state.prefetch(place)
 
     def _slot(self, entry: Lanes) -> Lanes:
         return self.slots[entry].astype(np.uint32).astype(np.int64)
@@ -219,12 +238,17 @@ class TermStateTable(StateTable):
         raw = self.values.load_some(at, block.size, self.count - 1 - block.first, 1)
         centered = raw.astype(np.float64) - self._scaling(CENTER, block)
         inputs = self._for_each_candidate(centered * self._scaling(SCALE, block))
-        stored = self.state.load(block.first * self.stride, block.size * self.stride)
+        stored = self.state.gather(*self._block_places(block))
         return self._weights(block, stored, inputs, self._block_step(block)), inputs
 
     def apply_gradient(self, block: Block, gradient: Lanes) -> None:
         updated = self._updated(block, gradient, self._block_step(block))
-        self.state.store(block.first * self.stride, updated)
+        self.state.scatter(self._block_places(block)[0], updated)
+
+    def _block_places(self, block: Block) -> tuple[list[Lanes], int]:
+        if self.first_class is None:  # it is all one piece
+            return [block.first * self.stride], block.size * self.stride
+        return self._state_places([block.first + at for at in range(block.size)])
 
     def _scaling(self, row: int, block: Block) -> Lanes:
         scaling = self.arrays.term_scaling

@@ -33,4 +33,4 @@ class WeightAverage:
         """Give the learner the average. A weight that L1 has put at zero stays there."""
         hashed, linear = np.split(self.weights * (self.latest != 0), [len(self.slots)])
         self.learner.set_slot_weights(self.slots, hashed, self.lane)
-        self.learner.set_linear_weights(linear[:-1], float(linear[-1]), self.lane)
+        self.learner.set_linear_weights(linear[:-1], linear[-1], self.lane)

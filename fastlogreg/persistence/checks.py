@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from fastlogreg import limits
 from fastlogreg.features.labels import BinaryLabels
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
 from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
+from fastlogreg.models.outputs import output_shape
 from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.optim.step_state import StepState
 from fastlogreg.persistence.json_objects import has_type, require
@@ -21,6 +23,10 @@ def check_model(model: FittedModel) -> None:
     if isinstance(labels := spec.labels, BinaryLabels):
         pairs = [*labels.negatives, labels.positive or ["", ""]]
         require(all(len(pair) == 2 for pair in pairs), "classes")
+    if spec.loss.is_multiclass:
+        require(0 < labels.n_classes <= limits.MAX_CLASSES and not model.pairs, "classes")
+    require(len(model.log.class_sums) <= labels.n_classes, "record")
+    require(len(model.log.choices.class_weights) in range(2, labels.n_classes + 4), "choices")
     _check_log(model.log)
     if isinstance(featurizer, MatrixFeaturizer):
         _check_matrix(featurizer)
@@ -72,9 +78,12 @@ def _check_matrix(featurizer: MatrixFeaturizer) -> None:
 
 def _check_weights(model: FittedModel) -> None:
     slots, linear, featurizer = model.slots, model.linear, model.spec.featurizer
-    require(slots.shape == model.hashed.shape and model.hashed.dtype.kind == "f", "weights")
+    outputs = output_shape(model.spec.labels.n_classes)
+    require(model.hashed.shape == (len(slots), *outputs), "weights")
+    require(model.hashed.dtype.kind == "f" and np.shape(model.intercept) == outputs, "weights")
     require(not len(slots) or (slots.min() >= 0 and slots.max() < featurizer.n_slots), "slots")
-    require(linear.shape == (featurizer.n_terms,) and linear.dtype == np.float64, "linear weights")
+    shape = featurizer.n_terms, *outputs
+    require(linear.shape == shape and linear.dtype == np.float64, "linear weights")
     require(
         all(np.isfinite(part).all() for part in (model.hashed, linear, model.intercept)), "weights"
     )
@@ -94,8 +103,8 @@ def _check_counts(counts: SlotCounts, slots: int, features: int) -> None:
 def _check_learner(learner: LearnerSnapshot, terms: int) -> None:
     config, size = learner.config, learner.config.optimizer.state_size
     shapes = [
-        (learner.slot_state.values, (len(learner.slot_state.slots), size)),
-        (learner.term_state, (terms + 1, size)),
+        (learner.slot_state.values, (len(learner.slot_state.slots), size, *config.outputs)),
+        (learner.term_state, (terms + 1, size, *config.outputs)),
         (config.standardization.scale, (terms + 1,)),
         (config.standardization.slots, (config.n_slots, 2)),
         (learner.step_state, (len(StepState),)),

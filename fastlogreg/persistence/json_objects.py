@@ -56,7 +56,7 @@ def require(holds: object, what: str) -> None:
 def has_type(value: Json, kind: Any) -> bool:
     """Whether a JSON value fits a type annotation."""
     origin, inner = typing.get_origin(kind), typing.get_args(kind)
-    if origin is list:
+    if origin is list or inner[1:] == (...,):
         return isinstance(value, list) and all(has_type(item, inner[0]) for item in value)
     if origin is tuple:
         return (

@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from fastlogreg import __version__, limits
+from fastlogreg.features.class_labels import ClassLabels
 from fastlogreg.features.columns import Column
 from fastlogreg.features.featurizer import Featurizer
-from fastlogreg.features.labels import BinaryLabels, NumericLabels
+from fastlogreg.features.labels import BinaryLabels, Labels, NumericLabels
 from fastlogreg.features.matrices import Moments
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
 from fastlogreg.features.names import Names
@@ -22,6 +23,8 @@ from fastlogreg.features.spelling import Spelling
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import LOSSES
+from fastlogreg.models.outputs import as_intercept
+from fastlogreg.models.softmax import SOFTMAX
 from fastlogreg.optim.config import Hyperparams, Standardization
 from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.options import Settings
@@ -46,6 +49,7 @@ CLASSES = JsonObject(
     BinaryLabels,
     same("positive", "negatives", "is_sorted") | {"named": "is_named", "settled": "is_frozen"},
 )
+MANY_CLASSES = JsonObject(ClassLabels, same("classes") | {"settled": "is_frozen"})
 TABLE = JsonObject(TableFeaturizer, same("label", "layout", "unused"))
 SPELLING = JsonObject(
     Spelling, same("marks", "date_order", "stray_words", "missing_words", "numerals", "namespace")
@@ -82,7 +86,7 @@ RECORD = JsonObject(
     same(
         "rows", "runs", "choices", "history", "validation_history", "passed_over", "margin_variance"
     )
-    | same("pair_choices", "pair_importance")
+    | same("pair_choices", "pair_importance", "class_sums")
     | same("negative_rate", "weight_sum", "label_sum", "loss_sum", "curve", "files", "levels")
     | same("term_powers", "importance", "unfinished"),
     nested={"choices": CHOICES, "pair_choices": PAIR_CHOICES, "unfinished": PROGRESS},
@@ -103,7 +107,7 @@ def _from_format_1(header: Json, arrays: Arrays) -> None:
         progress |= {"is_partial": False, "origin": None, "checks_features": False}
         progress |= {"held": progress["held"] or []}
     header["settings"]["decimal"] = None
-    header["record"] |= {"pair_choices": None, "pair_importance": []}
+    header["record"] |= {"pair_choices": None, "pair_importance": [], "class_sums": []}
     header["settings"] |= {"interactions": None, "factors": "auto"}
     header["settings"] |= {"factor_rate": "auto", "factor_l2": "auto"}
     header["settings"] |= {"words": None, "weighted": None}
@@ -129,8 +133,8 @@ def dump(model: FittedModel) -> tuple[Json, Arrays]:
         "written_by": __version__,
         "loss": spec.loss.name,
         "settings": {key: getattr(spec.settings, key) for key in SETTINGS},
-        "classes": CLASSES.dump(spec.labels) if isinstance(spec.labels, BinaryLabels) else None,
-        "intercept": model.intercept,
+        "classes": _dump_labels(spec.labels),
+        "intercept": np.asarray(model.intercept).tolist(),
         "record": RECORD.dump(model.log),
     }
     gaps = np.diff(model.slots, prepend=model.slots.dtype.type(0))
@@ -156,9 +160,11 @@ def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
     for old in range(version, FORMAT_VERSION):
         MIGRATIONS[old](header, arrays)
     settings = Settings.of({key: header["settings"][key] for key in SETTINGS})
-    labels = NumericLabels() if header["classes"] is None else CLASSES.load(header["classes"])
+    loss = SOFTMAX if header["loss"] == SOFTMAX.name else LOSSES[header["loss"]]
+    classes = MANY_CLASSES if loss.is_multiclass else CLASSES
+    labels = NumericLabels() if header["classes"] is None else classes.load(header["classes"])
     featurizer = _load_featurizer(header, arrays, settings)
-    spec = ModelSpec(LINEAR, LOSSES[header["loss"]], settings, labels, featurizer)
+    spec = ModelSpec(LINEAR, loss, settings, labels, featurizer)
     slots, log = np.cumsum(arrays["slot_gaps"], dtype=np.int64), RECORD.load(header["record"])
     if sums := header["record"]["importance_sums"]:
         log.importance_sums = IMPORTANCE_SUMS.load(sums, products=arrays["importance_products"])
@@ -169,7 +175,7 @@ def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
         stored, (rows, named) = arrays["state_census"], header["record"]["unfinished"]["census"]
         records = SparseRows(featurizer.n_slots, stored[:, 0], stored[:, 1:])
         sketch = SketchSnapshot(records, (counts.names,), int(rows), int(named))
-    weights = arrays["hashed"], arrays["linear"], float(header["intercept"])
+    weights = arrays["hashed"], arrays["linear"], as_intercept(np.array(header["intercept"], float))
     pairs = None
     if "pairs" in header:
         pairs, state = load_pairs(header["pairs"], arrays, featurizer)
@@ -185,6 +191,12 @@ def load_progress(version: int, header: Json) -> Progress | None:
     for old in range(version, FORMAT_VERSION):
         MIGRATIONS[old](header, {})
     return RECORD.load(header["record"]).unfinished
+
+
+def _dump_labels(labels: Labels) -> Json:
+    if isinstance(labels, ClassLabels):
+        return MANY_CLASSES.dump(labels)
+    return CLASSES.dump(labels) if isinstance(labels, BinaryLabels) else None
 
 
 def _dump_featurizer(featurizer: Featurizer, header: Json, arrays: Arrays) -> None:

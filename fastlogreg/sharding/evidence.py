@@ -63,7 +63,7 @@ class ShardedObserver:
         executor, old, heads = self.executor, self.old.log, self.heads
         if not heads:
             return
-        negative, positive = old.choices.class_weights
+        negative, positive, *_ = old.choices.class_weights
         weights, means = np.array([each.labels[:2] for each in executor.reports if each.rows]).T
         labels = weights * means / positive
         stretches = np.column_stack([weights * (1 - means) / negative + labels, labels])
@@ -73,12 +73,14 @@ class ShardedObserver:
         if executor.validation and self.held_out:
             rows = sum(shard.rows for shard in executor.validation.shards)
             losses = self.held_out_loss, min(new.log.validation_history)
-            change = ValidationChange(rows, *losses, self._scored(self.held_out, new))
+            change = ValidationChange(
+                rows, *losses, self._scored(self.held_out, new, len(old.class_sums))
+            )
         new_rows = NewRows(executor.rows, stretches, typical, sample, drifts)
         Guard(executor.job, new.spec, old).judge(new_rows, change)
 
-    def _scored(self, heads: list[ShardHead], new: FittedModel) -> ScoredSample:
-        batch = concatenate([head.sample for head in heads])
+    def _scored(self, heads: list[ShardHead], new: FittedModel, classes: int = 0) -> ScoredSample:
+        batch = concatenate([head.sample for head in heads]).with_classes_below(classes)
         # Copies, so that no table of weights is left on the models.
         return ScoredSample(
             batch, *(replace(each).weights.margins(batch) for each in (self.old, new))

@@ -22,7 +22,7 @@ from fastlogreg.sharding.shard_reader import ShardInput, is_sorted
 from fastlogreg.sharding.shards import Shard, make_shards, plan_rounds, shuffled
 from fastlogreg.sharding.sketch_merge import merge_sketches
 from fastlogreg.sharding.validation import ShardedValidation
-from fastlogreg.state.log import Progress
+from fastlogreg.state.log import Progress, add_by_class
 from fastlogreg.training import solver
 from fastlogreg.training.job import TrainingJob
 from fastlogreg.training.loader import SortedInput
@@ -126,6 +126,8 @@ class ShardedExecutor(Executor):
             rounds.add_updates, [pool.attribute(each, "update") for each in results]
         )
         merged = pool.submit(rounds.merge_round, self.state, update, plan=plan, run=pool.run)
+        if self.spec.loss.is_multiclass and self._add_classes(pool.fetch(results, "report")):
+            return self._round(shards, learned, epoch)
         self.state = pool.attribute(merged, "state")
         if not epoch:  # beside the merge, on another worker
             sketches = [pool.attribute(each, "sketch") for each in results]
@@ -134,6 +136,8 @@ class ShardedExecutor(Executor):
         rows = sum(report.rows for report in reports)
         if not epoch:
             self.reports += reports
+            by_class = (report.class_sums for report in reports)
+            log.class_sums = add_by_class(np.array(log.class_sums), *by_class).tolist()
             self._check_order()
         [report] = pool.fetch([merged], "report")
         if not epoch:
@@ -143,9 +147,18 @@ class ShardedExecutor(Executor):
         _log_round(reports, report, time.perf_counter() - started)
         return rows, report
 
+    def _add_classes(self, reports: list[ShardReport]) -> bool:
+        """Give the state the classes that shards have met. Returns whether any is new."""
+        labels, before = self.spec.labels, self.spec.labels.n_classes
+        for report in reports:
+            labels.merge(report.classes or labels, self.spec.featurizer.label)
+        if has_new := labels.n_classes > before:
+            self.state = self.pool.submit(stages.with_classes, self.state, labels=labels.copy())
+        return has_new
+
     def _record(self, rows: int, report: RoundReport) -> None:
         self.log.add_rows(rows, report.loss_sum, report.weight_sum)
-        self.log.label_sum += report.label_sum
+        self.log.label_sum += 0 if self.log.class_sums else report.label_sum
         for sums in report.importance:
             self.log.add_importance(sums, self.log.rows)
 
@@ -160,7 +173,8 @@ class ShardedExecutor(Executor):
             raise no_rows(name)
         if self.is_new and not self.job.is_partial:
             weights, means, *_ = np.array([report.labels for report in self.reports], float).T
-            self.spec.labels.check_learnable(np.array([1 - means, means]) @ weights, name)
+            sums = np.array(self.log.class_sums or np.array([1 - means, means]) @ weights)
+            self.spec.labels.check_learnable(sums, name)
 
 
 def _log_round(shards: list[ShardReport], merge: RoundReport, seconds: float) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlogreg.features import sparse_rows
 from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.models.outputs import Intercept
 from fastlogreg.models.weights import Weights
 from fastlogreg.optim.objective import add_gradient
 from fastlogreg.options import RunOptions
@@ -20,7 +21,8 @@ class ShardGradient(NamedTuple):
     """The gradient and the sum of losses of some shards."""
 
     slots: SparseRows
-    rest: np.ndarray  # of the linear terms and the intercept; then the loss
+    terms: np.ndarray  # of the linear terms and the intercept
+    loss: float
 
 
 def sharded_gradient(
@@ -33,33 +35,35 @@ def sharded_gradient(
     gradient: Weights,
 ) -> float:
     """A `GradientFunction`, once its first arguments are given. `slots` are the state's."""
-    point = pool.put((weights.table[slots], weights.linear, weights.intercept))
+    point = pool.put((weights.table[weights.rows(slots)], weights.linear, weights.intercept))
     parts = pool.map_shards(_of_shard, shards, state, point, source=source)
-    sparse, rest = pool.reduce(_add, parts).result()
-    gradient.table[sparse.slots] += sparse.values
-    gradient.linear += rest[:-2]
-    gradient.intercept += rest[-2]
-    return float(rest[-1])
+    sparse, terms, loss = pool.reduce(_add, parts).result()
+    gradient.table[sparse.slots] += sparse.values  # whose rows are alike on the workers
+    gradient.linear += terms[:-1]
+    gradient.intercept += terms[-1]
+    return loss
 
 
 def _of_shard(
     state: SharedState,
-    point: tuple[np.ndarray, np.ndarray, float],
+    point: tuple[np.ndarray, np.ndarray, Intercept],
     shard: Shard,
     source: ShardInput,
     run: RunOptions,
 ) -> ShardGradient:
     spec, (size, slots, _) = state.spec.with_own_labels(), state.learner.slot_state
     hashed, linear, intercept = point
-    weights = Weights(spec.kind, np.zeros(size), linear.copy(), intercept)
-    weights.table[slots] = hashed
+    weights = Weights.zeros(spec.kind, size, slots, len(linear), linear.shape[1:])
+    weights.table[weights.rows(slots)], weights.linear[:] = hashed, linear
+    weights.intercept = intercept
     rows, sums = read_shard(spec, shard, source, run, BufferedReporter()), weights.zeros_like()
     offset = spec.loss.sampling_offset(run.negative_rate)
     loss = add_gradient(spec.loss, rows, offset, run.n_jobs or 1, weights, sums)
-    sparse = SparseRows.of(sums.table, np.flatnonzero(sums.table != 0))
-    return ShardGradient(sparse, np.append(sums.linear, [sums.intercept, loss]))
+    is_used = (sums.table != 0).reshape(len(sums.table), -1).any(axis=1)
+    sparse = SparseRows.of(sums.table, np.flatnonzero(is_used))
+    return ShardGradient(sparse, np.concatenate([sums.linear, [sums.intercept]]), loss)
 
 
 def _add(*parts: ShardGradient) -> ShardGradient:
-    slots, rest = zip(*parts, strict=True)
-    return ShardGradient(sparse_rows.add(*slots), np.sum(rest, axis=0))
+    slots, terms, losses = zip(*parts, strict=True)
+    return ShardGradient(sparse_rows.add(*slots), np.sum(terms, axis=0), sum(losses))

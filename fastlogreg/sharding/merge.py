@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.sparse_rows import SparseRows, put_rows
-from fastlogreg.optim.learner import CACHED_SLOTS, Learner, LearnerSnapshot
+from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.models.outputs import as_column
+from fastlogreg.optim.learner import Learner, LearnerSnapshot
 from fastlogreg.sharding.pair_merge import PairChange, PairRound
 from fastlogreg.sharding.round_start import RoundStart
 
@@ -38,18 +39,16 @@ class StateChange(NamedTuple):
 def state_change(before: LearnerSnapshot, learner: Learner, dispersion: float) -> StateChange:
     """What a learner has learned since a snapshot."""
     start = Learner.from_snapshot(before)
-    differs = (learner.slot_state != start.slot_state).ravel().view(np.uint16)  # z or n
-    slots = np.flatnonzero(differs != 0).astype(np.int32)
-    changes = np.empty((len(slots), 3), learner.slot_state.dtype)
-    for at in range(0, len(slots), CACHED_SLOTS):
-        own = slots[at : at + CACHED_SLOTS]
-        after = learner.slot_state.take(own, axis=0)[:, :, 0]
-        changes[at : at + CACHED_SLOTS] = _slots_of(start, own, dispersion).change(after)
-    terms = _terms_of(start, dispersion).change(learner.term_state[: len(before.term_state), :, 0])
+    config, storage = learner.config, learner.storage
+    slots = storage.changed_slots(start.storage).astype(np.int32)
+    changes = np.empty((len(slots), 3, *config.outputs), config.slot_dtype)
+    for own in learner.in_parts(slots):
+        changes[own] = _slots_of(start, slots[own], dispersion).change(storage.slots_at(slots[own]))
+    terms = _terms_of(start, dispersion).change(storage.terms())
     pairs = None
     if start.pairs and learner.pairs:
         pairs = PairRound(start.pairs, start.step(0), dispersion).change(learner.pairs)
-    return StateChange(SparseRows(len(learner.slot_state), slots, changes), terms, 1, pairs)
+    return StateChange(SparseRows(config.n_slots, slots, changes), terms, 1, pairs)
 
 
 def merge(
@@ -65,9 +64,8 @@ def merge(
     `mean` is the mean prediction that the model will be given afterwards, if any.
     """
     (_, slots, changes), terms, shards, pairs = change
-    slot_ends = np.empty((3, len(slots)), learner.slot_state.dtype)
-    for at in range(0, len(slots), CACHED_SLOTS):
-        own = slice(at, at + CACHED_SLOTS)
+    slot_ends = np.empty((3, len(slots), *learner.config.outputs), learner.config.slot_dtype)
+    for own in learner.in_parts(slots):
         slot_ends[:, own] = _slots_of(learner, slots[own], dispersion).merged(changes[own], shards)
     term_ends = _terms_of(learner, dispersion).merged(terms, shards)
     pair_ends = None
@@ -77,20 +75,23 @@ def merge(
     def move_to(step_size: float) -> None:
         if pair_ends:
             pair_ends.move_to(step_size)
-        for table, places, (average, full, root) in (
-            (learner.slot_state, slots, slot_ends),
-            (learner.term_state, np.arange(len(terms)), term_ends),
-        ):
-            put_rows(table, places, np.column_stack([average + (full - average) * step_size, root]))
+        by_slot, by_term = (
+            np.stack([average + (full - average) * step_size, root], axis=1)
+            for average, full, root in (slot_ends, term_ends)
+        )
+        learner.storage.put_slots(slots, by_slot)
+        learner.storage.terms()[:] = by_term
 
     margins = []
     for step_size in 0.0, 1.0:
         move_to(step_size)
         margins.append(learner.margins(held_out, offset)[:, 0])
-    tried, loss = margins[0] + STEP_SIZES[:, None] * (margins[1] - margins[0]), learner.config.loss
-    if mean:
-        tried += [[loss.matching_shift(each, mean, held_out.weights)] for each in tried]
-    step_size = largest_safe_step(loss.value(tried, held_out.labels) * held_out.row_weights())
+    loss, losses = learner.config.loss, []
+    for step_size in STEP_SIZES:
+        tried = margins[0] + step_size * (margins[1] - margins[0])
+        tried += loss.matching_shift(tried, mean, held_out.weights) if mean else 0
+        losses.append(loss.value(tried, held_out.labels) * held_out.row_weights())
+    step_size = largest_safe_step(np.array(losses))
     if step_size < 1:
         move_to(step_size)
     return step_size
@@ -104,13 +105,10 @@ def largest_safe_step(losses: np.ndarray) -> float:
 
 
 def _slots_of(learner: Learner, slots: np.ndarray, dispersion: float) -> RoundStart:
-    return RoundStart.of(
-        learner.slot_state.take(slots, axis=0)[:, :, 0], learner.step(0), dispersion
-    )
+    return RoundStart.of(learner.storage.slots_at(slots), learner.step(0), dispersion)
 
 
 def _terms_of(learner: Learner, dispersion: float) -> RoundStart:
-    penalty = learner.config.standardization.penalty
-    return RoundStart.of(
-        learner.term_state[: len(penalty), :, 0], learner.step(0, penalty), dispersion
-    )
+    state = learner.storage.terms()
+    penalty = as_column(learner.config.standardization.penalty, state[:, 0])
+    return RoundStart.of(state, learner.step(0, penalty), dispersion)

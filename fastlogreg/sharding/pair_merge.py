@@ -14,10 +14,10 @@ from fastlogreg.features import sparse_rows
 from fastlogreg.features.sparse_rows import SparseRows
 from fastlogreg.models.row_vectors import FIELD_BITS
 from fastlogreg.optim.admission import MAX_COUNT
-from fastlogreg.optim.learner import CACHED_SLOTS
 from fastlogreg.optim.pair_config import EPSILON
 from fastlogreg.optim.pair_learner import PairLearner
 from fastlogreg.optim.step_state import Step
+from fastlogreg.optim.storage import CACHED_WEIGHTS
 from fastlogreg.sharding.round_start import RoundStart
 
 
@@ -84,7 +84,7 @@ class PairRound:
         self.start.add_vectors(keys >> FIELD_BITS, keys % limits.MAX_FIELDS)
 
     def _parts(self, count: int) -> list[slice]:
-        size = max(CACHED_SLOTS // self.start.table[0].size, 1)
+        size = max(CACHED_WEIGHTS // self.start.table[0].size, 1)
         return [slice(first, first + size) for first in range(0, count, size)]
 
     def _as_ftrl(self, states: np.ndarray) -> np.ndarray:

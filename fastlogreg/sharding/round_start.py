@@ -18,19 +18,19 @@ class RoundStart(NamedTuple):
     @classmethod
     def of(cls, state: np.ndarray, step: Step, dispersion: float) -> "RoundStart":
         """`state` has z and the root of n for each weight."""
-        z, root = state.T.astype(np.float64, order="C")
+        z, root = state.swapaxes(0, 1).astype(np.float64, order="C")
         return cls(z, root, step, dispersion)
 
     def change(self, state: np.ndarray) -> np.ndarray:
         """What one shard did to each weight: three columns, each of which adds up over shards."""
-        z, root = state.T.astype(np.float64, order="C")
+        z, root = state.swapaxes(0, 1).astype(np.float64, order="C")
         move = self.z / self._precision(self.root) - z / self._precision(root)
         growth = np.maximum(root * root - self.root * self.root, 0)
-        return np.column_stack([move, growth, self._settled(growth, root)])
+        return np.stack([move, growth, self._settled(growth, root)], axis=1)
 
     def merged(self, change: np.ndarray, shards: int) -> np.ndarray:
         """From the summed changes: z at a step size of 0, z at 1, and the root of n for both."""
-        move, growth, settled = change.T
+        move, growth, settled = change.swapaxes(0, 1)
         root = np.sqrt(self.root * self.root + growth)
         factor = np.maximum(self._settled(growth, root) / (settled + 1e-30), 1 / shards)
         before, precision = self.z / self._precision(self.root), self._precision(root)

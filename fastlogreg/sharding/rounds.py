@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -70,6 +71,8 @@ class ShardReport(NamedTuple):
     update_bytes: int = 0
     sketch_bytes: int = 0  # that it started from
     seconds: float = 0
+    classes: Labels | None = None  # all that a multiclass model has met
+    class_sums: np.ndarray = np.zeros(0)  # of those
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,16 @@ def learn_shard(
     spec, learner = state.spec.with_own_labels(), Learner.from_snapshot(state.learner)
     sketch = counted and sketch_at(counted, spec, position)
     hold_out = HoldOut(plan.rows)
-    rows = BatchQueue(hold_out.rest_of(read_shard(spec, shard, plan.source, run, messages, sketch)))
+    class_sums = np.zeros(n_classes := learner.config.n_classes)
+
+    def known(batches: Iterator[Batch]) -> Iterator[Batch]:
+        """A round that meets a new class is run again, once all the shards' states have it."""
+        for batch in filter(None, (each.with_classes_below(n_classes) for each in batches)):
+            class_sums[:] += np.bincount(batch.labels.astype(np.intp), batch.weights, n_classes)
+            yield batch
+
+    read = read_shard(spec, shard, plan.source, run, messages, sketch)
+    rows = BatchQueue(hold_out.rest_of(known(read) if n_classes else read))
     with contextlib.closing(DiskCache(run.temp_dir, run.n_jobs or 1)) as disk:
         if plan.shuffles and rows.peek():
             loader = EpochLoader(
@@ -152,9 +164,11 @@ def learn_shard(
     added = added_since(counted, sketch) if counted and sketch else None
     sizes = change.nbytes + (added.nbytes if added else 0), counted.nbytes if counted else 0
     seconds = time.perf_counter() - started
-    return ShardResult(
-        update, added, ShardReport(messages, update.rows, hold_out.labels(), *sizes, seconds)
+    classes = spec.labels if n_classes else None
+    report = ShardReport(
+        messages, update.rows, hold_out.labels(), *sizes, seconds, classes, class_sums
     )
+    return ShardResult(update, added, report)
 
 
 def add_updates(*parts: Update) -> Update:

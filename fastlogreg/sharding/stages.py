@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.features.batch import Batch
+from fastlogreg.features.labels import Labels
 from fastlogreg.features.sketch import SketchSnapshot
 from fastlogreg.optim.learner import Learner
 from fastlogreg.options import AUTO
@@ -81,9 +82,16 @@ def next_epoch(state: SharedState, rows: int) -> SharedState:
     return SharedState.of(state.spec, learner)
 
 
+def with_classes(state: SharedState, labels: Labels) -> SharedState:
+    """Add the classes that some labels have beyond the state's own."""
+    learner = Learner.from_snapshot(state.learner)
+    learner.resize_classes(labels.n_classes)
+    return SharedState.of(replace(state.spec, labels=labels), learner)
+
+
 def final_model(state: SharedState, sketch: SketchSnapshot, log: TrainingLog) -> FittedModel:
     """The model that the run has trained."""
-    spec = state.spec.with_own_labels()
-    spec.labels.freeze()
-    learner = Learner.from_snapshot(state.learner)
-    return TrainState(spec, log, learner, sketch_at(sketch, spec, log.rows)).to_model()
+    spec, learner = state.spec.with_own_labels(), Learner.from_snapshot(state.learner)
+    final = TrainState(spec, log.copy(), learner, sketch_at(sketch, spec, log.rows))
+    final.freeze_labels()
+    return final.to_model()

@@ -11,6 +11,7 @@ from fastlogreg.features.drift import DriftMonitor
 from fastlogreg.features.featurizer import FeatureStats
 from fastlogreg.features.names import Names
 from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
+from fastlogreg.models.outputs import Intercept
 from fastlogreg.models.pair_weights import PairWeights
 from fastlogreg.models.weights import Weights
 from fastlogreg.optim.learner import LearnerSnapshot
@@ -20,14 +21,17 @@ from fastlogreg.state.spec import ModelSpec
 
 @dataclass(frozen=True)
 class FittedModel:
-    """A model's definition, its log and its weights. It holds only the slots that are in use."""
+    """A model's definition, its log and its weights. It holds only the slots that are in use.
+
+    A multiclass model's weights have a last axis, in the order of its labels' `values`.
+    """
 
     spec: ModelSpec
     log: TrainingLog
     slots: np.ndarray  # in rising order
     hashed: np.ndarray  # the slots' weights
     linear: np.ndarray  # the linear terms' weights
-    intercept: float
+    intercept: Intercept
     counts: SlotCounts | None = None
     learner: LearnerSnapshot | None = None  # what resuming needs
     sketch: SketchSnapshot | None = None  # and what resuming a checkpoint needs too
@@ -37,6 +41,11 @@ class FittedModel:
     @functools.cached_property
     def weights(self) -> Weights:
         """The weights in the form that scores fastest."""
+        if self.counts and (outputs := self.hashed.shape[1:]):  # most hashed slots are unused
+            sizes = self.spec.featurizer.n_slots, self.slots, len(self.linear), outputs
+            weights = Weights.zeros(self.spec.kind, *sizes, self.hashed.dtype)
+            weights.table[1:] = self.hashed
+            return replace(weights, linear=self.linear, intercept=self.intercept)
         arrays = self.spec.featurizer.scoring_arrays(self.slots, self.hashed, self.linear)
         pairs = self.pairs.scorer() if self.pairs else None
         return Weights(self.spec.kind, *arrays, self.intercept, pairs)
@@ -64,10 +73,10 @@ class FittedModel:
 
     def stored_weights(self) -> np.ndarray:
         """The slots' weights, then the linear terms'."""
-        return np.append(self.hashed, self.linear)
+        return np.concatenate([self.hashed, self.linear])
 
     def coefficients(self) -> np.ndarray:
-        """The weights as scikit-learn's `coef_` has them."""
+        """The weights as scikit-learn's `coef_` has them, but with any classes last."""
         return self.spec.featurizer.coefficients(self.slots, self.hashed, self.linear)
 
     def drift_monitor(self) -> DriftMonitor:

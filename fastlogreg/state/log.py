@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -12,7 +12,15 @@ from fastlogreg.options import FACTOR_OPTIONS, Settings
 from fastlogreg.state.importance_sums import NO_ROWS, ImportanceSums
 from fastlogreg.state.spec import ModelSpec
 
-ClassWeights = tuple[float, float]  # of the negatives and of the positives
+ClassWeights = tuple[float, ...]  # see `Batch.with_class_weights`
+
+
+def add_by_class(*parts: np.ndarray) -> np.ndarray:
+    """The sum of arrays that are by class, of which some lack the later classes."""
+    total = np.zeros(max(map(len, parts)))
+    for part in parts:
+        total[: len(part)] += part
+    return total
 
 
 class LearnedFile(TypedDict):
@@ -113,6 +121,7 @@ class TrainingLog:
     # Sums over the first epoch of every run.
     weight_sum: float = 0.0
     label_sum: float = 0.0
+    class_sums: list[float] = field(default_factory=list)  # in its place, if there are several
     loss_sum: float = 0.0
     curve: list[list[float]] = field(default_factory=list)  # rows, and mean loss up to them
     importance_sums: ImportanceSums | None = None
@@ -152,6 +161,22 @@ class TrainingLog:
         self.loss_sum += loss_sum
         self.weight_sum += weight_sum
         self.curve.append([self.rows, self.mean_loss])
+
+    def add_class_sums(self, sums: np.ndarray, n_classes: int) -> None:
+        """Record the `Labels.class_sums` of rows that were learned for the first time."""
+        sums = sums * np.take(self.choices.class_weights, range(len(sums)), mode="clip")
+        if n_classes:
+            totals = add_by_class(np.zeros(n_classes), np.array(self.class_sums), sums)
+            self.class_sums = totals[:n_classes].tolist()
+        else:
+            self.label_sum += float(sums[1])
+
+    def reorder_classes(self, order: list[int]) -> None:
+        """Put what is by class in this order of the old numbers."""
+        self.class_sums = [self.class_sums[number] for number in order]
+        if len(weights := self.choices.class_weights) > 2:
+            weights = *np.take(weights, order, mode="clip").tolist(), weights[-1]
+            self.choices = replace(self.choices, class_weights=weights)
 
     def add_pair_importance(self, measured: list[float]) -> None:
         """Record the latest measurement of the pairs, unless it had too few rows and is empty."""

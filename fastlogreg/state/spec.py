@@ -56,6 +56,7 @@ class ModelSpec:
             decay=settings.decay,
             half_life=settings.half_life,
             crosses=self.featurizer.cross_places,
+            n_classes=self.labels.n_classes,
         )
 
     @property

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastlogreg.errors import TrainingError
+from fastlogreg.features.class_labels import ClassLabels
 from fastlogreg.features.sketch import SlotSketch
 from fastlogreg.features.sparse_rows import SparseRows
 from fastlogreg.optim.learner import Learner
@@ -47,12 +47,15 @@ class TrainState:
         """A copy of the state as a fitted model; with `unfinished`, as a checkpoint."""
         slots, state, hashed, *by_slot = self._gather(threads)
         linear, intercept = self.learner.linear_weights()
-        if not (np.isfinite(linear).all() and math.isfinite(intercept)):
+        if not (np.isfinite(linear).all() and np.isfinite(intercept).all()):
             raise TrainingError(DIVERGED)
+        spec = self.spec.with_own_labels()
+        if isinstance(spec.labels, ClassLabels):  # a checkpoint's reading is ahead of its learner
+            spec = replace(spec, labels=spec.labels.taken(range(self.learner.config.n_classes)))
         pairs = self._pairs(is_checkpoint=bool(unfinished))
         slot_state = SparseRows(self.learner.config.n_slots, slots, state)
         return FittedModel(
-            self.spec.with_own_labels(),
+            spec,
             copy.deepcopy(replace(self.log, unfinished=unfinished)),
             slots,
             hashed,
@@ -63,6 +66,15 @@ class TrainState:
             sketch=self.sketch.snapshot() if self.sketch and unfinished else None,
             pairs=pairs.weights() if pairs else None,
         )
+
+    def freeze_labels(self) -> None:
+        """End a run: an unknown label is now a mistake, and the classes are put in order."""
+        self.spec.labels.freeze()
+        labels = self.spec.labels
+        if isinstance(labels, ClassLabels) and (order := labels.sorted_order()) != sorted(order):
+            self.spec = replace(self.spec, labels=labels.taken(order))
+            self.learner.set_classes(order)
+            self.log.reorder_classes(order)
 
     @contextlib.contextmanager
     def rollback_on_failure(self, slots: np.ndarray | None) -> Iterator[None]:
@@ -96,12 +108,13 @@ class TrainState:
     def _gather(self, threads: int) -> list[np.ndarray]:
         """The used slots, their state, their weights and their counts, in cache-sized tasks."""
         learner = self.learner
+        step = TASK_SLOTS // (learner.config.n_classes or 1)
 
         def used(start: int) -> np.ndarray:
             return learner.used_slots(start, start + TASK_SLOTS).astype(np.int32)
 
         def gathered(slots: np.ndarray) -> list[np.ndarray]:
-            state = learner.slot_state.take(slots, axis=0)[:, :, 0]
+            state = learner.storage.slots_at(slots)
             with np.errstate(all="ignore"):
                 hashed = learner.slot_weights(slots, state=state)
             if not (np.isfinite(state).all() and np.isfinite(hashed).all()):
@@ -109,7 +122,7 @@ class TrainState:
             return [state, hashed, *(self.sketch.by_slot(slots) if self.sketch else ())]
 
         def fill(start: int) -> None:
-            own = slice(start, start + TASK_SLOTS)
+            own = slice(start, start + step)
             for whole, part in zip(results, gathered(slots[own]), strict=True):
                 whole[own] = part
 
@@ -118,5 +131,5 @@ class TrainState:
         results = [
             np.empty((len(slots), *like.shape[1:]), like.dtype) for like in gathered(slots[:0])
         ]
-        deque(ordered_map(fill, range(0, len(slots), TASK_SLOTS), threads), maxlen=0)
+        deque(ordered_map(fill, range(0, len(slots), step), threads), maxlen=0)
         return [slots, *results]

@@ -64,10 +64,12 @@ class RowObserver:
 
     def measure(self, validation: Iterable[Batch], loss: Loss) -> None:
         """Take the baseline's loss on the validation rows."""
-        for batch in validation:
+        for rows in validation:
+            batch = rows.with_classes_below(len(self.baseline.log.class_sums))
             losses = loss.value(self.baseline.margins(batch), batch.labels)
             self.held_out_loss += float((losses * batch.row_weights()).sum())
-            self.held_out.add(batch)
+            if batch:
+                self.held_out.add(batch)
         self.scored_held_out = self._score(self.held_out)
 
     def new_rows(self, state: TrainState) -> NewRows | None:

@@ -12,6 +12,7 @@ import numpy as np
 from fastlogreg.errors import DataError, quoted
 from fastlogreg.features.drift import ColumnChange, ColumnDrift
 from fastlogreg.features.table_featurizer import some
+from fastlogreg.models.outputs import as_column
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.log import TrainingLog
 from fastlogreg.state.spec import ModelSpec
@@ -67,7 +68,10 @@ class Guard:
             if drift not in fatal:
                 drift.warn(self.reporter)
         causes = [f"{drift}; has its source changed?" for drift in fatal]
-        causes += filter(None, [self._labels(new), validation and self._validation(validation)])
+        labels = self._classes(new) if self.loss.is_multiclass else self._labels(new)
+        if len(self.log.class_sums) != self.spec.labels.n_classes:  # the losses do not compare
+            validation = None
+        causes += filter(None, [labels, validation and self._validation(validation)])
         if causes and self.refuses:
             raise BrokenRunError(f"{causes[0]} (nothing was saved; --force learns the rows anyway)")
         for cause in causes:
@@ -79,6 +83,18 @@ class Guard:
         return (
             fraction >= MATTERS and rows * (1 if drift.is_surprising else fraction) >= FEWEST_ROWS
         )
+
+    def _classes(self, new: NewRows) -> str | None:
+        """Classes come and go, but rows that are all of one old class would undo the others."""
+        batch, before, _ = new.sample
+        [only, *others] = np.unique(batch.labels.astype(int)).tolist()
+        if others or only >= before.shape[1] or len(batch) < FEWEST_ROWS:
+            return None
+        expected = np.average(self.loss.prediction(before)[:, only], weights=batch.weights)
+        if len(batch) * (1 - expected) <= STANDARD_ERRORS**2:
+            return None
+        name = quoted((self.spec.labels.values or [])[only])
+        return f"the new rows are all {name}, where the model expects {expected:.0%}; {ARE_BROKEN}"
 
     def _labels(self, new: NewRows) -> str | None:
         """Drift comes and goes among a run's rows. A fault holds in all, or is extreme."""
@@ -145,7 +161,8 @@ class Guard:
             rises = self.loss.value(second, batch.labels) - self.loss.value(first, batch.labels)
             return fractions @ rises, fractions**2 @ (rises - fractions @ rises) ** 2
 
-        constant = np.full(len(batch), self.loss.link(fractions @ batch.labels))
+        constant = self.loss.best_intercept(batch, len(self.log.class_sums))
+        constant = as_column(batch.row_offsets(), before) + constant
         excess, variance = rise(constant, before)
         if excess > STANDARD_ERRORS * math.sqrt(variance):  # these rows never suited the model
             return None

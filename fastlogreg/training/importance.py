@@ -5,15 +5,17 @@ many values and weights it has.
 """
 
 import functools
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from fastlogreg.features.batch import Batch, BatchQueue, concatenate
 from fastlogreg.features.table_featurizer import TableFeaturizer
+from fastlogreg.models.outputs import as_column
 from fastlogreg.optim.learner import Learner
 from fastlogreg.optim.objective import dot
-from fastlogreg.state.importance_sums import ImportanceSums, column_blocks
+from fastlogreg.state.importance_sums import NO_ROWS, ImportanceSums, column_blocks
 from fastlogreg.state.log import Measurement
 
 MIN_ROWS = 16
@@ -46,39 +48,57 @@ class ImportanceMeter:
         return concatenate(parts) if parts else None
 
     def measure(self, learner: Learner, lane: int, batch: Batch, offset: float) -> Measurement:
-        """The sums of a batch's first rows, as one candidate scores them now."""
-        batch = batch[: max(MEASURED_ENTRIES * len(batch) // batch.entries, MIN_ROWS)].tight()
-        loss, weights, labels = learner.config.loss, batch.row_weights(), batch.labels
+        """The sums of a batch's first rows, as one candidate scores them now.
+
+        With classes, each pair of a row and a class counts as a row, whose label is 0 or 1.
+        """
+        loss, n_classes = learner.config.loss, learner.config.n_classes
+        rows = MEASURED_ENTRIES * len(batch) // (batch.entries * (n_classes // 4 + 1))
+        batch = batch[: max(rows, MIN_ROWS)].with_classes_below(n_classes).tight()
+        if not batch:
+            return Measurement(NO_ROWS, np.zeros((len(self.center), 3)))
+        weights, labels, terms = batch.row_weights(), batch.labels, self._terms(batch)
         linear, intercept = learner.linear_weights(lane)
         slot_weights = functools.partial(learner.slot_weights, lane=lane)
         sparse, dense = learner.config.kind.contributions(batch, slot_weights, linear)
-        by_column, terms = self._by_column(batch, sparse), self._terms(batch)
-        margins = by_column.sum(axis=0) + dense.sum(axis=1) + intercept + offset
+        by_column = self._by_column(batch, sparse)
+        own = by_column.sum(axis=0) + dense.sum(axis=1) + intercept + offset
         if learner.pairs:
-            margins += learner.pairs.scorer.margins(batch)
-        fractions, offsets = weights / (weights.sum() or 1), batch.row_offsets()
-        own, margins = margins, margins + offsets
-        constant = offsets + loss.best_intercept(replace(batch, labels=loss.prediction(margins)))
+            own += learner.pairs.scorer.margins(batch)
+        offsets = as_column(batch.row_offsets(), own)
+        margins, fractions = own + offsets, weights / (weights.sum() or 1)
+        predictions = loss.prediction(margins)
+        if n_classes:
+            constant = offsets + loss.link(np.einsum("r,rc", fractions, predictions))
+        else:
+            constant = offsets + loss.best_intercept(replace(batch, labels=predictions))
         saved = dot(weights, loss.value(constant, labels) - loss.value(margins, labels))
-        grads = loss.gradient(margins, labels) * weights
-
-        if batch.offsets is not None:  # the columns can explain only what the offsets leave
-            labels = labels - loss.prediction(constant)
+        grads = (loss.gradient(margins, labels) * as_column(weights, own)).ravel()
+        inputs = terms
+        if n_classes:  # a term has no one slope, so its contribution joins its column's
+            np.add.at(by_column, self.groups.of_terms, dense.swapaxes(0, 1))
+            by_column, own = (each - each.mean(-1, keepdims=True) for each in (by_column, own))
+            inputs = np.zeros((len(terms), *own.shape))
+        if n_classes or batch.offsets is not None:  # what is left for the columns to explain
+            labels = -loss.gradient(constant, labels)
 
         def products(*variables: np.ndarray) -> np.ndarray:
             # Unlike BLAS, einsum rounds alike for any number of threads.
-            rows = np.vstack(variables)
-            rows -= np.einsum("vr,r", rows, fractions)[:, None]
+            rows = np.concatenate(variables)
+            rows -= np.einsum("vr...,r->v...", rows, fractions)[:, None]
             if batch.weights is not None:
-                rows *= np.sqrt(weights)
+                rows *= as_column(np.sqrt(weights), own)
+            rows = rows.reshape(len(rows), -1)
             return np.einsum("vr,wr->vw", rows, rows).ravel()
 
-        squares, with_label, *_ = products(own, labels).tolist()
+        squares, with_label, *_ = products(own[None], labels[None]).tolist()
         blocks = [
-            products(by_column[columns], terms[own], labels) for columns, own, _ in self.blocks
+            products(by_column[columns], inputs[places], labels[None])
+            for columns, places, _ in self.blocks
         ]
+        by_chance = dot(grads, grads) / (n_classes or 1)
         sums = ImportanceSums(
-            float(weights.sum()), saved, squares, with_label, dot(grads, grads), np.hstack(blocks)
+            float(weights.sum()), saved, squares, with_label, by_chance, np.hstack(blocks)
         )
         powers = np.full(len(terms), len(batch)), terms.sum(axis=1), (terms**2).sum(axis=1)
         return Measurement(sums, np.column_stack(powers))
@@ -91,8 +111,11 @@ class ImportanceMeter:
             places = (rows[:, None] + firsts).ravel()
         else:
             places = rows.repeat(np.diff(batch.starts)) + firsts[batch.origins]
-        sums = np.bincount(places, sparse, len(titles) * len(batch))
-        return sums.astype(float, copy=False).reshape(len(titles), len(batch))
+        shape = len(titles), len(batch), *sparse.shape[1:]
+        if sparse.ndim == 2:
+            places = (places[:, None] * shape[-1] + np.arange(shape[-1])).ravel()
+        sums = np.bincount(places, sparse.ravel(), math.prod(shape))
+        return sums.astype(float, copy=False).reshape(shape)
 
     def _terms(self, batch: Batch) -> np.ndarray:
         """The standardized inputs by term and row. Rounded, so that no sum gives a value away."""

@@ -18,7 +18,7 @@ from fastlogreg.training.calibration import FEWEST_READINGS, FEWEST_ROWS_APART
 from fastlogreg.training.loader import EpochLoader
 from fastlogreg.training.local_executor import LocalExecutor
 from fastlogreg.training.order import LabelSummary, Order
-from fastlogreg.training.pipeline import InputPipeline, validation_weights
+from fastlogreg.training.pipeline import InputPipeline, ValidationRows
 from fastlogreg.training.plan import Calibration, Plan
 from fastlogreg.training.planner import is_all_auto
 from fastlogreg.training.trainer import Trainer
@@ -54,7 +54,7 @@ def run_plan(
     pipeline: InputPipeline,
     examples: Examples,
     loader: EpochLoader,
-    validation: EpochLoader | None,
+    validation: ValidationRows | None,
 ) -> RunResult:
     """Carry out a plan, and record the run in the log."""
     log, files = state.log, fingerprints.identities(list(examples.files), pipeline.threads)
@@ -69,21 +69,23 @@ def run_plan(
     except TrainingError:
         examples.check_values()
         raise
-    log.label_sum += float(pipeline.class_sums[1] * loader.class_weights[1])
+    state.learner.resize_classes(state.spec.labels.n_classes)  # some may have had only bad rows
+    log.add_class_sums(pipeline.class_sums, state.spec.labels.n_classes)
+    if validation:
+        validation.report_left_out()
     log.end_run(files, examples.passed_over)
-    variance = float(executor.probe.labels.var())
-    labels = LabelSummary(log.weight_sum, log.mean_label, variance, loader.order is Order.SORTED)
+    probed, is_sorted = executor.probe.labels, loader.order is Order.SORTED
+    mean = float(probed.mean()) if log.class_sums else log.mean_label
+    labels = LabelSummary(log.weight_sum, mean, float(probed.var()), is_sorted)
     ranking = grid_search.rank(grid, losses, state.learner) if plan.is_tuning else []
     return RunResult(state, pipeline.rows, ranking, labels)
 
 
 def validation_loader(
     job: TrainingJob, spec: ModelSpec, pipeline: InputPipeline
-) -> EpochLoader | None:
-    """The loader of the job's validation data, if it has any."""
-    if job.validation is None:
-        return None
-    return pipeline.side_loader(spec, job.validation, validation_weights(job.run))
+) -> ValidationRows | None:
+    """The job's validation data, if it has any."""
+    return ValidationRows(pipeline, spec, job.validation) if job.validation else None
 
 
 def with_last_steps(
@@ -99,7 +101,8 @@ def with_last_steps(
     if may_drift and has_lost_order and not plan.is_tuning:
         plan = replace(plan, follows_drift=True)
     is_short = loader.is_small and loader.rows < FEWEST_READINGS * FEWEST_ROWS_APART
-    if not spec.settings.fit_intercept or plan.converges or (job.is_partial and is_short):
+    has_one_intercept = spec.settings.fit_intercept and not spec.loss.is_multiclass
+    if not has_one_intercept or plan.converges or (job.is_partial and is_short):
         return plan
     has_no_trend = (is_short or plan.epochs > 1 or loader.shuffles) and not spec.settings.half_life
     if has_no_trend and loader.is_small and is_new and not job.validation:

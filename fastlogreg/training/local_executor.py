@@ -21,7 +21,7 @@ from fastlogreg.training.checkpoints import Checkpointer
 from fastlogreg.training.first_epoch import FirstEpoch
 from fastlogreg.training.loader import EpochLoader, clip_weights
 from fastlogreg.training.pair_importance import measure_pairs
-from fastlogreg.training.pipeline import InputPipeline
+from fastlogreg.training.pipeline import InputPipeline, ValidationRows
 from fastlogreg.training.plan import Calibration, Plan
 from fastlogreg.training.trainer import REPORTED_EPOCHS, Executor
 
@@ -41,7 +41,7 @@ class LocalExecutor(Executor):
         pipeline: InputPipeline,
         examples: Examples,
         loader: EpochLoader,
-        validation: EpochLoader | None,
+        validation: ValidationRows | None,
     ) -> None:
         self.state, self.log, self.plan, self.progress = state, state.log, plan, progress
         self.grid, self.n_candidates = grid, len(grid)
@@ -78,7 +78,7 @@ class LocalExecutor(Executor):
     def validate(self) -> np.ndarray | None:
         if self.validation is None:
             return None
-        return self.grid.evaluate(self.validation.epoch(0, caches=self.plan.epochs > 1), 0.0)
+        return self.grid.evaluate(self.validation.batches(caches=self.plan.epochs > 1), 0.0)
 
     def remember(self, candidate: int) -> None:
         learner, lane = self.grid[candidate]
@@ -132,7 +132,10 @@ class LocalExecutor(Executor):
             self.reporter.note("the rows drift, so the latest were learned again, in order")
 
     def _first_loss(self) -> float:
-        at_zero = self.grid.config.loss.value(self.probe.row_offsets(), self.probe.labels).mean()
+        config, probe = self.grid.config, self.probe
+        at_zero = math.log(config.n_classes + 1)
+        if not config.n_classes:
+            at_zero = config.loss.value(probe.row_offsets(), probe.labels).mean()
         return float(max(self.grid.evaluate([self.probe], self.offset).min(), at_zero))
 
     def _first_epoch(self) -> None:

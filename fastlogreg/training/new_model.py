@@ -11,6 +11,8 @@ from fastlogreg.features.featurizer import Examples
 from fastlogreg.features.inference import infer_featurizer
 from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import Loss
+from fastlogreg.models.outputs import as_intercept
+from fastlogreg.models.softmax import loss_for
 from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.options import AUTO, Settings
 from fastlogreg.state.log import Choices, TrainingLog
@@ -47,7 +49,7 @@ class NewModel:
 def train(job: TrainingJob, new: NewModel) -> RunResult:
     """Train a new model."""
     result = train_head(job, new)
-    result.state.spec.labels.freeze()
+    result.state.freeze_labels()
     return result
 
 
@@ -62,7 +64,8 @@ def tune_model(job: TrainingJob, new: NewModel) -> RunResult:
 
 def train_head(job: TrainingJob, new: NewModel) -> RunResult:
     """Train a new model without freezing its labels, since more rows may follow."""
-    settings, loss, reporter = new.settings, new.loss, job.reporter
+    settings, reporter = new.settings, job.reporter
+    loss = loss_for(new.loss, settings, job.data.y, new.classes)
     labels = loss.new_labels(settings, job.data.y, new.classes)
     loss.sampling_offset(job.run.negative_rate)  # which refuses a rate that the loss cannot take
     featurizer, examples = infer_featurizer(
@@ -113,16 +116,18 @@ def _train(
 def _set_initial_weights(grid: LearnerGrid, new: NewModel) -> None:
     if new.coef_init is None and new.intercept_init is None:
         return
-    terms, size = grid.config.n_terms, max(grid.config.n_slots, grid.config.n_terms)
-    coefficients = np.ravel(np.zeros(size) if new.coef_init is None else new.coef_init).astype(
-        float
-    )
-    intercept = np.ravel(0 if new.intercept_init is None else new.intercept_init).astype(float)
-    if len(coefficients) != size or len(intercept) != 1:
-        raise OptionError(f"coef_init must have {size:,} weights, and intercept_init one")
+    terms, outputs = grid.config.n_terms, grid.config.outputs
+    size, count = max(grid.config.n_slots, terms), grid.config.n_classes or 1
+    coefficients = np.zeros(size * count) if new.coef_init is None else np.ravel(new.coef_init)
+    intercept = np.zeros(count) if new.intercept_init is None else np.ravel(new.intercept_init)
+    if len(coefficients) != size * count or len(intercept) != count:
+        each = f", for each of {count:,} classes" if outputs else ""
+        raise OptionError(f"coef_init must have {size:,} weights, and intercept_init one{each}")
+    coefficients = coefficients.astype(float).reshape(*outputs, size).T
+    intercept = as_intercept(intercept.astype(float).reshape(outputs))
     if not np.isfinite(coefficients).all() or not np.isfinite(intercept).all():
         raise OptionError("coef_init and intercept_init must be finite")
-    slots = np.flatnonzero(coefficients[terms:]) + terms
+    slots = np.unique(np.nonzero(coefficients[terms:])[0]) + terms
     for learner, lane in grid:
         learner.set_slot_weights(slots, coefficients[slots], lane)
-        learner.set_linear_weights(coefficients[:terms], float(intercept[0]), lane)
+        learner.set_linear_weights(coefficients[:terms], intercept, lane)

@@ -5,10 +5,13 @@ is  noise * (the number of weights that the rows determine) / (the sum of their 
 hashed feature (a column's values, its bins, a cross) has its own, and the linear terms have one.
 """
 
+import math
+
 import numpy as np
 
 from fastlogreg.features.batch import Batch
-from fastlogreg.optim.newton import Derivatives, NewtonSolver
+from fastlogreg.models.outputs import as_column
+from fastlogreg.optim.newton import Derivatives, NewtonSolver, times
 from fastlogreg.optim.objective import dot
 
 POOLED_WEIGHTS = 2  # each feature counts as having so many more, with the spread of all features'
@@ -34,16 +37,18 @@ class PenaltyEstimator:
 
     def penalties(self) -> np.ndarray:
         """One for each element of the solver's vector."""
-        return np.append(self.by_feature[self.features], self._term_penalties())
+        by_feature = np.append(self.by_feature[self.features], self._term_penalties())
+        return by_feature.repeat(math.prod(self.solver.space.outputs))
 
     def update(self, at: Derivatives) -> None:
         solver, split = self.solver, self.solver.n_slots
         labels, weights = solver.rows.labels, solver.row_weights
         noise = solver.loss.noise(at.row_grads, labels, weights, self.copies, self.determined)
         hessian, means = _centered_hessian(at)
-        gradient = at.gradient[:split] - means * at.row_grads.sum()
-        slots = self._update_slots(hessian, solver.vector[:split], gradient, noise)
-        terms = self._update_terms(at, solver.vector[split:], at.gradient[split:], noise)
+        vector, gradient = map(solver.space.shaped, (solver.vector, at.gradient))
+        centered = gradient[:split] - means * at.row_grads.sum(axis=0)
+        slots = self._update_slots(hessian, vector[:split], centered, noise)
+        terms = self._update_terms(at, vector[split:], gradient[split:], noise)
         self.determined, squares = slots + terms
         self.overall = float(_precision(noise * self.determined, squares))
 
@@ -53,15 +58,13 @@ class PenaltyEstimator:
         The true number is a trace, which one random vector estimates (Hutchinson, 1989). The
         features from `crosses[0]` to `crosses[1]` are still counted alone, which holds them back.
         """
-        penalties, split = self.penalties(), self.solver.n_slots
+        penalties, split, shaped = self.penalties(), self.solver.n_slots, self.solver.space.shaped
         probe = np.sqrt(penalties) * np.random.default_rng(0).choice([-1, 1], len(penalties))
-        probe[split:] = 0
+        shaped(probe)[split:] = 0
         solved = self.solver.solve(at, probe, penalties, max_passes, OVERLAP_TOLERANCE)
         hessian = _centered_hessian(at)[0]
-        together = np.bincount(self.features, 1 - (probe * solved)[:split], len(self.overlap))
-        alone = np.bincount(
-            self.features, hessian / (hessian + penalties[:split]), len(self.overlap)
-        )
+        together = self._by_feature(1 - shaped(probe * solved)[:split])
+        alone = self._by_feature(hessian / (hessian + shaped(penalties)[:split]))
         self.overlap = np.clip((together + POOLED_WEIGHTS) / (alone + POOLED_WEIGHTS), 0.1, 1)
         if crosses is not None:
             self.overlap[slice(*crosses)] = 1
@@ -70,12 +73,11 @@ class PenaltyEstimator:
         self, hessian: np.ndarray, weights: np.ndarray, gradient: np.ndarray, noise: float
     ) -> np.ndarray:
         """Each slot is taken alone. Returns the determined weights and the sum of squares."""
-        pull, size = hessian * weights - gradient, len(self.by_feature)
-        least = self.by_feature / MAX_FALL
+        pull, least = hessian * weights - gradient, self.by_feature / MAX_FALL
         for _ in range(ITERATIONS):
-            variance = 1 / (hessian + self.by_feature[self.features])
-            determined = np.bincount(self.features, hessian * variance, size) * self.overlap
-            squares = np.bincount(self.features, (pull * variance) ** 2, size)
+            variance = 1 / (hessian + as_column(self.by_feature[self.features], hessian))
+            determined = self._by_feature(hessian * variance) * self.overlap
+            squares = self._by_feature((pull * variance) ** 2)
             pooled = POOLED_WEIGHTS * squares.sum() / (determined.sum() or 1)
             best = _precision(noise * (determined + POOLED_WEIGHTS), squares + pooled)
             self.by_feature = np.maximum(best, least)
@@ -85,16 +87,23 @@ class PenaltyEstimator:
         self, at: Derivatives, weights: np.ndarray, gradient: np.ndarray, noise: float
     ) -> np.ndarray:
         """The same, but with the terms' correlations."""
-        hessian, factors = at.term_hessian, self.solver.standardization.penalty
-        multiply = np.matmul if hessian.ndim == 2 else np.multiply
+        hessian, factors = at.term_hessian, as_column(self.solver.standardization.penalty, weights)
+        multiply = np.matmul if (hessian.ndim, weights.ndim) == (2, 1) else times
         pull = multiply(hessian, weights) - gradient
         for _ in range(ITERATIONS):
-            covariance = at.term_covariance(self._term_penalties())
-            determined = max((covariance * hessian)[:-1].sum(), 0)
-            optimum = multiply(covariance, pull) * factors
+            covariance = at.term_covariance(as_column(self._term_penalties(), weights))
+            shares = covariance * hessian
+            by_term = shares[:-1] if hessian.ndim == weights.ndim else shares[..., :-1, :]
+            determined = max(by_term.sum(), 0)
+            optimum = (multiply(covariance, pull) * factors).ravel()
             squares = dot(optimum, optimum)
             self.of_terms = float(_precision(noise * determined, squares))
         return np.array([determined, squares])
+
+    def _by_feature(self, by_slot: np.ndarray) -> np.ndarray:
+        """The sums over each feature's slots, and over the classes."""
+        totals = by_slot if by_slot.ndim == 1 else by_slot.sum(axis=1)
+        return np.bincount(self.features, totals, len(self.by_feature))
 
     def _term_penalties(self) -> np.ndarray:
         return self.of_terms * self.solver.standardization.penalty**2
@@ -102,7 +111,8 @@ class PenaltyEstimator:
 
 def _centered_hessian(at: Derivatives) -> tuple[np.ndarray, np.ndarray]:
     """The slots' hessians once the intercept has taken their inputs' means; and those means."""
-    means = at.slot_with_intercept / (at.row_hessians.sum() or 1)
+    total = at.row_hessians.sum(axis=0)
+    means = at.slot_with_intercept / np.where(total == 0, 1, total)
     return np.maximum(at.slot_hessian - means * at.slot_with_intercept, 0), means
 
 

@@ -4,19 +4,21 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.errors import DataError
+from fastlogreg.errors import DataError, quoted
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.data import Data
 from fastlogreg.features.featurizer import Examples, LabeledBatch
 from fastlogreg.features.sketch import SlotSketch
+from fastlogreg.features.table_featurizer import some
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.runtime.threads import BackgroundTask, usable_threads
-from fastlogreg.state.log import ClassWeights
+from fastlogreg.state.log import ClassWeights, add_by_class
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training.caches import DiskCache
 from fastlogreg.training.loader import EpochLoader, MemoryUse, OrderRules
@@ -41,7 +43,7 @@ class InputPipeline(contextlib.ExitStack):
         self.run, self.reporter, self.threads = run, reporter, usable_threads(run.n_jobs)
         self.sketching = BackgroundTask(has_core=False)
         self.rows = 0
-        self.class_sums = np.zeros(2)  # the weight of the negatives and of the positives
+        self.class_sums = np.zeros(2)  # see `Labels.class_sums`
 
     def open(self, examples: Examples, n_slots: int) -> OpenInput:
         """Read far enough to know whether there is only one batch."""
@@ -69,6 +71,7 @@ class InputPipeline(contextlib.ExitStack):
         its sketch already.
         """
         whole = source.in_memory
+        self.labels = spec.labels
         rows = self._totalled(whole) if whole else self._sketched(source, sketch, sketched_rows)
         if whole and spec.settings.batch_size == "all":
             rules = rules._replace(shuffle=False)
@@ -93,6 +96,7 @@ class InputPipeline(contextlib.ExitStack):
             raise DataError("every row has a weight of zero, so there is nothing to learn")
         if not is_partial:
             spec.labels.check_learnable(self.class_sums, name)
+            spec.labels.check_not_ids(self.rows, name)
 
     def _sketched(self, source: OpenInput, sketch: SlotSketch | None, seen: int) -> Iterable[Batch]:
         def count(rows: LabeledBatch, skip: int) -> None:
@@ -118,21 +122,42 @@ class InputPipeline(contextlib.ExitStack):
 
     def _totalled(self, batch: Batch) -> Batch:
         self.rows += len(batch)
-        weights = batch.weights
-        positive = (batch.labels if weights is None else batch.labels * weights).sum()
-        self.class_sums += (len(batch) if weights is None else weights.sum()) - positive, positive
+        self.class_sums = add_by_class(self.class_sums, self.labels.class_sums(batch))
         return batch
 
     def _class_weights(self, spec: ModelSpec, loader: EpochLoader) -> ClassWeights:
-        if spec.settings.class_weight != "balanced":
-            return spec.labels.class_weights(spec.settings.class_weight or {})
-        loader.fill()
-        if not self.class_sums.all():
-            raise DataError("the rows have only one class, so they cannot be balanced")
-        return tuple((self.class_sums.mean() / self.class_sums).tolist())
+        given = spec.settings.class_weight
+        if given == "balanced" or (given and spec.loss.is_multiclass):  # a class may come late
+            loader.fill()
+        if given == "balanced":
+            return spec.labels.balanced_weights(self.class_sums)
+        return spec.labels.class_weights(given or {})
 
     def _disk_cache(self) -> DiskCache:
         return self.enter_context(contextlib.closing(DiskCache(self.run.temp_dir, self.threads)))
+
+
+class ValidationRows:
+    """The validation data of a run. Rows of a class that training has not met are left out."""
+
+    def __init__(self, pipeline: InputPipeline, spec: ModelSpec, data: Data) -> None:
+        self.labels, self.own = spec.labels, spec.labels.for_validation()
+        self.reporter, weights = pipeline.reporter, validation_weights(pipeline.run)
+        self.loader = pipeline.side_loader(replace(spec, labels=self.own), data, weights)
+
+    def batches(self, caches: bool = True) -> Iterator[Batch]:
+        """Without `caches`, they cannot be had again."""
+        for batch in self.loader.epoch(0, caches):
+            if known := self.labels.renumbered(batch, self.own):
+                yield known
+
+    def report_left_out(self) -> None:
+        """Name the classes whose rows have had no part in the loss."""
+        known = set(self.labels.values or ())
+        if unknown := [quoted(each) for each in self.own.values or () if each not in known]:
+            self.reporter.warn(
+                f"the validation loss leaves out classes that training lacks: {some(unknown, 5)}"
+            )
 
 
 def validation_weights(run: RunOptions) -> ClassWeights:

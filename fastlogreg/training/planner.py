@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.features.batch import Batch
+from fastlogreg.models.outputs import as_intercept
 from fastlogreg.models.weights import Weights
 from fastlogreg.optim.config import Hyperparams, LearnerConfig
 from fastlogreg.optim.optimizers import optimizer_named
@@ -85,7 +86,8 @@ class Planner:
             [0.0 if each == AUTO else float(each) for each in own] for own in (self.l1s, self.l2s)
         )
         if self.picks_penalty:
-            start = Weights(self.spec.kind, np.zeros(len(self.all_rows.slots)), *self.start)
+            hashed = np.zeros((len(self.all_rows.slots), *self.config.outputs))
+            start = Weights(self.spec.kind, hashed, *self.start)
             l2s = [bayes_fit.fit(self.all_rows, start, self.offset, self.loader.threads).l2]
         elif converges and self.l1s == self.l2s == [AUTO]:
             l2s = [1.0]
@@ -117,16 +119,26 @@ class Planner:
         is_scaled = picks_rate or spec.uses_solver or is_usual
         chooses_penalty = self.picks_penalty or self.is_all_auto
         config = spec.learner_config(standardization(spec, is_scaled, chooses_penalty, unit))
+        config = replace(config, n_classes=self._first_classes())
         if picks_rate and not (self.is_small or self.refines):
             config = with_float32_terms(config, spec)
         if settings.holds_back_crosses and not self.is_tuning:
             config = replace(config, cross_rate_scale=config.balanced_cross_scale)
         self.config = config
         is_warm = picks_rate and self.is_mixed and settings.fit_intercept
-        intercept = spec.loss.best_intercept(self.sample) - self.offset if is_warm else 0.0
-        self.start = Start(np.zeros(config.n_terms), intercept)
+        intercept = as_intercept(np.zeros(config.outputs))
+        if is_warm:
+            intercept = spec.loss.best_intercept(self.sample, config.n_classes) - self.offset
+        self.start = Start(np.zeros((config.n_terms, *config.outputs)), intercept)
         if self.is_all_auto and self.is_mixed and config.n_terms > 1 and not self.loader.is_small:
             self.start = self._fitted_terms()
+
+    def _first_classes(self) -> int:
+        """Reading runs ahead by whole chunks, so until it ends only the sample's classes count."""
+        labels = self.spec.labels
+        if self.loader.is_cached or not labels.n_classes:
+            return labels.n_classes
+        return max(labels.n_expected, int(self.sample.labels.max()) + 1)
 
     def _fitted_terms(self) -> Start:
         """Steps on one weight at a time would take too long to tell correlated numbers apart."""
@@ -134,7 +146,7 @@ class Planner:
         terms = Batch.of_width(rows.slots[:0], 0, rows.dense)
         terms = replace(terms, labels=rows.labels, weights=rows.weights, offsets=rows.offsets)
         compact = CompactRows.of(terms, replace(self.config, n_slots=0))
-        start = Weights(self.spec.kind, np.empty(0), *self.start)
+        start = Weights(self.spec.kind, self.start.linear[:0], *self.start)
         weights = bayes_fit.fit(compact, start, self.offset).weights
         return Start(weights.linear, weights.intercept)
 

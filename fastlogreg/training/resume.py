@@ -30,11 +30,15 @@ def resumed_spec(spec: ModelSpec, log: TrainingLog, given: Mapping[str, object])
                 f"{chosen.get(name, stored[name])!r}; leave it out, or train a new model"
             )
     settings = Settings(**stored | {name: asked[name] for name in CHANGEABLE})
-    return replace(spec.with_own_labels(), settings=settings)
+    spec = replace(spec.with_own_labels(), settings=settings)
+    spec.labels.unfreeze()
+    return spec
 
 
 def _holds(spec: ModelSpec, option: str, value: object) -> bool:
     """Whether an option only repeats what the model has worked out for itself."""
+    if option == "multiclass":
+        return value == spec.loss.is_multiclass
     if option == "positive" and (classes := spec.labels.values):
         return fold(str(value)) == fold(str(classes[1]))
     if option in ("categorical", "numeric", "ignore") and (roles := spec.featurizer.roles()):

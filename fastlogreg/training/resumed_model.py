@@ -63,7 +63,7 @@ class ResumedRun:
             if observer and (new_rows := observer.new_rows(state)):
                 guard = Guard(job, spec, observer.baseline.log)
                 guard.judge(new_rows, observer.validation_change(state))
-            spec.labels.freeze()
+            state.freeze_labels()
         return result
 
     def _observed(self, source: OpenInput) -> tuple[RowObserver | None, OpenInput]:
@@ -101,7 +101,7 @@ class ResumedRun:
         )
         validation = validation_loader(job, spec, pipeline)
         if observer and validation:
-            observer.measure(validation.epoch(0), spec.loss)
+            observer.measure(validation.batches(), spec.loss)
         if not log.unfinished:
             resume.start_run(state.learner, log, spec.settings)
         if spec.uses_solver and log.runs:

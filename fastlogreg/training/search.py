@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlogreg.models.outputs import Intercept
 from fastlogreg.optim.config import Hyperparams, LearnerConfig
 from fastlogreg.optim.grid import LearnerGrid, mean_losses
 from fastlogreg.optim.weight_average import averaged
@@ -17,7 +18,7 @@ from fastlogreg.training.caches import MemoryCache
 
 RATE_FACTORS = 2.0 ** np.arange(-3, 5)
 FOLDS = 5
-ENOUGH_HELD_OUT = 2000  # rows of the rarer class
+ENOUGH_HELD_OUT = 2000  # rows that are not of the commonest class
 PATIENCE = 4
 LUCK = 5e-3
 WORTHWHILE = 3e-5  # the fraction of the loss that an epoch must save
@@ -27,12 +28,12 @@ class Start(NamedTuple):
     """The weights that training starts from. The slots' are zero."""
 
     linear: np.ndarray
-    intercept: float
+    intercept: Intercept
 
     def grid(self, config: LearnerConfig, candidates: Sequence[Hyperparams]) -> LearnerGrid:
         """New learners at these weights."""
         grid = LearnerGrid.of(config, candidates)
-        for learner, lane in grid if self.intercept or self.linear.any() else ():
+        for learner, lane in grid if np.any(self.intercept) or self.linear.any() else ():
             learner.set_linear_weights(self.linear, self.intercept, lane)
         return grid
 
@@ -89,8 +90,8 @@ class CrossValidation(NamedTuple):
         # Dealt in turn by label, so that every fold has its share of a rare class.
         order = random.permutation(len(rows))
         order = order[np.argsort(rows.labels[order], kind="stable")]
-        positives = np.count_nonzero(rows.labels > 0)
-        rarer = min(positives, len(order) - positives) or len(order)
+        classes = rows.labels.astype(np.intp) if config.n_classes else rows.labels > 0
+        rarer = len(order) - int(np.bincount(classes).max()) or len(order)
         folds = []
         for fold in range(min(math.ceil(ENOUGH_HELD_OUT * FOLDS / rarer), FOLDS)):
             held = np.sort(order[fold::FOLDS])

@@ -40,7 +40,7 @@ def converge(
     """
     config, slots, (_, l1, l2) = learner.config, learner.used_slots(), learner.candidates[0]
     objective = Objective(
-        spec.kind, config.n_slots, slots, config.standardization, l1, l2, gradient
+        spec.kind, config.n_slots, slots, config.standardization, l1, l2, gradient, config.outputs
     )
     vector = objective.vector(learner.slot_weights(slots), *learner.linear_weights())
     if sample and len(vector) <= min(FULL_HESSIAN_TERMS, len(sample) / 4):
@@ -56,14 +56,14 @@ def converge(
     if epochs == AUTO and len(log.history) > most:
         reporter.warn(f"lbfgs has not converged after {most:,} passes; a larger --l2 would help")
     weights = objective.weights(vector)
-    learner.set_slot_weights(slots, weights.table[slots])
+    learner.set_slot_weights(slots, weights.table[objective.rows])
     learner.set_linear_weights(weights.linear, weights.intercept)
 
 
 def _diagonal_hessian(learner: Learner, slots: np.ndarray, log: TrainingLog) -> np.ndarray:
     """FTRL has summed the squared gradients, which is the Hessian times the dispersion."""
-    terms = learner.term_state[: learner.config.n_terms + 1, 1, 0]
-    roots = np.append(learner.slot_state[slots, 1, 0], terms).astype(np.float64)
+    storage = learner.storage
+    roots = np.append(storage.slots_at(slots)[:, 1], storage.terms()[:, 1]).astype(np.float64)
     dispersion = learner.config.loss.dispersion(log.history[0]) or 1
     return roots**2 / dispersion / (log.weight_sum / log.rows) + 1e-6
 
@@ -71,8 +71,11 @@ def _diagonal_hessian(learner: Learner, slots: np.ndarray, log: TrainingLog) -> 
 def _sample_hessian(learner: Learner, sample: Batch) -> np.ndarray:
     """Of the losses of some dense rows, in the standardized weights."""
     loss, units = learner.config.loss, learner.config.standardization
-    by_row = loss.hessian(loss.prediction(learner.margins(sample)[:, 0])) * sample.row_weights()
+    by_row = loss.hessian(loss.prediction(learner.margins(sample)[:, 0])).T * sample.row_weights()
     rows = (np.column_stack([sample.dense, np.ones(len(sample))]) - units.center) * units.scale
-    rows *= np.sqrt(by_row)[:, None]
-    hessian = rows.T @ rows
+    by_class = np.atleast_2d(np.sqrt(by_row))
+    hessian = np.zeros((len(by_class) * len(units.scale),) * 2)
+    for at, roots in enumerate(by_class):  # each class is taken alone
+        own, scaled = slice(at, None, len(by_class)), rows * roots[:, None]
+        hessian[own, own] = scaled.T @ scaled
     return hessian + np.eye(len(hessian)) * (np.trace(hessian) / len(hessian) * 1e-4 + 1e-9)

@@ -12,9 +12,8 @@ OBJECTS = {name: each for name, each in vars(schema).items() if isinstance(each,
 @pytest.mark.parametrize("name", OBJECTS)
 def test_every_attribute_has_a_key(name):
     attributes = {field.name for field in dataclasses.fields(OBJECTS[name].cls)}
-    assert attributes - {"feature_spec", "importance_sums", "products"} == set(
-        OBJECTS[name].keys.values()
-    )
+    stored_elsewhere = {"feature_spec", "importance_sums", "products", "offset_column"}
+    assert attributes - stored_elsewhere == set(OBJECTS[name].keys.values())
 
 
 def test_every_setting_has_a_key():

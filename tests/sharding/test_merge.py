@@ -59,7 +59,7 @@ def start():
 def test_merging_one_shard_gives_that_shard(start):
     shard = trained(start, rows(3000, seed=0))
     result = merged(start, [shard])
-    np.testing.assert_allclose(result.slot_state, shard.slot_state, atol=1e-9)
+    np.testing.assert_allclose(result.storage.slot_state, shard.storage.slot_state, atol=1e-9)
     np.testing.assert_allclose(weights(result), weights(shard), atol=1e-9)
 
 
@@ -68,7 +68,9 @@ def test_a_step_of_zero_averages_the_weights_and_sums_the_squared_gradients(star
     shards = [trained(start, rows(2000, seed)) for seed in range(3)]
     result = merged(start, shards)
     np.testing.assert_allclose(weights(result), np.mean([*map(weights, shards)], axis=0), atol=1e-9)
-    before, after, *own = (each.slot_state[:, 1] ** 2 for each in [trained(start), result, *shards])
+    before, after, *own = (
+        each.storage.slot_state[:, 1] ** 2 for each in [trained(start), result, *shards]
+    )
     np.testing.assert_allclose(after - before, sum(each - before for each in own), atol=1e-9)
 
 
