@@ -28,18 +28,33 @@ WILDCARDS = frozenset("*?[")
 def matching(header: Header, name: str, spared: Collection[str] = ()) -> list[str]:
     """The columns that a name in an option stands for: its own, or those that match a pattern.
 
-    A real name is never a pattern, and a pattern never matches the `spared` columns.
+    A struct's name is a pattern for its fields. A column's name is never a pattern, and a pattern
+    never matches the `spared` columns.
     """
     if not _is_pattern(header, name):
         return [header.spelling(name)]
-    found = [own for own in header.names if fnmatchcase(fold(own), fold(name))]
+    if name in header:
+        found = header.leaves(name)
+    else:
+        found = [own for own in header.names if fnmatchcase(fold(own), fold(name))]
     if not (found := [own for own in found if own not in spared]):
         raise DataError(f"{header.source}: no column matches {quoted(name)}")
     return found
 
 
 def _is_pattern(header: Header, name: str) -> bool:
-    return name not in header and not WILDCARDS.isdisjoint(name)
+    if name in header:
+        return header.spelling(name) in header.groups
+    return not WILDCARDS.isdisjoint(name)
+
+
+def named_columns(settings: Settings) -> list[str]:
+    """The names and patterns that the options use for columns."""
+    crossed = (name for cross in settings.crosses or () if cross != "all" for name in cross)
+    return [
+        *(name for option in ROLE_OPTIONS for name in getattr(settings, option) or []),
+        *crossed,
+    ]
 
 
 def declared_roles(
@@ -49,9 +64,10 @@ def declared_roles(
     claims: dict[str, dict[bool, dict[str, str]]] = {}  # by column, by pattern or not, by option
     for option in ROLE_OPTIONS:
         for name in getattr(settings, option) or []:
-            for own in matching(header, name, spared):
+            is_whole = option == "weighted" and name in header  # a struct of numbers too
+            for own in [header.spelling(name)] if is_whole else matching(header, name, spared):
                 by_kind = claims.setdefault(own, {True: {}, False: {}})
-                by_kind[_is_pattern(header, name)][option] = name
+                by_kind[not is_whole and _is_pattern(header, name)][option] = name
     return {own: _column(own, settings, *by_kind.values()) for own, by_kind in claims.items()}
 
 

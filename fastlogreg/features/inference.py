@@ -1,13 +1,17 @@
 """The featurizer of a new model, from the options and the first rows."""
 
-import functools
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Iterable
 
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import roles
 from fastlogreg.features.columns import Column
 from fastlogreg.features.data import Data
-from fastlogreg.features.declared_roles import declared_roles, matching, resolve_crosses
+from fastlogreg.features.declared_roles import (
+    declared_roles,
+    matching,
+    named_columns,
+    resolve_crosses,
+)
 from fastlogreg.features.examples import TableExamples, Targets
 from fastlogreg.features.featurizer import Examples, Featurizer
 from fastlogreg.features.labels import Labels
@@ -41,7 +45,8 @@ def infer_featurizer(
     if not is_table(data.source):
         return MatrixFeaturizer.fit(data, labels, settings, run)
     targets = Targets.of(data, settings, None)
-    table = Table(data.source, ReadRequest(run, targets.names))
+    table = Table(data.source, ReadRequest(run, targets.names, named=named_columns(settings)))
+    table.find_all_columns()
     header = table.header
     targets = Targets(*(name and header.spelling(name) for name in targets))
     declared = declared_roles(settings, header, _spared(table, targets.names))
@@ -54,9 +59,10 @@ def infer_featurizer(
         )
 
     unused = _never_features(table, settings, targets, declared)
-    columns = [
-        declared.get(name) or Column(name, "") for name in header.names if name not in unused
-    ]
+    whole = [name for name in header.groups if name in declared and name not in header.names]
+    inside = {name for group in whole for name in header.leaves(group) if name not in declared}
+    names = [name for name in [*header.names, *whole] if name not in inside and name not in unused]
+    columns = [declared.get(name) or Column(name, "") for name in names]
     # By name, so that the order of a file's columns does not reach the last bits of the model.
     columns.sort(key=lambda column: natural(fold(column.name)))
     wanted = [*(column.name for column in columns), *targets.names]
@@ -68,7 +74,7 @@ def infer_featurizer(
     label_place = len(columns) if targets.label else None
     reader = LabelReader(data, labels, label_place, bool(targets.impressions))
     survey = ColumnSurvey(ahead, first, columns, _crossed(table, settings), reader)
-    findings = survey.run(_reopener(table, data))
+    findings = survey.run(table.reopened if table.can_read_again else None)
     left_out = _left_out(findings, data.y_name)
     sampled = [(each.column, each.sample) for each in findings if each.column.name not in left_out]
     if not sampled:
@@ -102,16 +108,6 @@ def infer_featurizer(
         table, featurizer.feature_spec, data, labels, targets, reporter, started=started
     )
     return featurizer, examples
-
-
-def _reopener(table: Table, data: Data) -> Callable[[], Table] | None:
-    """What opens the table for another pass. None for a pipe or a stream of unknown length."""
-    if table.files:
-        return table.reopened if table.can_reopen else None
-    request = ReadRequest(table.request.run, table.request.expected)
-    return (
-        functools.partial(Table, data.source, request) if isinstance(data.source, Sized) else None
-    )
 
 
 def _left_out(findings: list[Finding], y_name: str | None) -> dict[str, str]:
