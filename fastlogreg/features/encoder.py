@@ -116,8 +116,8 @@ def _problem(spec: FeatureSpec, members: Members, row: int, features: int) -> st
     """What is wrong with a row's lists, which give so many features if those are too many."""
     source, count = members.faults[row, VIEW] - 1, members.faults[row, TOO_MANY]
     if source < 0:
-        source = members.cells[:, row, COUNT].argmax()
-        count = members.cells[source, row, COUNT]
+        source = members.cells[row, :, COUNT].argmax()
+        count = members.cells[row, source, COUNT]
     name = quoted(spec.columns[list(spec.member_plan.sources)[source][0]].name)
     if not count:
         return f"{members.bad_token(row)} in {name} has no finite number for a value; mend the row"

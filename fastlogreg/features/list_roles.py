@@ -11,7 +11,7 @@ from pyarrow import types
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError, quoted
-from fastlogreg.features import scales, words
+from fastlogreg.features import scales, token_views, words
 from fastlogreg.features.cells import NULL_TEXTS
 from fastlogreg.features.columns import TREND_LIMIT, Column
 from fastlogreg.features.hashing import missing_key
@@ -161,6 +161,7 @@ def count_items(array: pa.Array, column: Column) -> int | None:
         if not probe.role:
             return None
     source = TokenSource.of_array(TokenSyntax.of(probe), array, POINT)
+    source = source._replace(view=source.view._replace(gives=token_views.NUMBERS))
     return int(Members.read([source], np.arange(len(array)), most=0).faults[:, TOO_MANY].sum())
 
 
@@ -174,7 +175,7 @@ def measure(column: Column, seed: np.ndarray, sample: Sample, is_regression: boo
     point, counts, keys, values = sample.chunks[0].point, [], [], []
     for array in sample.arrays():
         found = Members.read([TokenSource.of_array(syntax, array, point)], np.arange(len(array)))
-        counts.append(found.cells[0, :, COUNT])
+        counts.append(found.cells[:, 0, COUNT])
         keys.append(found.keys[: counts[-1].sum()])
         values.append(found.values[: counts[-1].sum()])
     lengths, every = np.concatenate(counts), np.concatenate(keys)

@@ -9,7 +9,7 @@ from fastlogreg.features.cell_reader import Cells
 from fastlogreg.features.hashing import U64, hash_word, slot_of
 from fastlogreg.features.member_plan import FIRST_PART, NUMBER, PARTS
 from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.features.tiles import GROUP
+from fastlogreg.features.tiles import GROUP, TILE
 from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, if_, kernel, traced
 
 WIDE = 16  # the entries that are copied at once, and so the room that outputs need to spare
@@ -65,7 +65,7 @@ class Entries(NamedTuple):
 
 
 def _cell(cells: Memory, source: Lanes, row: Lanes) -> tuple[Lanes, Lanes]:
-    at = 2 * (source * cells.shape[1] + row)
+    at = 2 * (row * cells.shape[1] + source)
     return cells[at].astype(np.int64), cells[at + 1].astype(np.int64)
 
 
@@ -119,6 +119,14 @@ class EntryWriter:
         for place in for_range(0, np.where(out.keys.size > 0, width, 0), unrolls=False):
             out.keys.store(start + place, self._cell_key(parts.key_rows[place], row))
             out.ranks.store(start + place, place * 0)
+        # A tile's members lie list by list, so each row fetches its share of the next tile's.
+        ahead = _cell(parts.cells, row * 0, np.minimum((row | TILE - 1) + 1, out.starts.size - 2))[
+            0
+        ]
+        share = ahead - _cell(parts.cells, row * 0, row & -TILE)[0] >> TILE.bit_length() - 1
+        for place in for_range(0, share + 1, GROUP, unrolls=False):
+            for memory in parts.keys, parts.values:
+                memory.prefetch(ahead + (row & TILE - 1) * share + place)
         self.at = Var(start + width)
         has_members = out.starts[row + 1] > start + width
         for step in for_range(0, np.where(has_members, parts.steps.shape[0], 0), unrolls=False):
@@ -133,7 +141,7 @@ class EntryWriter:
         with if_(steps[step + PARTS] == 1):
             source = steps[step + FIRST_PART]
             first, count = _cell(self.parts.cells, source, row)
-            for index in for_range(0, count, GROUP, unrolls=False):
+            for index in for_range(0, np.maximum(count, 1), GROUP, unrolls=False):
                 self._put(index, *self._members(source, first + index, GROUP))
             self.at.add(count)
         with if_(steps[step + PARTS] > 1):

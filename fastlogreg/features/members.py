@@ -40,7 +40,7 @@ class Members(NamedTuple):
         """`per_row` is a guess of the members in a row, and `most` the limit for one cell."""
         views = np.array([source.view for source in sources], np.int64)
         scratch, room = TokenScratch.of(most), int(len(rows) * per_row * 1.25) + 64 * GROUP
-        cells = np.empty((len(sources), len(rows), 2), np.int32)
+        cells = np.empty((len(rows), len(sources), 2), np.int32)
         while True:
             names = np.empty((room * has_names, 2), np.int32)
             faults = np.zeros((len(rows), 4), np.int32)
@@ -56,7 +56,7 @@ class Members(NamedTuple):
 
     def places(self, source: int) -> np.ndarray:
         """Those of all the members of one source, row by row."""
-        firsts, counts = self.cells[source].T
+        firsts, counts = self.cells[:, source].T
         return (firsts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
 
     def texts(self, source: int, places: np.ndarray, limit: int) -> np.ndarray:
@@ -99,7 +99,7 @@ def indexed_values(chunk: Chunk, index: int) -> IndexedValues:
     if len(bad := found.bad_rows):
         reject(chunk, bad, f"{found.bad_token(bad[0])} is not index:value; mend the row")
     starts = np.zeros(chunk.rows + 1, np.int64)
-    np.cumsum(found.cells[0, :, COUNT], out=starts[1:])
+    np.cumsum(found.cells[:, 0, COUNT], out=starts[1:])
     return IndexedValues(
         starts, found.keys[: starts[-1]].view(np.int64), found.values[: starts[-1]]
     )

@@ -124,7 +124,7 @@ def _members(
     """
     assert detail.members is not None
     assert detail.ranks is not None
-    firsts, counts = detail.members.cells[sources, rows].T.astype(np.int64)
+    firsts, counts = detail.members.cells[rows, sources].T.astype(np.int64)
     starts, counts = lengths.cumsum() - lengths, np.where(sources >= 0, counts, 1)
     lasts = np.maximum.reduceat(np.where(sources >= 0, np.arange(len(sources)), 0), starts)
     rest, digits = np.divmod(detail.ranks[entries[starts]], counts[lasts])

@@ -232,7 +232,16 @@ def read_plain_tokens(
             for row in (0, room)
         )
         group = TokenGroup(view, data, starts, ends)
-        head, tail = group.word(starts), Var(group.word(ends - 8))
+        heads, tail = Var(keys.zeros(GROUP)), Var(keys.zeros(GROUP))
+        is_near_end: Value = (starts > data.size - 8) | (ends < 8)  # as spare lanes are
+        with if_(is_near_end.bits() == 0):
+            for out, row, back in (heads, 0, 0), (tail, room, 8):
+                places = (found[row + first + lane].astype(np.int64) for lane in range(GROUP))
+                out.set(data.gather([place - back for place in places], 8).view(U64))
+        with if_(is_near_end.bits() != 0):
+            heads.set(group.word(starts))
+            tail.set(group.word(ends - 8))
+        head = heads.get()
         name_ends, numbers, is_plain = Var(ends), Var(values.zeros(GROUP) + 1), Var(starts >= 0)
         sighted = (head.view(np.uint8) == mark) | (tail.get().view(np.uint8) == mark)
         is_long: Value = ends - starts > 16

@@ -10,22 +10,31 @@ import numpy as np
 
 from fastlogreg.features.hashing import U64, hash_word, missing_key
 from fastlogreg.features.tiles import GROUP, TILE
-from fastlogreg.features.token_bounds import SPARE, append, cut_cell
+from fastlogreg.features.token_bounds import SPARE, TileTokens, cut_tile, find_spans
 from fastlogreg.features.token_keys import BAD, read_plain_tokens, read_token
 from fastlogreg.features.token_views import (
     AT,
     INDEXED,
-    ITEMS,
     MEMBERS,
     NAMESPACE,
     SCALE_SHIFT,
     WEIGHTED,
     WORD_PAIRS,
-    WORDS,
 )
-from fastlogreg.jit import array_at, helper, kernel, lowest_bit
+from fastlogreg.jit import (
+    Lanes,
+    Memory,
+    Value,
+    Var,
+    array_at,
+    helper,
+    if_,
+    kernel,
+    lowest_bit,
+    traced,
+)
 
-MANY_TOKENS = 2048  # a tile ends early once it has so many
+FEW = 16  # the keys that are sorted in vector lanes, and so the room that arrays need to spare
 NO_KEY = U64(2**64 - 1)
 # The columns of `faults`: the view plus 1; and a cell's number of tokens, or a bad token's bounds.
 VIEW, TOO_MANY, BAD_START, BAD_END = range(4)
@@ -34,7 +43,7 @@ VIEW, TOO_MANY, BAD_START, BAD_END = range(4)
 class TokenArrays(NamedTuple):
     """What the tokeniser fills in."""
 
-    cells: np.ndarray  # [view, row]: the first member and the number of members
+    cells: np.ndarray  # [row, view]: the first member and the number of members
     keys: np.ndarray  # by member, as are the next two
     values: np.ndarray  # not set for the members of a plain list
     names: np.ndarray  # the bounds of each one's text; empty unless they are wanted
@@ -44,41 +53,48 @@ class TokenArrays(NamedTuple):
 class TokenScratch(NamedTuple):
     """The tokeniser's working memory."""
 
-    found: np.ndarray  # the start and the end of each token of a tile
+    tile: TileTokens
     left: np.ndarray
-    firsts: np.ndarray  # each cell's first token
+    keys: np.ndarray  # of a tile's tokens, if they make sets
     table: np.ndarray  # of one cell's keys, and beside it their tokens
     sources: np.ndarray
 
     @classmethod
     def of(cls, most: int) -> "TokenScratch":
-        """For cells of at most so many tokens. Only what is used is ever touched."""
-        room = most + MANY_TOKENS + SPARE
+        """For tiles of at most so many tokens. Only what is used is ever touched."""
+        room = most + SPARE
+        cells = np.empty((TILE, 2), np.int64), np.empty(TILE + 1, np.int64)
         return cls(
-            np.empty((2, room), np.int32),
+            TileTokens(*cells, np.empty((2, room), np.int32)),
             np.empty(room // GROUP, np.uint8),
-            np.empty(TILE + 1, np.int64),
-            np.empty(3 * most + GROUP, U64),
-            np.empty(3 * most + GROUP, np.int32),
+            np.empty(room, U64),
+            np.empty(3 * room, U64),
+            np.empty(3 * room, np.int32),
         )
 
 
-@helper
-def _cut_row(
-    view: np.ndarray, data: np.ndarray, row: int, found: np.ndarray, count: int, values: np.ndarray
-) -> int:
-    bounds = array_at(view[AT.bounds], view[AT.bounds_size], np.int32(0))
-    if view[AT.cut] != ITEMS:
-        cell = U64(row * view[AT.stride] + view[AT.field])
-        start, end = np.int64(bounds[cell]), bounds[cell + U64(1)] - view[AT.gap]
-        return cut_cell(view, data, start, end, found, count)
-    lists = array_at(view[AT.lists], view[AT.lists_size], np.int32(0))
-    numbers = array_at(view[AT.numbers], view[AT.numbers_size], 0.0)
-    for item in range(U64(lists[row]), U64(lists[row + 1])):
-        if len(numbers) and count < len(values):
-            values[count] = numbers[item]
-        count = append(found, count, bounds[item], bounds[item + U64(1)])
-    return count
+def _sorted(keys: Value) -> Value:
+    """Batcher's bitonic network."""
+    places = np.arange(len(keys))
+    for size in 2 ** np.arange(1, len(keys).bit_length()):
+        for flip in [size - 1, *(size >> np.arange(2, int(size).bit_length()))]:
+            other = keys[(places ^ flip).tolist()]
+            both = np.concatenate([np.minimum(keys, other), np.maximum(keys, other)])
+            keys = both[(places + len(keys) * (places > places ^ flip)).tolist()]
+    return keys
+
+
+@traced(np.bool_)
+def _sort_few(
+    tokens: Memory, first: Lanes, count: Lanes, is_pairs: Lanes, missing: Lanes, out: Memory
+) -> Lanes:
+    """A short cut for `_sort_distinct`, which holds if no key is missing or repeated."""
+    own = Var(tokens.load(first, FEW))
+    with if_(is_pairs):
+        own.set(hash_word(tokens.load(first + 1, FEW), own.get()))
+    is_key = Memory.first(count, FEW)
+    out.store(0, keys := _sorted(np.where(is_key, own.get(), NO_KEY)))
+    return (((keys == keys[[*range(1, FEW), 0]]) | (keys == missing)) & is_key).bits() == 0
 
 
 @helper
@@ -88,22 +104,20 @@ def _name(names: np.ndarray, member: int, found: np.ndarray, first: int, last: i
 
 
 @helper
-def _settle_set(
-    view: np.ndarray, first: int, end: int, base: int, at: int, out: TokenArrays, own: TokenScratch
+def _sort_distinct(
+    first: int, end: int, is_pairs: int, missing: int, at: int, out: TokenArrays, own: TokenScratch
 ) -> int:
-    """Write a cell's distinct keys from `at` on, in rising order. Returns where they end.
+    """Write the distinct keys of some tokens from `at` on, in rising order. Returns their end.
 
     Keys are spread evenly, so a hash table that keeps its runs in order sorts them in one pass.
     """
-    keys, table, sources = out.keys, own.table, own.sources
-    is_pairs, missing = np.int64(view[AT.gives] == WORD_PAIRS), missing_key(U64(view[AT.seed]))
-    size = U64(2 * (end - first))
-    top, start = size, at
+    table, sources = own.table, own.sources
+    top = size = U64(2 * (end - first))
     table[: 3 * (end - first)] = NO_KEY
-    for token in range(first, end - is_pairs):
-        key, source = keys[U64(base + token)], token
+    for token in range(first, end):
+        key, source = own.keys[U64(token)], token
         if is_pairs:
-            key = hash_word(keys[U64(base + token + 1)], key)
+            key = hash_word(own.keys[U64(token + 1)], key)
         place = (key >> U64(32)) * size >> U64(32)
         while table[place] < key:
             place += U64(1)
@@ -114,17 +128,29 @@ def _settle_set(
                 place += U64(1)
             top = max(top, place)
     for place in range(top):
-        key = table[place]
+        out.keys[U64(at)] = key = table[place]
         if len(out.names) and key != NO_KEY:
-            _name(out.names, at, own.found, sources[place], sources[place] + is_pairs)
-        table[U64(at - start)] = key  # not yet among the keys, where the next cell's follow
+            _name(out.names, at, own.tile.found, sources[place], sources[place] + is_pairs)
         at += key != NO_KEY
+    return at
+
+
+@helper
+def _settle_set(
+    view: np.ndarray, first: int, end: int, at: int, out: TokenArrays, own: TokenScratch
+) -> int:
+    """Write the members of a list or a text. Returns where they end."""
+    is_pairs, missing = int(view[AT.gives] == WORD_PAIRS), missing_key(U64(view[AT.seed]))
+    start, count = at, max(end - is_pairs - first, 0)
+    is_few = count <= FEW and not len(out.names)
+    if is_few and _sort_few(own.keys, first, count, is_pairs, missing, out.keys[U64(at) :]):
+        at += count
+    else:
+        at = _sort_distinct(first, first + count, is_pairs, missing, at, out, own)
     if at == start and not is_pairs:
-        table[0] = missing
-        _name(out.names, at, own.found, first, first)
+        out.keys[at] = missing
+        out.names[at : at + 1] = 0
         at += 1
-    for index in range(U64(at - start)):
-        keys[U64(start) + index] = table[index]
     if view[AT.gives] != MEMBERS:
         out.values[start:at] = 1 / np.sqrt(at - start)
     return at
@@ -151,7 +177,7 @@ def _settle_weighted(
             place = place + U64(1) & last
         value *= factor * scales[place]
         keys[U64(at)], values[U64(at)] = key, min(max(value, -limit), limit)
-        _name(out.names, at, own.found, token, token)
+        _name(out.names, at, own.tile.found, token, token)
         at += abs(value) > 0
     return at
 
@@ -161,7 +187,8 @@ def _read_tile(
     views: np.ndarray, index: int, count: int, base: int, out: TokenArrays, own: TokenScratch
 ) -> tuple[bool, bool]:
     """Read a tile's tokens to `base`. Says whether any was unusual, and whether any is bad."""
-    view, found, keys, values = views[index], own.found, out.keys[base:], out.values[base:]
+    view, found, values = views[index], own.tile.found, out.values[base:]
+    keys = own.keys if view[AT.gives] < WEIGHTED else out.keys[base:]
     data = array_at(view[AT.data], view[AT.data_size], np.uint8(0))
     is_unusual = read_plain_tokens(views, index, found, count, keys, values, own.left) != 0
     is_map, is_bad = view[AT.numbers_size] > 0, False
@@ -190,31 +217,33 @@ def _settle_tile(
     own: TokenScratch,
 ) -> int:
     """From the tokens of so many rows to their members. Returns where those end."""
-    view, at = views[index], base
-    gives = view[AT.gives]
-    is_unusual, may_be_bad = _read_tile(views, index, own.firsts[rows], base, out, own)
+    view, at, firsts, found = views[index], base, own.tile.firsts, own.tile.found
+    gives, cells = view[AT.gives], out.cells[row : row + rows, index]
+    is_unusual, may_be_bad = _read_tile(views, index, firsts[rows], base, out, own)
     scales = array_at(view[AT.scales], view[AT.scales_size], 0.0)
-    is_as_read = not (is_unusual or len(out.names) or len(scales) != 1 or scales[0] != 1)
+    is_plain = not (is_unusual or len(out.names) or len(scales) != 1 or scales[0] != 1)
+    if not may_be_bad and (gives >= INDEXED or (gives >= WEIGHTED and is_plain)):
+        for cell in range(rows):
+            cells[cell, 0], cells[cell, 1] = base + firsts[cell], firsts[cell + 1] - firsts[cell]
+        return base + firsts[rows]
     for cell in range(rows):
-        first, end, start = own.firsts[U64(cell)], own.firsts[U64(cell + 1)], at
+        first, end, start = firsts[cell], firsts[cell + 1], at
         for token in range(first, end if may_be_bad else first):
             if abs(out.values[base + token]) == BAD:
                 fault = out.faults[row + cell]
                 fault[VIEW], fault[TOO_MANY] = index + 1, 0
-                fault[BAD_START], fault[BAD_END] = own.found[0, token], own.found[1, token]
+                fault[BAD_START], fault[BAD_END] = found[0, token], found[1, token]
                 end = first
                 break
         if gives < WEIGHTED:
-            at = _settle_set(view, first, end, base, at, out, own)
-        elif gives < INDEXED and not is_as_read:
+            at = _settle_set(view, first, end, at, out, own)
+        elif gives < INDEXED:
             at = _settle_weighted(view, first, end, base, at, out, own)
         else:
-            for token in range(end - first if at < base + first else 0):  # after a bad row
-                out.keys[at + token] = out.keys[base + first + token]
-                out.values[at + token] = out.values[base + first + token]
-            at += end - first
-        out.cells[index, U64(row + cell), 0] = start
-        out.cells[index, U64(row + cell), 1] = at - start
+            for token in range(base + first, base + end):
+                out.keys[at], out.values[at] = out.keys[token], out.values[token]
+                at += 1
+        cells[cell, 0], cells[cell, 1] = start, at - start
     return at
 
 
@@ -226,25 +255,22 @@ def tokenize(
 
     A cell with a bad token, or with over `most`, is noted in `out.faults` and read as empty.
     """
-    at = 0
+    at, firsts = 0, own.tile.firsts
     for tile in range(0, len(rows), TILE):
-        last = min(tile + TILE, len(rows))
         for index in range(len(views)):
-            view, first, count = views[index], tile, 0
-            data = array_at(view[AT.data], view[AT.data_size], np.uint8(0))
-            has_missing_key = view[AT.gives] <= WORDS
-            for row in range(tile, last):
-                own.firsts[U64(row - first)] = before = count
-                count = _cut_row(view, data, rows[U64(row)], own.found, count, out.values[at:])
-                if count - before > most:
-                    out.faults[row, VIEW], out.faults[row, TOO_MANY] = index + 1, count - before
-                    count = before
-                if count == before and has_missing_key:
-                    count = append(own.found, count, 0, 0)
-                if count >= MANY_TOKENS or row == last - 1:
-                    if at + count + GROUP > len(out.keys):
-                        return -1
-                    own.firsts[row + 1 - first] = count
-                    at = _settle_tile(views, index, first, row + 1 - first, at, out, own)
-                    first, count = row + 1, 0
+            row, size, end = tile, TILE, min(tile + TILE, len(rows))
+            while row < end:
+                size = min(size, end - row)
+                find_spans(views[index], rows[row : row + size], own.tile.spans)
+                cut_tile(views[index], own.tile, size, out.values[at:])
+                if firsts[size] > most and size > 1:
+                    size //= 2
+                    continue
+                if firsts[size] > most:
+                    out.faults[row, VIEW], out.faults[row, TOO_MANY] = index + 1, firsts[size]
+                    firsts[size] = 0
+                if at + firsts[size] + FEW >= len(out.keys):
+                    return -1
+                at = _settle_tile(views, index, row, size, at, out, own)
+                row += size
     return at

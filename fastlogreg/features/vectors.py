@@ -35,7 +35,7 @@ class NumberLists(NamedTuple):
             return cls(lengths, values[lengths[rows] >= 0])
         source = TokenSource.of_array(TokenSyntax.of(column), array, ord("."))
         found = Members.read([source], np.arange(len(array)), column.length)
-        lengths = found.cells[0, :, COUNT].copy()
+        lengths = found.cells[:, 0, COUNT].copy()
         values = found.values[: lengths.sum()]
         lengths[found.bad_rows] = -1
         return cls(lengths, values)

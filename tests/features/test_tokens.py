@@ -39,7 +39,7 @@ def read(column, cells, kind=VALUE):
     assert (found.cells == plain.cells).all()
     assert (found.keys[found.places(0)] == plain.keys[plain.places(0)]).all()
     rows = []
-    for row, (first, count) in enumerate(found.cells[0].tolist()):
+    for row, (first, count) in enumerate(found.cells[:, 0].tolist()):
         own = np.arange(first, first + count)
         names = [name.decode().strip() for name in found.texts(0, own, 1000)]
         members = found.keys[own].tolist(), plain.values[own].tolist(), names
@@ -206,7 +206,7 @@ def test_any_bytes_stay_within_their_buffers():
         source = TokenSource.of_array(TokenSyntax.of(column), pa.array(cells, pa.binary()), POINT)
         found = Members.read([source], np.arange(len(cells)), 0, True, most=20)
         part = found.values if column is VECTOR else found.keys
-        return [part[first : first + count].tobytes() for first, count in found.cells[0]]
+        return [part[first : first + count].tobytes() for first, count in found.cells[:, 0]]
 
     def cell(rng):
         inner = b"".join(rng.choices(letters, k=rng.choice([0, 1, 2, 5, 9, 62, 64, 200])))
