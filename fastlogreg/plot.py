@@ -154,7 +154,7 @@ def decision_boundary(
     `X` is an array or a data frame. With `y`, the points are drawn too.
     """
     spec = model.model_.spec
-    if not isinstance(model, LogisticRegression) or model.n_features_in_ != 2:
+    if not isinstance(model, LogisticRegression) or model.model_.spec.featurizer.n_inputs != 2:
         raise OptionError("a decision boundary needs a logistic model of exactly two features")
     columns = list(spec.featurizer.roles())
     names = columns or ["x0", "x1"]

@@ -23,6 +23,7 @@ from fastlogreg.options.values import (
     seed,
     separator,
     threads,
+    verbosity,
 )
 
 AUTO = "auto"
@@ -241,7 +242,7 @@ class RunOptions(Options):
     checkpoint_seconds: float = option(
         60.0, number(0), "time between checkpoints", metavar="SECONDS", training=True)
     verbose: bool | None = option(
-        None, SWITCH, "print no summary or progress", flag="--quiet", action="off")
+        None, verbosity, "print no summary or progress", flag="--quiet", action="off")
     scheduler: Any = option(
         None, lambda value: value, "run on this Dask cluster", metavar="ADDRESS")
 # fmt: on

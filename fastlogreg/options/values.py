@@ -144,3 +144,8 @@ def plain(value: object) -> object:
 def threads(value: object) -> int | None:
     """A number of threads; None for -1, which means all cores."""
     return None if value in (-1, "-1") else int(number(1, whole=True)(value))
+
+
+def verbosity(value: object) -> bool:
+    """Whether to print. As in scikit-learn, it may be given as a level."""
+    return value if isinstance(value, bool) else number(0, whole=True)(value) > 0

@@ -39,3 +39,9 @@ def test_misuse_is_named(matrix, clicks):
         LogisticRegression().fit(clicks(200), "click").predict(matrix[0])
     with pytest.raises(DataError, match="y has 199 values"):
         LogisticRegression().fit(clicks(200), clicks(199).click.to_numpy())
+
+
+@pytest.mark.parametrize("level", [0, 2, np.True_])
+def test_verbose_may_be_a_level(clicks, capsys, level):
+    LogisticRegression(bits=12, verbose=level).fit(clicks(200), "click").predict(clicks(9))
+    assert bool(capsys.readouterr().err) == bool(level)

@@ -57,7 +57,7 @@ def test_what_cannot_run_on_a_cluster_says_so(client, log, clicks, cli, tmp_path
         with pytest.raises(OptionError, match=problem):
             call()
     done = cli("select", "m", "-o", "s", "--scheduler", client.scheduler.address, status=2)
-    assert "only train, predict and evaluate" in done.stderr
+    assert "run on a cluster; leave out --scheduler" in done.stderr
 
 
 def test_an_estimator_with_a_client_still_scores_frames_and_pickles(client, log, clicks):
