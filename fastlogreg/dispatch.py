@@ -1,14 +1,18 @@
 """Where a job runs: on this machine, or on the cluster that its options name."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from fastlogreg.features.data import Data, Source
+from fastlogreg.features.data import Source
+from fastlogreg.io.paths import find_files, is_paths
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.outputs import Place
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.runtime.threads import usable_threads
-from fastlogreg.scoring import evaluation, prediction
+from fastlogreg.scoring import comparison, evaluation, prediction
+from fastlogreg.scoring.learned_files import warn_of_learned
+from fastlogreg.scoring.scored_rows import ScoringJob
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import new_model, resumed_model
@@ -17,6 +21,7 @@ from fastlogreg.training.new_model import NewModel
 
 if TYPE_CHECKING:
     from fastlogreg.sharding.pool import Connect
+    from fastlogreg.sharding.scoring import Measure, Measured
 
 # One machine leaves a state, which can learn more at no cost. A cluster returns a model.
 Trained = TrainState | FittedModel
@@ -79,19 +84,28 @@ def predict_to(
     return scoring.predict_to(model, source, output, columns, run, reporter, _dask())
 
 
-def evaluate(
-    model: FittedModel,
-    data: Data,
-    run: RunOptions,
-    reporter: Reporter,
-    options: evaluation.EvaluationOptions,
-) -> evaluation.Evaluation:
+def evaluate(model: FittedModel, job: ScoringJob) -> evaluation.Evaluation:
     """Measure a model on labelled rows."""
-    if run.scheduler is None:
-        return evaluation.evaluate([model], data, run, reporter, options)[0]
+    return _measure(evaluation.evaluate_one, {"the model": model}, job)
+
+
+def compare(old: FittedModel, new: FittedModel, job: ScoringJob) -> comparison.Comparison:
+    """Measure two models on the same labelled rows."""
+    return _measure(comparison.compare, {"the old model": old, "the new model": new}, job)
+
+
+def _measure(
+    task: "Measure[Measured]", models: Mapping[str, FittedModel], job: ScoringJob
+) -> "Measured":
+    if is_paths(job.data.source):
+        job = replace(job, data=replace(job.data, source=find_files(job.data.source)))
+        for title, model in models.items():
+            warn_of_learned(job.data.source, model.log, title, job.reporter)
+    if job.run.scheduler is None:
+        return task(list(models.values()), job)
     from fastlogreg.sharding import scoring
 
-    return scoring.evaluate(model, data, run, reporter, options, _dask())
+    return scoring.measure(task, list(models.values()), job, _dask())
 
 
 def _dask() -> "Connect":

@@ -1,56 +1,90 @@
 """What each command does: check the output, call a job, print its result."""
 
+import contextlib
+from collections.abc import Mapping
 from typing import Any
 
-from fastlogreg import dispatch
-from fastlogreg.cli.arguments import Arguments, check_output_of, data_in, refuse_cluster
 from fastlogreg.cli.printing import (
     Rows,
     print_facts,
-    print_json,
+    print_result,
     print_rows,
     print_table,
     write_table,
 )
-from fastlogreg.cli.training import train, tune
+from fastlogreg.cli.requirement import check_requirement
+from fastlogreg.commands import scoring, training
+from fastlogreg.commands.arguments import Arguments, check_output_of, data_in, refuse_cluster
+from fastlogreg.errors import OptionError
 from fastlogreg.inspection.info import information
 from fastlogreg.options import RunOptions
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.reporter import Reporter
-from fastlogreg.scoring.evaluation import EvaluationOptions
-from fastlogreg.scoring.prediction import OutputColumns
 
 MOST_FILES, END_FILES = 10, 3  # that `info` lists: all of a few, or those at each end
 LATEST_EPOCHS = 5
 
 
+def train(arguments: Arguments, reporter: Reporter) -> None:
+    """Train a new model or resume one, and save it."""
+    result = training.train(arguments, reporter)
+    if arguments["json"]:
+        print_result(result, reporter)
+
+
+def tune(arguments: Arguments, reporter: Reporter) -> None:
+    """Train a grid of candidates, save the best, and print their ranking."""
+    print_rows(training.tune(arguments, reporter), arguments["json"], reporter)
+
+
 def predict(arguments: Arguments, reporter: Reporter) -> None:
     """Score rows into a file or onto standard output."""
-    model = model_file.load(arguments["model"]).for_scoring()
-    data = data_in(arguments, "data")
-    output = None if arguments["output"] == "-" else arguments["output"]
-    run = RunOptions.of(arguments)
-    check_output_of(arguments | {"output": output if run.scheduler is None else None}, data)
-    columns = OutputColumns(arguments["keep"] or [], arguments["score_column"])
-    rows = dispatch.predict_to(model, data.source, output, columns, run, reporter)
-    if output:
-        reporter.note(f"scored {rows:,} rows; saved {output}")
+    if arguments["json"] and arguments["output"] in (None, "-"):
+        raise OptionError("--json needs standard output, so name a file for the scores with -o")
+    result = scoring.predict(arguments, reporter)
+    if arguments["json"]:
+        print_result(result, reporter)
 
 
 def evaluate(arguments: Arguments, reporter: Reporter) -> None:
     """Print a model's metrics on labelled rows."""
-    options = EvaluationOptions(*map(arguments.get, EvaluationOptions._fields))
-    model = model_file.load(arguments["model"]).for_scoring()
-    data = data_in(arguments, "data")
-    check_output_of(arguments, data)
-    result = dispatch.evaluate(model, data, RunOptions.of(arguments), reporter, options).result()
+    result = scoring.evaluate(arguments, reporter)
     if arguments["json"]:
-        return print_json(result)
-    slices, by = result.pop("slices", []), result.pop("by", None)
-    print_facts(result)
-    if by:
-        print()
-        print_table(slices)
+        return print_result(result, reporter)
+    print_facts(_figures(result))
+    _print_tables(result)
+
+
+def compare(arguments: Arguments, reporter: Reporter) -> None:
+    """Print two models' metrics and the difference of their losses, and apply `--require`."""
+    result = scoring.compare(arguments, reporter)
+    # The exit status is the gate, even if nobody reads all that is printed.
+    with contextlib.suppress(BrokenPipeError):
+        if arguments["json"]:
+            print_result(result, reporter)
+        else:
+            _print_comparison(result)
+    check_requirement(arguments["require"], result)
+
+
+def _print_comparison(result: Mapping[str, Any]) -> None:
+    print_table([{"model": name} | _figures(result[name]) for name in ("old", "new")])
+    print()
+    print_facts({name: result[name] for name in ("difference", "low", "high", "verdict")})
+    _, loss, *_ = result["old"]
+    slices = result.get("slices", [])
+    _print_tables({"slices": [s | {"old": s["old"][loss], "new": s["new"][loss]} for s in slices]})
+
+
+def _figures(result: Mapping[str, object]) -> dict[str, object]:
+    return {name: own for name, own in result.items() if not isinstance(own, list | str)}
+
+
+def _print_tables(result: Mapping[str, object]) -> None:
+    for name in ("slices",):
+        if isinstance(rows := result.get(name), list) and rows:
+            print()
+            print_table(rows)
 
 
 def features(arguments: Arguments, reporter: Reporter) -> None:
@@ -69,9 +103,8 @@ def features(arguments: Arguments, reporter: Reporter) -> None:
         columns = list(pairs.PairRow.__annotations__)
     else:
         top = 20 if top is None else top
-        rows = found = ranking.top_features(
-            model, top, arguments["order"], arguments["min_count"], arguments["ranking"]
-        )
+        order, min_count = arguments["order"] or "largest", arguments["min_count"] or 0
+        rows = found = ranking.top_features(model, top, order, min_count, _ranking(arguments))
         columns = list(ranking.FeatureRow.__annotations__)
         shown = [
             {
@@ -85,7 +118,7 @@ def features(arguments: Arguments, reporter: Reporter) -> None:
     if arguments["output"]:
         write_table(rows, columns, arguments["output"])
     if arguments["json"]:
-        print_json(rows)
+        print_rows(rows, True, reporter)
     elif not arguments["output"]:
         print_table(shown)
 
@@ -99,7 +132,7 @@ def select(arguments: Arguments, reporter: Reporter) -> None:
     refit_data = data_in(arguments, "refit")
     validation = data_in(arguments, "validation")
     check_output_of(arguments, refit_data, validation)
-    ranking = arguments["ranking"]
+    ranking = _ranking(arguments)
     criteria = selection.Criteria(
         arguments["top"],
         arguments["min_weight"],
@@ -117,7 +150,7 @@ def select(arguments: Arguments, reporter: Reporter) -> None:
     if model.pairs:
         done += f" and {small.n_vectors:,} of {model.n_vectors:,} vectors"
     reporter.note(f"{done}; saved {arguments['output']}")
-    print_rows(curve, arguments["json"])
+    print_rows(curve, arguments["json"], reporter)
 
 
 def report(arguments: Arguments, reporter: Reporter) -> None:
@@ -129,7 +162,7 @@ def report(arguments: Arguments, reporter: Reporter) -> None:
     validation = data_in(arguments, "validation")
     check_output_of(arguments, validation)
     run = RunOptions.of(arguments)
-    write_report(model, arguments["output"], validation, run, reporter, arguments["ranking"])
+    write_report(model, arguments["output"], validation, run, reporter, _ranking(arguments))
 
 
 def export(arguments: Arguments, reporter: Reporter) -> None:
@@ -147,10 +180,14 @@ def info(arguments: Arguments, reporter: Reporter) -> None:
     check_output_of(arguments)
     facts = information(model)
     if arguments["json"]:
-        return print_json(facts)
+        return print_result(facts, reporter)
     print_facts(_in_brief(facts))
     for line in model.spec.featurizer.summary():
         print_facts({"columns": line})
+
+
+def _ranking(arguments: Arguments) -> str:
+    return arguments["ranking"] or "effect"
 
 
 def _in_brief(facts: dict[str, Any]) -> dict[str, Any]:
@@ -171,5 +208,5 @@ def _in_brief(facts: dict[str, Any]) -> dict[str, Any]:
 
 BY_NAME = {
     command.__name__: command
-    for command in (train, predict, evaluate, features, select, tune, report, export, info)
+    for command in (train, predict, evaluate, compare, features, select, tune, report, export, info)
 }

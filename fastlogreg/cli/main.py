@@ -12,9 +12,10 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import NoReturn
 
+from fastlogreg.cli.requirement import UnmetRequirement
 from fastlogreg.errors import FastlogregError, OptionError
 
-DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
+DONE, FAILED, WRONG_USAGE, UNMET, INTERRUPTED = 0, 1, 2, 3, 130
 
 
 def main(argv: Sequence[str] | None = None, on_start: Callable[[], None] = lambda: None) -> int:
@@ -25,8 +26,10 @@ def main(argv: Sequence[str] | None = None, on_start: Callable[[], None] = lambd
     arguments = parse(argv)
     reporter = Reporter(arguments.get("verbose"), command=True)
     try:
-        from fastlogreg.cli.warmup import prepare_memory
+        from fastlogreg.commands.idle_flags import warn_of_idle
+        from fastlogreg.commands.warmup import prepare_memory
 
+        warn_of_idle(arguments["command"], arguments, reporter)
         with prepare_memory(arguments):
             from fastlogreg.cli import commands
         on_start()
@@ -49,6 +52,8 @@ def _ending(error: BaseException) -> tuple[int, str]:
     # A library that is being imported may wrap Ctrl-C in an error of its own.
     if any(isinstance(cause, KeyboardInterrupt) for cause in causes):
         return INTERRUPTED, "interrupted"
+    if isinstance(error, UnmetRequirement):
+        return UNMET, str(error)
     if isinstance(error, MemoryError):
         return FAILED, "error: out of memory; lower --bits or --threads"
     if isinstance(error, FastlogregError | OSError):

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 
 from fastlogreg.runtime.outputs import replacing
-from fastlogreg.runtime.reporter import printable
+from fastlogreg.runtime.reporter import Reporter, printable
 
 Rows = Sequence[Mapping[str, object]]
 FORMULA_STARTS = tuple("=+-@")
@@ -16,6 +16,11 @@ FORMULA_STARTS = tuple("=+-@")
 def print_json(value: object) -> None:
     """Print a value as one line of JSON."""
     print(json.dumps(value, default=str))
+
+
+def print_result(result: Mapping[str, object], reporter: Reporter) -> None:
+    """Print a command's result as JSON, with the warnings that it gave."""
+    print_json({**result, "warnings": reporter.warnings})
 
 
 def shown(value: object) -> str:
@@ -53,10 +58,11 @@ def print_table(rows: Rows) -> None:
         print("  ".join(map(_padded, line, widths, is_text)).rstrip())
 
 
-def print_rows(rows: Rows, as_json: bool) -> None:
-    """Print rows as JSON or as a table."""
+def print_rows(rows: Rows, as_json: bool, reporter: Reporter) -> None:
+    """Print rows as a table, or as a JSON list. In that, each row has any warnings."""
     if as_json:
-        print_json(rows)
+        warnings = {"warnings": reporter.warnings} if reporter.warnings else {}
+        print_json([{**row, **warnings} for row in rows])
     else:
         print_table(rows)
 

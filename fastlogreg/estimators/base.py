@@ -6,12 +6,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from fastlogreg import dispatch
+from fastlogreg.commands.idle_flags import warn_of_idle
+from fastlogreg.commands.offered_options import TRAINING, check_names
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators import arguments
+from fastlogreg.estimators.arguments import Target
 from fastlogreg.estimators.fitted import Fitted
+from fastlogreg.features.data import Source
 from fastlogreg.inspection import explanation, pairs, refit, selection
 from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
@@ -23,6 +28,7 @@ from fastlogreg.persistence import export, model_file
 from fastlogreg.runtime.outputs import Place
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring import evaluation, prediction
+from fastlogreg.scoring.scored_rows import EvaluationOptions, ScoringJob
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training import summary
 from fastlogreg.training.job import TrainingJob
@@ -30,7 +36,7 @@ from fastlogreg.training.job_files import check_job_files
 from fastlogreg.training.new_model import NewModel
 
 NOT_ON_A_CLUSTER = (
-    "only fit, partial_fit, predict_to and evaluate run on a cluster; leave out scheduler"
+    "only fit, partial_fit, predict_to, evaluate and compare run on a cluster; leave out scheduler"
 )
 
 
@@ -45,14 +51,14 @@ class Estimator(Fitted):
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: Source,
+        y: Target = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        validation: Any = None,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-        **options: Any,
+        validation: Source = None,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+        **options: object,
     ) -> Self:
         """Train a new model. If that fails, the estimator stays as it was.
 
@@ -62,18 +68,19 @@ class Estimator(Fitted):
         job = self._job(X, y, sample_weight, validation, options, None)
         new = NewModel(self.loss, Settings.of(vars(self)), None, coef_init, intercept_init)
         self._adopt(dispatch.as_model(dispatch.train(job, new).trained, job.run.n_jobs))
+        self._record_columns(job.data.source)
         summary.report_model(self.model_, job.reporter)
         return self
 
     def partial_fit(
         self,
-        X: Any,
-        y: Any = None,
-        classes: Any = None,
-        sample_weight: Any = None,
+        X: Source,
+        y: Target = None,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        validation: Any = None,
-        **options: Any,
+        validation: Source = None,
+        **options: object,
     ) -> Self:
         """Learn more rows, from where the model stopped. If that fails, nothing changes."""
         trained = self._to_resume()
@@ -82,7 +89,8 @@ class Estimator(Fitted):
         classes = None if classes is None else np.asarray(classes)
         if trained is None:
             new = NewModel(self.loss, Settings.of(vars(self)), classes)
-            return self._adopt(dispatch.train(job, new).trained)
+            self._adopt(dispatch.train(job, new).trained)._record_columns(job.data.source)
+            return self
         if classes is not None and trained.spec.labels.is_frozen:
             trained.spec.labels.of_array(classes)  # refuses any that is not the model's
         given = {name: getattr(self, name) for name in SETTINGS}
@@ -90,32 +98,38 @@ class Estimator(Fitted):
 
     def predict_to(
         self,
-        X: Any,
+        X: Source,
         output: Place,
         keep: str | Sequence[str] = (),
         *,
         score_column: str | None = None,
-        **options: Any,
+        **options: object,
     ) -> int:
         """Stream the kept columns and the predictions to CSV or Parquet. Returns the row count."""
         run, reporter = self._run(options, distributes=True)
         columns = prediction.OutputColumns(names(keep or ()), score_column)
-        return dispatch.predict_to(self.model_, X, output, columns, run, reporter)
+        warn_of_idle("predict", options, reporter)
+        source = arguments.source(self, X, self.model_.spec)
+        return dispatch.predict_to(self.model_, source, output, columns, run, reporter)
 
     def evaluate(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: Source,
+        y: Target = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        by: str | None = None,
-        positive: Any = None,
+        by: str | Sequence[str] | None = None,
+        group: str | None = None,
+        positive: object = None,
         weight_column: str | None = None,
         impressions_column: str | None = None,
-        **options: Any,
+        **options: object,
     ) -> dict[str, Any]:
-        """The metrics on labelled rows; with `by`, also for each value of that column."""
-        given = evaluation.EvaluationOptions(by, positive, weight_column, impressions_column)
+        """The metrics on labelled rows; with `by`, also for each value of those columns.
+
+        `group` adds AUC and NDCG within each value of a column, such as a user or a request.
+        """
+        given = EvaluationOptions(by, positive, weight_column, impressions_column, group)
         return self._evaluation(X, y, sample_weight, options, given).result()
 
     def top_features(
@@ -144,8 +158,9 @@ class Estimator(Fitted):
             pairs.pair_importance(self.model_), columns=[*pairs.PairRow.__annotations__]
         )
 
-    def explain(self, row: Mapping[Any, Any]) -> pd.DataFrame:
+    def explain(self, row: Source, *, fixed: Mapping[str, object] | None = None) -> pd.DataFrame:
         """Each feature's contribution to one row's score. With the intercept's, they sum to it."""
+        row = arguments.row(self, row, fixed or self.fixed)
         return pd.DataFrame(explanation.explain(self.model_, row))
 
     def select_features(
@@ -156,10 +171,10 @@ class Estimator(Fitted):
         columns: str | Sequence[str] | None = None,
         ranking: str = "effect",
         vectors: int | None = None,
-        X: Any = None,
-        y: Any = None,
-        sample_weight: Any = None,
-        **options: Any,
+        X: Source = None,
+        y: Target = None,
+        sample_weight: ArrayLike | None = None,
+        **options: object,
     ) -> Self:
         """A smaller model that only scores.
 
@@ -167,15 +182,18 @@ class Estimator(Fitted):
         """
         columns = None if columns is None else names(columns)
         criteria = selection.Criteria(k, min_weight, columns, ranking, vectors)
-        run, reporter = self._run(options)
+        run, reporter = self._run(options, is_training=True)
+        run = replace(run, negative_rate=RunOptions.of(options).negative_rate)
         model = selection.select(self.model_, criteria)
         if X is not None:
             data = arguments.data(self, X, y, sample_weight, model.spec)
             model = refit.refit(self.model_, criteria, data, run, reporter)
-        return clone(self)._adopt(model)
+        smaller = clone(self)._adopt(model)
+        smaller._columns = self._columns
+        return smaller
 
     def size_curve(
-        self, X: Any, y: Any = None, *, ranking: str = "effect", **options: Any
+        self, X: Source, y: Target = None, *, ranking: str = "effect", **options: object
     ) -> pd.DataFrame:
         """The metrics against the number of weights kept, from one read of the data."""
         data = arguments.data(self, X, y, None, self.model_.spec)
@@ -194,12 +212,9 @@ class Estimator(Fitted):
         export.export(self.model_, path)
 
     def _run(
-        self, options: Mapping[str, Any], is_training: bool = False, distributes: bool = False
+        self, options: Mapping[str, object], is_training: bool = False, distributes: bool = False
     ) -> tuple[RunOptions, Reporter]:
-        if unknown := set(options) - set(RUN_OPTIONS):
-            raise TypeError(
-                f"unexpected option {unknown.pop()!r}; here they are {', '.join(RUN_OPTIONS)}"
-            )
+        check_names(options, TRAINING if is_training else RUN_OPTIONS)
         if not distributes and options.get("scheduler") is not None:
             raise OptionError(NOT_ON_A_CLUSTER)
         # The constructor's rate is that of the training data, and says nothing of other inputs.
@@ -209,11 +224,11 @@ class Estimator(Fitted):
 
     def _job(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        validation: Any,
-        options: Mapping[str, Any],
+        X: Source,
+        y: Target,
+        sample_weight: ArrayLike | None,
+        validation: Source,
+        options: Mapping[str, object],
         spec: ModelSpec | None,
     ) -> TrainingJob:
         data = arguments.data(self, X, y, sample_weight, spec)
@@ -222,19 +237,27 @@ class Estimator(Fitted):
         check_job_files([data, held_out], run.checkpoint)
         return TrainingJob(data, run, reporter, held_out)
 
-    def _margins(self, X: Any, options: Mapping[str, Any]) -> np.ndarray:
+    def _margins(self, X: Source, options: Mapping[str, object]) -> np.ndarray:
         model = self.model_
         source = arguments.source(self, X, model.spec)
-        return prediction.margins(model, source, *self._run(options))
+        run, reporter = self._run(options)
+        warn_of_idle("predict", options, reporter)
+        return prediction.margins(model, source, run, reporter)
+
+    def _margin_of_one(self, row: Source, fixed: Mapping[str, object] | None) -> float:
+        scorer = getattr(self, "_scorer", None) or self._row_scorer()
+        if type(row) is not dict or fixed or self.fixed:
+            row = arguments.row(self, row, fixed or self.fixed)
+        return scorer.margin(row)
 
     def _evaluation(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        options: Mapping[str, Any],
-        given: evaluation.EvaluationOptions,
+        X: Source,
+        y: Target,
+        sample_weight: ArrayLike | None,
+        options: Mapping[str, object],
+        given: EvaluationOptions,
     ) -> evaluation.Evaluation:
         data = arguments.data(self, X, y, sample_weight, self.model_.spec)
-        run, reporter = self._run(options, distributes=True)
-        return dispatch.evaluate(self.model_, data, run, reporter, given)
+        job = ScoringJob(data, *self._run(options, distributes=True), given)
+        return dispatch.evaluate(self.model_, job)

@@ -1,17 +1,27 @@
 """What an estimator holds once it is fitted, and how it is cloned and pickled."""
 
+import sys
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator, clone
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastlogreg.dispatch import Trained, as_model
+from fastlogreg.features.data import Source
+from fastlogreg.features.table_featurizer import TableFeaturizer
+from fastlogreg.inspection.importance import column_importance
+from fastlogreg.io.headers import fold
 from fastlogreg.options import FIELDS, RunOptions, Settings
 from fastlogreg.persistence import model_file
 from fastlogreg.scoring import one_row
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.train_state import TrainState
+
+TRAINED = "_model", "_state", "_scorer"
 
 
 class Fitted(RunOptions, Settings, BaseEstimator):
@@ -20,6 +30,7 @@ class Fitted(RunOptions, Settings, BaseEstimator):
     _model: FittedModel | None  # None until it is needed, after `partial_fit`
     _state: TrainState | None  # kept between calls of `partial_fit`
     _scorer: one_row.RowScorer | None
+    _columns: tuple[Hashable, ...] = ()
 
     @property
     def model_(self) -> FittedModel:
@@ -39,17 +50,63 @@ class Fitted(RunOptions, Settings, BaseEstimator):
 
     @property
     def validation_history_(self) -> list[float]:
+        """The same on the validation data."""
         return list(self._source().log.validation_history)
 
     @property
-    def choices_(self) -> dict[str, Any]:
+    def choices_(self) -> dict[str, float | str | None]:
         """The numbers behind the settings that may be `auto`."""
         trained = self._source()
         return trained.log.chosen(trained.spec.settings)
 
     @property
     def n_features_in_(self) -> int:
-        return self._source().spec.featurizer.n_inputs
+        """How many columns `X` had in training, used or not."""
+        return len(self._input_columns()) or self._source().spec.featurizer.n_inputs
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns of the data frame that it was fitted on, if their names are all text."""
+        if not (self._columns and all(isinstance(name, str) for name in self._columns)):
+            raise AttributeError("only a model fitted on a frame with names has feature_names_in_")
+        return np.array(self._columns, object)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """`column_importance` in the order of the columns of `X`. Columns share a cross's."""
+        model = self.model_
+        if not (columns := self._input_columns()):
+            columns = [f"x{at}" for at in range(self.n_features_in_)]
+        places = {fold(name): at for at, name in enumerate(columns)}
+        importances = np.zeros(len(columns))
+        for row in column_importance(model):
+            title = fold(row["column"])
+            parts = [title] if title in places else title.split(":")
+            own = [places[part] for part in parts if part in places]
+            importances[own] += row["importance"] / len(parts)
+        return importances
+
+    def _coefficients(self) -> np.ndarray:
+        """For `coef_`, which selectors prefer to `feature_importances_` and take to be by column.
+
+        A table's is by slot. No tag can tell them that, so from them alone it is hidden.
+        """
+        if self.model_.spec.featurizer.roles() and _is_asked_by_a_selector():
+            raise AttributeError("a table's coef_ is by hashed slot; use feature_importances_")
+        return self.model_.coefficients()
+
+    def _input_columns(self) -> list[str]:
+        """Those of the frame that was fitted; or else a table's as its model has them."""
+        featurizer = self._source().spec.featurizer
+        if not isinstance(featurizer, TableFeaturizer):
+            return []
+        known = [*(column.name for column in featurizer.feature_spec.columns), *featurizer.unused]
+        return list(map(str, self._columns or (name for name in known if name != featurizer.label)))
+
+    def _record_columns(self, source: Source) -> None:
+        """Those of a frame from pandas, Polars or pyarrow. Other inputs leave none."""
+        names = getattr(source, "column_names", getattr(source, "columns", ()))
+        self._columns = tuple(names) if hasattr(source, "shape") else ()
 
     def _source(self) -> Trained:
         check_is_fitted(self)
@@ -77,19 +134,19 @@ class Fitted(RunOptions, Settings, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
     def __sklearn_clone__(self) -> Self:
         """A live Dask client is shared, never copied."""
-        given = self.get_params()
-        copied = {name: clone(given[name], safe=False) for name in given.keys() - {"scheduler"}}
-        return type(self)(**given | copied)
+        without = object.__new__(type(self))
+        without.__dict__.update(vars(self), scheduler=None)
+        return BaseEstimator.__sklearn_clone__(without).set_params(scheduler=self.scheduler)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name in FIELDS}
+    def __getstate__(self) -> dict[str, object]:
+        state = {name: own for name, own in vars(self).items() if name not in TRAINED}
         if not isinstance(self.scheduler, str):
             state["scheduler"] = None
         if self.__sklearn_is_fitted__():
@@ -97,7 +154,12 @@ class Fitted(RunOptions, Settings, BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, field in FIELDS.items():
-            setattr(self, name, state.get(name, field.default))
+        self.__dict__.update({name: field.default for name, field in FIELDS.items()}, **state)
         if "_model" in state:
             self._adopt(model_file.from_bytes(state["_model"]))
+
+
+def _is_asked_by_a_selector() -> bool:
+    """Whether the property that calls this is being read by `sklearn.feature_selection`."""
+    caller = sys._getframe(3).f_globals.get("__name__", "")
+    return caller.startswith("sklearn.feature_selection")

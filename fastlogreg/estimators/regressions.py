@@ -5,17 +5,24 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 
-from fastlogreg.dispatch import as_model
+from fastlogreg import dispatch
 from fastlogreg.errors import OptionError
+from fastlogreg.estimators import arguments
+from fastlogreg.estimators.arguments import Target
 from fastlogreg.estimators.base import NOT_ON_A_CLUSTER, Estimator
+from fastlogreg.features.data import Source
 from fastlogreg.features.labels import BinaryLabels
 from fastlogreg.models.losses import LOGISTIC, LOSSES, SQUARED
 from fastlogreg.options import TUNABLE, Settings
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.outputs import Place
 from fastlogreg.scoring import one_row
+from fastlogreg.scoring.evaluation import Result
+from fastlogreg.scoring.scored_rows import EvaluationOptions, ScoringJob
 from fastlogreg.training.new_model import NewModel, tune_model
 
 
@@ -31,28 +38,27 @@ class LogisticRegression(ClassifierMixin, Estimator):
     __module__ = "fastlogreg"  # so that pickles outlive any move of this file
     loss = LOGISTIC
 
-    def decision_function(self, X: Any, **options: Any) -> np.ndarray:
+    def decision_function(self, X: Source, **options: object) -> np.ndarray:
         return self._margins(X, options) * self._sign
 
-    def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
+    def predict_proba(self, X: Source, **options: object) -> np.ndarray:
         margins = self.decision_function(X, **options)
         return np.column_stack([LOGISTIC.prediction(-margins), LOGISTIC.prediction(margins)])
 
-    def predict(self, X: Any, **options: Any) -> np.ndarray:
+    def predict(self, X: Source, **options: object) -> np.ndarray:
         probabilities = LOGISTIC.prediction(self._margins(X, options))
         is_positive = probabilities > self.model_.spec.settings.threshold
         labels = self.classes_[:: self._sign][is_positive.astype(int)]
         skipped = np.isnan(probabilities)
         return np.where(skipped, np.array(None), labels) if skipped.any() else labels
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Source, y: Target = None, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. As for `evaluate`, `y` may name a column."""
         return self.evaluate(X, y, sample_weight)["accuracy"]
 
-    def predict_proba_one(self, row: Mapping[Any, Any]) -> float:
+    def predict_proba_one(self, row: Source, *, fixed: Mapping[str, object] | None = None) -> float:
         """The probability of the positive class for one row, in a few microseconds."""
-        scorer = getattr(self, "_scorer", None) or self._row_scorer()
-        return one_row.probability(scorer.margin(row))
+        return one_row.probability(self._margin_of_one(row, fixed))
 
     @property
     def classes_(self) -> np.ndarray:
@@ -61,7 +67,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        return self.model_.coefficients()[None, :] * self._sign
+        return self._coefficients()[None, :] * self._sign
 
     @property
     def intercept_(self) -> np.ndarray:
@@ -79,7 +85,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
         is_turned = classes.is_sorted and isinstance(negative, str) == isinstance(positive, str)
         return -1 if is_turned and positive < negative else 1
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
@@ -91,16 +97,15 @@ class LinearRegression(RegressorMixin, Estimator):
     __module__ = "fastlogreg"
     loss = SQUARED
 
-    def predict(self, X: Any, **options: Any) -> np.ndarray:
+    def predict(self, X: Source, **options: object) -> np.ndarray:
         return self._margins(X, options)
 
-    def predict_one(self, row: Mapping[Any, Any]) -> float:
-        scorer = getattr(self, "_scorer", None) or self._row_scorer()
-        return scorer.margin(row)
+    def predict_one(self, row: Source, *, fixed: Mapping[str, object] | None = None) -> float:
+        return self._margin_of_one(row, fixed)
 
     @property
     def coef_(self) -> np.ndarray:
-        return self.model_.coefficients()
+        return self._coefficients()
 
     @property
     def intercept_(self) -> float:
@@ -117,11 +122,11 @@ def load(path: Place) -> Any:
 
 
 def tune(
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
+    X: Source,
+    y: Target = None,
+    sample_weight: ArrayLike | None = None,
     *,
-    validation: Any = None,
+    validation: Source = None,
     loss: str = "logistic",
     **options: Any,
 ) -> Any:
@@ -137,10 +142,30 @@ def tune(
     estimator = ESTIMATORS[loss](**options)
     job = estimator._job(X, y, sample_weight, validation, {}, None)
     result = tune_model(job, NewModel(estimator.loss, Settings.of(options), grid=grid))
-    model = as_model(result.state, job.run.n_jobs)
+    model = dispatch.as_model(result.state, job.run.n_jobs)
     estimator.set_params(**{name: getattr(model.spec.settings, name) for name in TUNABLE})
     estimator.tuning_ = pd.DataFrame(result.ranking)
+    estimator._record_columns(job.data.source)
     return estimator._adopt(model)
+
+
+def compare(
+    old: Place | Estimator,
+    new: Place | Estimator,
+    X: Source,
+    y: Target,
+    sample_weight: ArrayLike | None,
+    options: Mapping[str, Any],
+) -> Result:
+    """`fastlogreg.compare`, for models or rows in memory. Defaults are the new estimator's."""
+    before, after = (each if isinstance(each, Estimator) else load(each) for each in (old, new))
+    given = EvaluationOptions(*map(options.get, EvaluationOptions._fields))
+    others = {name: options[name] for name in options if name not in EvaluationOptions._fields}
+    data = arguments.data(after, X, y, sample_weight, after.model_.spec)
+    run, reporter = after._run(others, distributes=True)
+    job = ScoringJob(data, run, reporter, given)
+    result = dispatch.compare(before.model_, after.model_, job).result()
+    return result | {"warnings": reporter.warnings}
 
 
 def _listed(value: Any) -> list[Any]:

@@ -35,6 +35,7 @@ class Reporter:
     def __init__(self, verbose: bool | None = False, command: bool = False) -> None:
         self.verbose = command if verbose is None else verbose
         self.command = command
+        self.warnings: list[str] = []  # so far
         self.bar: tqdm | None = None
         self.restart()
 
@@ -44,7 +45,10 @@ class Reporter:
             self.say(text)
 
     def warn(self, text: str) -> None:
-        """Warn, verbose or not."""
+        """Warn, verbose or not, unless it has been said already."""
+        if text in self.warnings:
+            return
+        self.warnings.append(text)
         if self.command:
             self.say(f"warning: {text}")
         else:
@@ -119,3 +123,10 @@ class Reporter:
             )
         self.bar.set_description_str(facts, refresh=False)
         self.bar.update(min(progress or 0, 1) - self.bar.n)
+
+
+class SilentReporter(Reporter):
+    """A reporter for work whose findings do not concern the user."""
+
+    def warn(self, text: str) -> None:
+        pass

@@ -1,65 +1,93 @@
-"""Metrics of one or several models, from one read of the data."""
+"""A model's metrics on labelled rows: overall, by slice, and within groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Self
 
 import numpy as np
 
-from fastlogreg import limits
-from fastlogreg.errors import DataError
-from fastlogreg.features import modes
-from fastlogreg.features.cell_reader import cells_of
-from fastlogreg.features.conversions import check_type
 from fastlogreg.features.data import Data
-from fastlogreg.features.display import spell
-from fastlogreg.features.featurizer import Examples, LabeledBatch
-from fastlogreg.features.labels import SEED
-from fastlogreg.features.table_stats import MISSING
-from fastlogreg.io.paths import natural
-from fastlogreg.models.metrics import Metrics
+from fastlogreg.models.metrics import Figures, ratio
+from fastlogreg.models.rank_sums import rank_sums
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.scoring.scored_rows import (
+    AS_IN_TRAINING,
+    EvaluationOptions,
+    ScoredRows,
+    ScoringJob,
+    scored_rows,
+)
+from fastlogreg.scoring.slices import Slices, SliceSums
+from fastlogreg.scoring.sorted_sums import RoundedSums, SortedSums
 from fastlogreg.state.fitted import FittedModel
-from fastlogreg.state.spec import ModelSpec
+
+Result = dict[str, object]  # as JSON has it
 
 
-class EvaluationOptions(NamedTuple):
-    """The column to slice by, and how the data's labels and weights differ from training's."""
-
-    by: str | None = None
-    positive: object = None
-    weight_column: str | None = None
-    impressions_column: str | None = None
-
-
-AS_IN_TRAINING = EvaluationOptions()
-
-
-@dataclass
 class Evaluation:
-    """One model's metrics, overall and for each value of the column `by`."""
+    """One model's running metrics. Those of two parts of the data can be merged."""
 
-    metrics: Metrics
-    by: str | None = None
-    slices: dict[str, np.ndarray] = field(default_factory=dict)  # `Metrics.sums`, by value
+    def __init__(self, model: FittedModel, job: ScoringJob, slices: Slices) -> None:
+        loss, log = model.spec.loss, model.log
+        center = loss.link(log.mean_label) - loss.sampling_offset(log.negative_rate)
+        self.metrics = loss.new_metrics(model.spec.settings.threshold, center)
+        self.slices, self.slice_sums = slices, SliceSums(len(self.metrics.sums))
+        self.slice_scores = RoundedSums(job.run.temp_dir)
+        has_groups = job.options.group and self.metrics.ranks_rows
+        self.group_scores = SortedSums(job.run.temp_dir) if has_groups else None
 
-    def add_slices(self, slices: dict[str, np.ndarray]) -> None:
-        for value, sums in slices.items():
-            self.slices[value] = self.slices.get(value, 0) + sums
-        _check_slices(len(self.slices), self.by)
+    def add(self, rows: ScoredRows, margins: np.ndarray) -> None:
+        """Count some rows, to which this model gave these margins."""
+        terms = self.metrics.add(margins, rows.labels, rows.weights)
+        for slices in rows.slices:
+            self.slice_sums.add(slices, terms)
+            if self.metrics.ranks_rows:
+                _add_scores(self.slice_scores, slices, margins - self.metrics.center, rows)
+        if self.group_scores and rows.groups is not None:
+            _add_scores(self.group_scores, rows.groups, margins, rows)
 
-    def merge(self, other: "Evaluation") -> None:
+    def merge(self, other: Self) -> None:
+        """Add the rows that another has counted."""
+        numbers = self.slices.merge(other.slices)
         self.metrics.merge(other.metrics)
-        self.add_slices(other.slices)
+        self.slice_sums.merge(other.slice_sums, numbers)
+        self.slice_scores.merge(other.slice_scores, numbers)
+        if self.group_scores and other.group_scores:
+            self.group_scores.merge(other.group_scores)
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Result:
         """What `evaluate` returns."""
-        if self.by is None:
-            return self.metrics.result()
-        values = sorted(self.slices, key=natural)
-        slices = [{"value": value} | self.metrics.of_sums(self.slices[value]) for value in values]
-        return self.metrics.result() | {"by": self.by, "slices": slices}
+        return self.overall() | self.slices.table(self.by_slice())
+
+    def overall(self) -> Result:
+        """The figures of all the rows."""
+        return {**self.metrics.result(), **self._within_groups()}
+
+    def by_slice(self) -> list[Figures]:
+        """The figures of each slice, by its number."""
+        ranked = np.full((len(self.slices), 2), np.nan)
+        for sums in rank_sums(self.slice_scores.parts()):
+            ranked[sums.keys.astype(np.int64)] = np.c_[sums.auc(), sums.average_precision()]
+        table = self.slice_sums.up_to(len(self.slices))
+        return [self.metrics.of_sums(*each) for each in zip(table, ranked.tolist(), strict=True)]
+
+    def _within_groups(self) -> Figures:
+        if not self.group_scores:
+            return {}
+        totals = np.zeros(4)
+        for sums in rank_sums(self.group_scores.parts()):
+            auc, ndcg, weights = sums.auc(), sums.ndcg(), sums.negatives + sums.positives
+            has_both, has_positives = ~np.isnan(auc), ~np.isnan(ndcg)
+            terms = (auc * weights)[has_both], weights[has_both], ndcg[has_positives], has_positives
+            totals += [term.sum() for term in terms]
+        return {"group_auc": ratio(*totals[:2]), "ndcg": ratio(*totals[2:])}
+
+
+def _add_scores(sums: SortedSums, keys: np.ndarray, margins: np.ndarray, rows: ScoredRows) -> None:
+    positives = rows.labels * rows.weights
+    columns = keys, -margins, rows.weights - positives, positives
+    counts = (rows.weights > 0) & ~np.isnan(keys)
+    sums.add(*(columns if counts.all() else (column[counts] for column in columns)))
 
 
 def evaluate(
@@ -70,72 +98,17 @@ def evaluate(
     options: EvaluationOptions = AS_IN_TRAINING,
 ) -> list[Evaluation]:
     """Measure models that share the first one's features, as a model and its selections do."""
-    spec, log, by = models[0].spec, models[0].log, options.by
-    negative_weight = float(np.exp(spec.loss.sampling_offset(run.negative_rate)))
-    center = spec.loss.link(log.mean_label) - spec.loss.sampling_offset(log.negative_rate)
-    results = [
-        Evaluation(spec.loss.new_metrics(spec.settings.threshold, center), by) for _ in models
-    ]
-    examples, monitor = _open(spec, data, run, reporter, options), models[0].drift_monitor()
-    slicer, rows = by and _Slicer(by), 0
-    reporter.restart()
-    for labeled in examples:
-        monitor.observe(labeled.encoded)
-        reporter.progress(rows := rows + len(labeled.batch), examples.progress)
-        batch = labeled.batch.with_class_weights(negative_weight, 1.0)
-        slices = slicer and slicer.slices(labeled)
-        for result, model in zip(results, models, strict=True):
-            margins = model.weights.margins(batch)
-            terms = result.metrics.add(margins, batch.labels, batch.row_weights())
-            if slices:
-                values, places = slices
-                sums = np.array([np.bincount(places, term) for term in terms]).T
-                result.add_slices(dict(zip(values, sums, strict=True)))
-    reporter.clear()
-    monitor.report(reporter)
+    job, slices = ScoringJob(data, run, reporter, options), Slices(options.by)
+    results = [Evaluation(model, job, slices) for model in models]
+    if options.group and not results[0].group_scores:
+        reporter.warn("--group changes nothing here: only a model of two classes ranks rows")
+    for rows in scored_rows(job, slices, models):
+        for result, margins in zip(results, rows.margins, strict=True):
+            result.add(rows, margins)
     return results
 
 
-def _open(
-    spec: ModelSpec, data: Data, run: RunOptions, reporter: Reporter, options: EvaluationOptions
-) -> Examples:
-    """The model's own weight and impressions columns are used only if the data has them."""
-    settings, optional = spec.settings, []
-    for name in "weight_column", "impressions_column":
-        if given := getattr(options, name):
-            settings = replace(settings, **{name: given})
-        elif usual := getattr(settings, name):
-            optional.append(usual)
-    labels, extra = spec.labels.copy(options.positive), [options.by] if options.by else []
-    return spec.featurizer.examples(data, labels, settings, run, reporter, extra, optional)
-
-
-class _Slicer:
-    """Groups the rows of each chunk by its last column."""
-
-    def __init__(self, by: str) -> None:
-        self.by = by
-        self.names: dict[int, str] = {}  # by key
-
-    def slices(self, labeled: LabeledBatch) -> tuple[list[str], np.ndarray]:
-        """The distinct values, and each row's place among them."""
-        chunk, names = labeled.chunk, self.names
-        assert chunk is not None
-        index = len(chunk.cells) - 1
-        check_type(chunk, index, self.by, is_list=False)
-        rows = np.arange(chunk.rows) if labeled.used is None else np.flatnonzero(labeled.used)
-        keys = cells_of(chunk.column(index), SEED, modes.TEXT).keys[0, rows]
-        distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-        new = [at for at, key in enumerate(distinct.tolist()) if key not in names]
-        _check_slices(len(names) + len(new), self.by)
-        for at, text in zip(new, chunk.texts(index, rows[firsts[new]]), strict=True):
-            names[int(distinct[at])] = spell(text.encode(), "text") or MISSING
-        values, merged = np.unique([names[key] for key in distinct.tolist()], return_inverse=True)
-        return values.tolist(), merged[places]
-
-
-def _check_slices(count: int, by: str | None) -> None:
-    if count > limits.MAX_SLICES:
-        raise DataError(
-            f"--by {by} has over {limits.MAX_SLICES:,} values, the limit; choose a coarser column"
-        )
+def evaluate_one(models: Sequence[FittedModel], job: ScoringJob) -> Evaluation:
+    """`evaluate` for one model, called as `compare` is."""
+    [result] = evaluate(models, job.data, job.run, job.reporter, job.options)
+    return result

@@ -15,6 +15,7 @@ from fastlogreg.io.writers import check_kept, column_types, writer_for
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.outputs import Place, check_outputs, replacing
 from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.scoring.fixed_columns import check_fixed
 from fastlogreg.state.fitted import FittedModel
 
 
@@ -27,6 +28,7 @@ class OutputColumns(NamedTuple):
 
 def margins(model: FittedModel, source: Source, run: RunOptions, reporter: Reporter) -> np.ndarray:
     """The margin of each row; NaN for one that is skipped."""
+    check_fixed([model], run)
     featurizer, monitor = model.spec.featurizer, model.drift_monitor()
     return featurizer.map_rows(source, model.weights.margins, monitor, run, reporter)
 
@@ -44,7 +46,8 @@ def predict_to(
 
     `types` are those of the kept columns, where `source` is only a part of the input.
     """
-    featurizer, loss = model.spec.featurizer.as_table(), model.spec.loss
+    check_fixed([model], run)
+    featurizer, loss = model.spec.featurizer, model.spec.loss
     table = featurizer.open(source, run, reporter)
     kept = [table.header.spelling(name) for name in columns.keep]
     names = [*kept, columns.score_column or loss.prediction_column]

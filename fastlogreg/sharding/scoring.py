@@ -1,41 +1,42 @@
 """Scoring and evaluating in shards, each as one machine would do it."""
 
-import copy
 import functools
+import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TypeVar
 
 import pyarrow as pa
 
 from fastlogreg.errors import DataError, OptionError, no_rows
 from fastlogreg.features.data import Data, Source
 from fastlogreg.io.paths import File
+from fastlogreg.io.splits import Split
 from fastlogreg.io.writers import column_types
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime import urls
 from fastlogreg.runtime.outputs import Place, check_outputs, replacing
 from fastlogreg.runtime.reporter import Reporter
-from fastlogreg.scoring import evaluation, prediction
-from fastlogreg.scoring.evaluation import Evaluation, EvaluationOptions
+from fastlogreg.scoring import prediction
+from fastlogreg.scoring.comparison import Comparison
+from fastlogreg.scoring.evaluation import Evaluation
 from fastlogreg.scoring.prediction import OutputColumns
+from fastlogreg.scoring.scored_rows import ScoringJob
 from fastlogreg.sharding.messages import BufferedReporter, replay
-from fastlogreg.sharding.pool import Connect, Future, WorkerPool, gather
+from fastlogreg.sharding.pool import Connect, WorkerPool, gather
 from fastlogreg.sharding.shards import Shard, make_shards
 from fastlogreg.sharding.splits import files_of, plan_splits
 from fastlogreg.state.fitted import FittedModel
 
 MARKER = "_SUCCESS"
 FORMAT = re.compile(r"\.(parquet|pq|[ct]sv(\.gz|\.zst)?)$", re.IGNORECASE)
+RANKED_SHARD_ROWS = 1 << 20
 
-
-class ShardEvaluation(NamedTuple):
-    """The metrics of some shards, unless they have no rows."""
-
-    evaluation: Evaluation | None
-    messages: BufferedReporter
+Measured = TypeVar("Measured", Evaluation, Comparison)
+Measure = Callable[[Sequence[FittedModel], ScoringJob], Measured]
 
 
 def predict_to(
@@ -56,7 +57,8 @@ def predict_to(
     named_format = FORMAT.search(folder)
     ending = named_format[0] if named_format else ".csv"
     with connect(run) as pool:
-        shared, shards = _start(pool, model, files)
+        shards = make_shards(_splits(pool, model, files), pool.n_shards)
+        shared = pool.put(model.for_scoring())
         kept = pool.submit(_kept_types, shared, files=files, keep=columns.keep, run=pool.run)
         types = kept.result()
         _make_folder(folder)
@@ -75,29 +77,39 @@ def predict_to(
     return sum(rows)
 
 
-def evaluate(
-    model: FittedModel,
-    data: Data,
-    run: RunOptions,
-    reporter: Reporter,
-    options: EvaluationOptions,
-    connect: Connect,
-) -> Evaluation:
-    """Measure a model, by adding up the sums of the shards."""
-    files = files_of(data)
-    with connect(run) as pool:
-        shared, shards = _start(pool, model, files)
-        parts = pool.map_shards(_measure, shards, shared, label=data.y, options=options)
-        total = pool.reduce(_add_evaluations, parts)
-        replay(pool.fetch(parts, "messages"), reporter)
-        if (result := total.result().evaluation) is None:
-            raise no_rows(files[0].name)
-    return result
+def measure(
+    task: Measure[Measured], models: Sequence[FittedModel], job: ScoringJob, connect: Connect
+) -> Measured:
+    """Evaluate or compare in shards, and merge their results here in the order of the input."""
+    files, total, messages = files_of(job.data), None, []
+    with connect(job.run) as pool:
+        splits = _splits(pool, models[-1], files)
+        # Slices and groups send back their rows' scores, so only a few small shards are under way.
+        rows = sum(split.rows for split in splits) if job.options.by or job.options.group else 0
+        shards = make_shards(splits, max(pool.n_shards, rows // RANKED_SHARD_ROWS))
+        shared = pool.put([model.for_scoring() for model in models])
+        own = replace(job, data=Data(None, job.data.y), run=pool.run, reporter=BufferedReporter())
+        futures = (
+            pool.submit(_measure, shared, measure=task, job=own, shard=shard, worker_index=at)
+            for at, shard in enumerate(shards)
+        )
+        pending = deque(itertools.islice(futures, 2 * pool.n_shards))
+        while pending:
+            part, said = pending.popleft().result()
+            pending.extend(itertools.islice(futures, 1))
+            messages.append(said)
+            if total is None:
+                total = part
+            elif part is not None:
+                total.merge(part)
+    replay(messages, job.reporter)
+    if total is None:
+        raise no_rows(files[0].name)
+    return total
 
 
-def _start(pool: WorkerPool, model: FittedModel, files: list[File]) -> tuple[Future, list[Shard]]:
-    splits = plan_splits(pool, files, model.spec.featurizer.as_table().read_request(pool.run))
-    return pool.put(model.for_scoring()), make_shards(splits, pool.n_shards)
+def _splits(pool: WorkerPool, model: FittedModel, files: list[File]) -> list[Split]:
+    return list(plan_splits(pool, files, model.spec.featurizer.read_request(pool.run)))
 
 
 def _listing(folder: str) -> list[str]:
@@ -121,7 +133,7 @@ def _make_folder(folder: str) -> None:
 def _kept_types(
     model: FittedModel, files: list[File], keep: Sequence[str], run: RunOptions
 ) -> list[pa.DataType | None]:
-    with model.spec.featurizer.as_table().open(files, run, BufferedReporter()) as table:
+    with model.spec.featurizer.open(files, run, BufferedReporter()) as table:
         return column_types(table, [table.header.spelling(name) for name in keep])
 
 
@@ -140,19 +152,11 @@ def _score(
 
 
 def _measure(
-    model: FittedModel, shard: Shard, label: str | None, run: RunOptions, options: EvaluationOptions
-) -> ShardEvaluation:
-    data, result, messages = Data(shard.files, label), None, BufferedReporter()
+    models: list[FittedModel], measure: Measure[Measured], job: ScoringJob, shard: Shard
+) -> tuple[Measured | None, BufferedReporter]:
+    """The result is None if the shard has no rows."""
+    result, messages = None, BufferedReporter()
+    job = replace(job, data=replace(job.data, source=shard.files), reporter=messages)
     with messages.allowing_no_rows():
-        [result] = evaluation.evaluate([replace(model)], data, run, messages, options)
-    return ShardEvaluation(result, messages)
-
-
-def _add_evaluations(*parts: ShardEvaluation) -> ShardEvaluation:
-    found = [part.evaluation for part in parts if part.evaluation]
-    if not found:
-        return parts[0]
-    total = copy.deepcopy(found[0])
-    for other in found[1:]:
-        total.merge(other)
-    return ShardEvaluation(total, BufferedReporter())
+        result = measure([replace(model) for model in models], job)
+    return result, messages

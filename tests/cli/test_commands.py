@@ -44,20 +44,19 @@ def test_both_faces_give_one_model(cli, log, tmp_path):
     assert (fastlogreg.load(tmp_path / "m").coef_ == model.coef_).all()
     assert json.loads(trained.stdout) | {"seconds": 0} == {
         "rows": 1500, "seconds": 0, "progressive_log_loss": model.history_[0],
-        "nonzero_weights": np.count_nonzero(model.coef_),
+        "nonzero_weights": np.count_nonzero(model.coef_), "warnings": [],
     }  # fmt: skip
     assert "text (2): site, user" in trained.stderr and "visits (ignored)" in trained.stderr
     scores = pd.read_csv(io.StringIO(cli("predict", "m", "log.parquet").stdout))
     np.testing.assert_allclose(scores.probability, model.predict_proba(log)[:, 1], rtol=1e-8)
-    assert json.loads(cli("evaluate", "m", "log.csv", "--json").stdout) == pytest.approx(
-        model.evaluate(log)
-    )
+    evaluated = json.loads(cli("evaluate", "m", "log.csv", "--json").stdout)
+    assert evaluated.pop("warnings") == [] and evaluated == pytest.approx(model.evaluate(log))
     features = json.loads(cli("features", "m", "--json").stdout)
     assert [row["weight"] for row in features] == model.top_features().weight.tolist()
     assert json.loads(
         cli("features", "m", "--by-column", "--json").stdout
     ) == model.column_importance().to_dict("records")
-    assert json.loads(cli("info", "m", "--json").stdout) == model.info()
+    assert json.loads(cli("info", "m", "--json").stdout) == model.info() | {"warnings": []}
 
 
 def test_no_command_imports_pandas_or_scikit_learn(cli, log, tmp_path):
@@ -71,7 +70,8 @@ def test_no_command_imports_pandas_or_scikit_learn(cli, log, tmp_path):
         "train wide.parquet --label click --categorical user,price -o m",
         "predict m wide.parquet --keep price,at -o out.csv",
         "predict m wide.parquet --keep price -o out.parquet",
-        "evaluate m wide.parquet --by mobile",
+        "evaluate m wide.parquet --by mobile --by at --by text:hour --group user",
+        "compare m m wide.parquet --set price=3",
         "select m --top 5 --refit wide.parquet --validation wide.parquet -o small",
         "tune log.csv --label click --l1 0,1 -o m",
         "report m -o report.html --validation log.csv",
@@ -84,6 +84,7 @@ def test_help_loads_no_library_and_lists_every_option(cli):
     done = cli("train", "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "numpy" not in done.stderr
     assert all(flag_of(name) in done.stdout for name in FIELDS.keys() - {"fixed"})
+    assert done.stdout.index("--resume") < done.stdout.index("--cross") < done.stdout.index("--l1")
 
 
 def test_tune_and_squared_loss(cli, log):
@@ -113,6 +114,7 @@ def test_tune_and_squared_loss(cli, log):
         "mse",
         "mae",
         "r2",
+        "warnings",
     ]
 
 

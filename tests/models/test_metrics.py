@@ -20,6 +20,8 @@ def test_binned_and_merged_auc_is_scikit_learns(level, spread, ties):
         whole.merge(part)
     assert whole.histogram.bins is not None
     assert whole.auc() == pytest.approx(metrics.roc_auc_score(labels, margins), abs=2e-5)
+    precision = metrics.average_precision_score(labels, margins)
+    assert whole.result()["average_precision"] == pytest.approx(precision, abs=1e-4)
 
 
 def test_evaluate_agrees_with_scikit_learn(clicks):
@@ -32,6 +34,9 @@ def test_evaluate_agrees_with_scikit_learn(clicks):
             "rows": len(test),
             "log_loss": loss,
             "auc": metrics.roc_auc_score(test.click, p, sample_weight=weights),
+            "average_precision": metrics.average_precision_score(
+                test.click, p, sample_weight=weights
+            ),
             "normalized_entropy": loss
             / metrics.log_loss(test.click, p * 0 + mean, sample_weight=weights),
             "calibration": np.average(p, weights=weights) / mean,
@@ -66,6 +71,6 @@ def test_slices(clicks):
             else np.errstate()
         ):
             alone = model.evaluate(test[rows])
-        assert slices[value] | {"auc": alone["auc"]} == pytest.approx(alone)
+        assert slices[value] == pytest.approx(alone)
     with pytest.raises(DataError, match="did you mean 'site'"):
         model.evaluate(test, by="sight")

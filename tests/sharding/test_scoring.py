@@ -60,6 +60,21 @@ def test_metrics_merge(client, shares, model, log):
     assert ours == pytest.approx(home, rel=1e-12)
 
 
+def test_groups_and_differences_merge(client, shares, model, clicks, log, monkeypatch):
+    shares(2)
+    monkeypatch.setattr("fastlogreg.sharding.scoring.RANKED_SHARD_ROWS", 5000)
+    old = fastlogreg.LogisticRegression(bits=16, ignore="price").fit(clicks(), "click")
+    options = {"by": ["mobile", "site"], "group": "user", "fixed": {"visits": 2}}
+    ours, home = (
+        fastlogreg.compare(old, model, log, scheduler=on, **options) for on in (client, None)
+    )
+    for name in "old", "new":
+        del ours[name]["slices"], home[name]["slices"]
+    tables = (pd.json_normalize([each, *each.pop("slices")]) for each in (ours, home))
+    pd.testing.assert_frame_equal(*tables, rtol=1e-9)
+    assert ours["verdict"] == "better" and ours["new"]["group_auc"] > 0.6
+
+
 def test_a_share_with_no_rows_is_no_error(client, shares, model, clicks, tmp_path):
     shares(4)
     (tmp_path / "a.csv").write_text(clicks(100).to_csv(index=False) + ",,,,,\n" * 9000)

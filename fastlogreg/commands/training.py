@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fastlogreg import dispatch
-from fastlogreg.cli.arguments import Arguments, check_output_of, data_in, refuse_cluster
-from fastlogreg.cli.printing import print_json, print_rows
+from fastlogreg.commands.arguments import Arguments, check_output_of, data_in, refuse_cluster
 from fastlogreg.errors import OptionError
 from fastlogreg.io.headers import fold
 from fastlogreg.models.losses import LOSSES, Loss
+from fastlogreg.models.metrics import Figures
 from fastlogreg.options import FIELDS, TUNABLE, RunOptions, Settings
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.outputs import Loaded, same_file
@@ -33,7 +33,7 @@ class Training(NamedTuple):
     loaded: Loaded | None = None
 
 
-def train(arguments: Arguments, reporter: Reporter) -> None:
+def train(arguments: Arguments, reporter: Reporter) -> Figures:
     """Train a new model or resume one, and save it."""
     started, output = time.monotonic(), arguments["output"]
     job = _job({"checkpoint": _default_checkpoint(arguments)} | arguments, reporter)
@@ -50,12 +50,11 @@ def train(arguments: Arguments, reporter: Reporter) -> None:
         _remove_checkpoint(job, job_ids)
     elif not same_file(arguments["resume"], output):
         model_file.save(model, output, loaded)
-    if arguments["json"]:
-        print_json(_outcome(model, rows, time.monotonic() - started))
+    return _outcome(model, rows, time.monotonic() - started)
 
 
-def tune(arguments: Arguments, reporter: Reporter) -> None:
-    """Train a grid of candidates, save the best, and print their ranking."""
+def tune(arguments: Arguments, reporter: Reporter) -> list[Figures]:
+    """Train a grid of candidates, save the best, and return their ranking."""
     refuse_cluster(arguments)
     started = time.monotonic()
     job = _job(arguments, reporter)
@@ -63,12 +62,10 @@ def tune(arguments: Arguments, reporter: Reporter) -> None:
     result = tune_model(job, NewModel(_loss(arguments), Settings.of(arguments), grid=grid))
     model = dispatch.as_model(result.state, job.run.n_jobs)
     _save_trained(model, result.rows, arguments, reporter, started)
-    print_rows(result.ranking, arguments["json"])
+    return result.ranking
 
 
 def _job(arguments: Arguments, reporter: Reporter) -> TrainingJob:
-    if not arguments["label"] and not arguments.get("resume"):
-        raise OptionError("name the label column with --label")
     data = data_in(arguments, "data")
     validation = data_in(arguments, "validation")
     run = RunOptions.of(arguments)
@@ -97,10 +94,12 @@ def _save_trained(
 
 
 def _loss(arguments: Arguments) -> Loss:
-    return LOSSES[arguments["loss"] or "logistic"]
+    if (name := arguments["loss"] or "logistic") not in ("logistic", "squared"):
+        raise OptionError(f"loss must be logistic or squared, not {name!r}")
+    return LOSSES[name]
 
 
-def _outcome(model: FittedModel, rows: int, seconds: float) -> dict[str, float | None]:
+def _outcome(model: FittedModel, rows: int, seconds: float) -> Figures:
     return {
         "rows": rows,
         "seconds": round(seconds, 3),

@@ -1,4 +1,4 @@
-"""What several commands do with their parsed arguments."""
+"""What several commands do with their arguments."""
 
 from typing import Any
 
@@ -8,14 +8,14 @@ from fastlogreg.io.paths import find_file, find_files
 from fastlogreg.runtime.outputs import standard_output
 from fastlogreg.training.job_files import check_job_files
 
-Arguments = dict[str, Any]
+Arguments = dict[str, Any]  # by the flags' names, as argparse leaves them
 
 
 def refuse_cluster(arguments: Arguments) -> None:
     """Refuse `--scheduler` for a command that runs on one machine only."""
     if "scheduler" in arguments:
         raise OptionError(
-            "only train, predict and evaluate run on a cluster; leave out --scheduler"
+            "only train, predict, evaluate and compare run on a cluster; leave out --scheduler"
         )
 
 
@@ -26,8 +26,10 @@ def data_in(arguments: Arguments, name: str) -> Any:
 
 def check_output_of(arguments: Arguments, *inputs: Data | None) -> None:
     """Compare all that a command writes, standard output included, with all that it reads."""
-    model, resumed = (
-        arguments.get(name) and find_file(arguments[name]).path for name in ("model", "resume")
+    resumed, *models = (
+        arguments.get(name) and find_file(arguments[name]).path
+        for name in ("resume", "model", "old", "new")
     )
     checkpoint, output = arguments.get("checkpoint"), arguments.get("output")
-    check_job_files(inputs, checkpoint, output, standard_output(), model, resumed)
+    for model in set(models) - {None} or [None]:
+        check_job_files(inputs, checkpoint, output, standard_output(), model, resumed)

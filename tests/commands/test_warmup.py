@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from fastlogreg.cli import warmup
 from fastlogreg.cli.parser import parse
-from fastlogreg.cli.warmup import BYTES_PER_SLOT, MOST_WARMED, TINY_BYTES
+from fastlogreg.commands import warmup
+from fastlogreg.commands.warmup import BYTES_PER_SLOT, MOST_WARMED, TINY_BYTES
 
 
 @pytest.mark.parametrize(
@@ -35,9 +35,5 @@ def test_memory_is_prepared_to_suit_the_job(tmp_path, monkeypatch, command, expe
 
 
 def test_it_is_imported_before_any_library():
-    check = "import sys, fastlogreg.cli.warmup; assert 'numpy' not in sys.modules"
+    check = "import sys, fastlogreg.commands.warmup; assert 'numpy' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
-
-
-def test_a_forgotten_label_is_reported_before_the_files_are_listed(cli):
-    assert "--label" in cli("train", "absent.csv", "-o", "out", status=2).stderr

@@ -1,0 +1,191 @@
+"""One read of labelled rows, scored by one model or by several."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from fastlogreg.errors import OptionError, quoted
+from fastlogreg.features import modes
+from fastlogreg.features.batch import Batch
+from fastlogreg.features.cell_reader import cells_of
+from fastlogreg.features.conversions import check_type, with_common_types
+from fastlogreg.features.data import Data
+from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.featurizer import Examples, Featurizer, LabeledBatch
+from fastlogreg.features.labels import SEED, BinaryLabels
+from fastlogreg.io.chunk import Chunk
+from fastlogreg.io.formats import is_table
+from fastlogreg.io.headers import fold
+from fastlogreg.options import RunOptions, flag_of
+from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.scoring.fixed_columns import check_fixed
+from fastlogreg.scoring.slices import Slicer, Slices, column_and_unit
+from fastlogreg.state.fitted import FittedModel
+from fastlogreg.state.spec import ModelSpec
+
+
+class EvaluationOptions(NamedTuple):
+    """The columns to slice and group by, and how labels and weights differ from training's."""
+
+    by: str | Sequence[str] | None = None
+    positive: object = None
+    weight_column: str | None = None
+    impressions_column: str | None = None
+    group: str | None = None
+
+
+AS_IN_TRAINING = EvaluationOptions()
+
+
+class ScoredRows(NamedTuple):
+    """Some rows, as metrics need them."""
+
+    margins: list[np.ndarray]  # by model
+    labels: np.ndarray
+    weights: np.ndarray
+    slices: list[np.ndarray]  # for each way to divide the rows, the number of each row's slice
+    groups: np.ndarray | None  # a key for each row's group; NaN if it has none
+
+
+@dataclass(frozen=True)
+class ScoringJob:
+    """The data and the options of one evaluation or comparison."""
+
+    data: Data
+    run: RunOptions
+    reporter: Reporter
+    options: EvaluationOptions = AS_IN_TRAINING
+
+
+def scored_rows(
+    job: ScoringJob,
+    slices: Slices,
+    models: Sequence[FittedModel],
+    others: Sequence[FittedModel] = (),
+) -> Iterator[ScoredRows]:
+    """The rows in order. `models` share the first one's features, and `others` have their own."""
+    everyone, group, reporter = [*models, *others], job.options.group, job.reporter
+    check_fixed(everyone, job.run)
+    keys = [*(column_and_unit(by)[0] for by in slices.titles), *([group] if group else [])]
+    readers = [model.spec for model in others if is_table(job.data.source)]
+    extra, places = _layout(models[0].spec, readers, keys)
+    examples = _open(job, everyone, extra)
+    encoders = [_encoder(model.spec.featurizer, examples, places) for model in others]
+    monitors = [model.drift_monitor() for model in (models[0], *others)]
+    negative_weight = float(np.exp(models[0].spec.loss.sampling_offset(job.run.negative_rate)))
+    slicers, done = None, 0
+    reporter.restart()
+    for labeled in examples:
+        of_others = [encode(labeled) for encode in encoders]
+        encoded = [each.encoded for each in (labeled, *of_others)]
+        for monitor, each in zip(monitors, encoded, strict=True):
+            monitor.observe(each)
+        batches, rows = _usable(labeled, of_others)
+        reporter.progress(done := done + len(rows), examples.progress)
+        if not len(rows):
+            continue
+        chunks = [_alone(labeled, at - len(keys), name) for at, name in enumerate(keys)]
+        slicers = slicers or _slicers(slices, encoded)
+        by_model = [*[batches[0]] * len(models), *batches[1:]]
+        weighted = batches[0].with_class_weights(negative_weight, 1.0)
+        yield ScoredRows(
+            [model.weights.margins(own) for model, own in zip(everyone, by_model, strict=True)],
+            weighted.labels,
+            weighted.row_weights(),
+            [
+                numbers
+                for slicer, chunk in zip(slicers, chunks, strict=False)
+                for numbers in slicer.slices_of(chunk, rows)
+            ],
+            _group_keys(chunks[-1])[rows] if group else None,
+        )
+    reporter.clear()
+    for monitor in monitors:
+        monitor.report(reporter)
+
+
+def _open(job: ScoringJob, models: Sequence[FittedModel], extra: list[str]) -> Examples:
+    """The models' own weight and impressions columns are used only if the data has them."""
+    spec, data = models[0].spec, job.data
+    if data.y is None:
+        data = replace(data, y=_agreed("--label", [each.spec.featurizer.label for each in models]))
+    settings, optional = spec.settings, []
+    for name in "weight_column", "impressions_column":
+        if not (column := getattr(job.options, name)):
+            column = _agreed(flag_of(name), [getattr(each.spec.settings, name) for each in models])
+            optional += [column] if column else []
+        settings = replace(settings, **{name: column})
+    labels = spec.labels.copy(job.options.positive)
+    if job.options.positive is not None and not isinstance(labels, BinaryLabels):
+        job.reporter.warn("--positive changes nothing here: it is for a model of two classes")
+    return spec.featurizer.examples(data, labels, settings, job.run, job.reporter, extra, optional)
+
+
+def _agreed(flag: str, columns: Sequence[str | None]) -> str | None:
+    """The column that the models have for one purpose, if any has one."""
+    named = {fold(column): column for column in columns if column}
+    if len(named) > 1:
+        both = " and ".join(map(quoted, named.values()))
+        raise OptionError(f"the models were trained with {both}; choose one with {flag}")
+    return next(iter(named.values()), None)
+
+
+def _layout(
+    first: ModelSpec, others: Sequence[ModelSpec], keys: list[str]
+) -> tuple[list[str], dict[str, int]]:
+    """The columns to read after the first model's own, and where a chunk has each model's inputs.
+
+    Each input is read once, so that one that is fixed is so for every model.
+    """
+    places = {fold(name): at for at, name in enumerate(first.featurizer.roles())}
+    offset = fold(first.settings.offset_column or "")
+    inputs = {fold(name): name for spec in others for name in spec.featurizer.scoring_columns}
+    added = [name for key, name in inputs.items() if key not in places and key != offset]
+    # The offset is the last of the columns that come with the labels.
+    ending = [offset, *map(fold, added)]
+    places |= {key: at - len(ending) - len(keys) for at, key in enumerate(ending)}
+    return [*added, *keys], places
+
+
+def _encoder(
+    featurizer: Featurizer, examples: Examples, places: dict[str, int]
+) -> Callable[[LabeledBatch], LabeledBatch]:
+    """What gives a model its features, from rows that were read for another."""
+    if examples.table is None:  # a matrix is the same for all
+        return lambda labeled: labeled
+    own = [places[fold(name)] for name in featurizer.scoring_columns]
+    encode = featurizer.for_table(examples.table).encode
+    return lambda labeled: encode(cast(Chunk, labeled.chunk), own)
+
+
+def _usable(
+    labeled: LabeledBatch, others: Sequence[LabeledBatch]
+) -> tuple[list[Batch], np.ndarray]:
+    """The batches without the rows that any model rejects, and where the rest are in the chunk."""
+    batch, chunk = labeled.batch, labeled.chunk
+    rows = np.arange(len(batch)) if labeled.used is None else np.flatnonzero(labeled.used)
+    if chunk and others and (is_rejected := np.isin(rows, chunk.rejected)).any():
+        batch, rows = batch.take(np.flatnonzero(~is_rejected)), rows[~is_rejected]
+    batches = (each.batch for each in others)
+    return [batch, *(own if len(own) == len(rows) else own.take(rows) for own in batches)], rows
+
+
+def _alone(labeled: LabeledBatch, index: int, name: str) -> Chunk:
+    assert labeled.chunk is not None
+    chunk = with_common_types(replace(labeled.chunk, cells=[labeled.chunk.cells[index]]), [0])
+    check_type(chunk, 0, name, is_list=False)
+    return chunk
+
+
+def _slicers(slices: Slices, encoded: Sequence[EncodedChunk | None]) -> list[Slicer]:
+    specs = [each.feature_spec for each in encoded if each and slices.titles]
+    known = {fold(column.name): column for spec in specs for column in spec.columns}
+    return [Slicer(slices, by, known.get(fold(column_and_unit(by)[0]))) for by in slices.titles]
+
+
+def _group_keys(chunk: Chunk) -> np.ndarray:
+    """53 bits of each cell's hash, which a float holds exactly."""
+    cells = cells_of(chunk.column(0), SEED, modes.MISSING_WORDS)
+    return np.where(cells.is_missing(0), np.nan, cells.keys[0, : chunk.rows] >> np.uint64(11))
