@@ -14,7 +14,7 @@ from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.fields import Fields
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.sketch import SlotCounts, SlotSketch
-from fastlogreg.io.chunk import Chunk, ChunkTask
+from fastlogreg.io.chunk import Chunk, ChunkTask, ready_task
 from fastlogreg.io.paths import File
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.scan import TableScan
@@ -213,6 +213,7 @@ class Featurizer(ABC):
         finish: Callable[[Chunk, np.ndarray], T],
         monitor: DriftMonitor,
         reporter: Reporter,
+        most_rows: int | None = None,
     ) -> Generator[T, None, None]:
         """`map_rows` as a stream. `finish` gets each chunk, ending in `extra`, and its numbers."""
         encode, wanted = self.for_table(table).encode, self.scoring_columns
@@ -226,6 +227,8 @@ class Featurizer(ABC):
 
         scan, rows = TableScan(table, reporter), 0
         tasks = self.bounded_tasks(table.chunk_tasks([*wanted, *extra]))
+        if most_rows:
+            tasks = (ready_task(part) for task in tasks for part in task().split(most_rows))
         reporter.restart()
         for chunk, result in scan.map(work, tasks):
             reporter.progress(rows := rows + chunk.rows, scan.progress)
