@@ -103,10 +103,17 @@ class SoftmaxLoss(Loss):
         return relative
 
     def new_labels(self, settings: Settings, y: object, classes: np.ndarray | None) -> Labels:
+        labels = ClassLabels.for_training(y, classes)
         for name in ONE_MARGIN_OPTIONS:
-            if getattr(settings, name) != FIELDS[name].default:
+            if getattr(settings, name) == FIELDS[name].default:
+                continue
+            if settings.multiclass:
                 raise OptionError(f"{spelled(name)} {NEEDS_TWO_CLASSES}")
-        return ClassLabels.for_training(y, classes)
+            raise OptionError(  # in the words that scikit-learn's checks look for
+                f"Only binary classification is supported with {name}, which needs two classes; "
+                f"y has {labels.n_classes:,}"
+            )
+        return labels
 
     def new_metrics(self, threshold: float, center: float) -> Metrics:
         raise NotImplementedError
