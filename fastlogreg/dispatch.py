@@ -12,6 +12,7 @@ from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.runtime.threads import usable_threads
 from fastlogreg.scoring import comparison, evaluation, prediction
 from fastlogreg.scoring.learned_files import warn_of_learned
+from fastlogreg.scoring.score_columns import OutputColumns
 from fastlogreg.scoring.scored_rows import ScoringJob
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.train_state import TrainState
@@ -72,7 +73,7 @@ def predict_to(
     model: FittedModel,
     source: Source,
     output: Place | None,
-    columns: prediction.OutputColumns,
+    columns: OutputColumns,
     run: RunOptions,
     reporter: Reporter,
 ) -> int:

@@ -53,11 +53,12 @@ def predict(
     *,
     keep: str | Sequence[str] = (),
     score_column: str | None = None,
+    top: int | None = None,
     **options: object,
 ) -> Json:
     """Score files with a saved model, into CSV or Parquet. Returns the number of `rows`."""
     own = {"model": model, "data": data, "output": output, "keep": keep}
-    return _run("scoring", "predict", own | {"score_column": score_column}, options)
+    return _run("scoring", "predict", {**own, "score_column": score_column, "top": top}, options)
 
 
 def evaluate(

@@ -81,7 +81,7 @@ def _figures(result: Mapping[str, object]) -> dict[str, object]:
 
 
 def _print_tables(result: Mapping[str, object]) -> None:
-    for name in ("slices",):
+    for name in "classes", "slices":
         if isinstance(rows := result.get(name), list) and rows:
             print()
             print_table(rows)

@@ -39,6 +39,7 @@ def predict(flags: Flags) -> None:
         "--keep", metavar="COLS", type=names, action=Add, help="columns to copy to the output"
     )
     flags.add("--score-column", metavar="NAME", help="the name of the score's column")
+    flags.add("--top", metavar="K", type=COUNT, help="of many classes, only the K likeliest")
     flags.json()
     flags.options(OFFERED["predict"])
 

@@ -9,7 +9,7 @@ from fastlogreg.options.values import names
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring.evaluation import Result
-from fastlogreg.scoring.prediction import OutputColumns
+from fastlogreg.scoring.score_columns import OutputColumns
 from fastlogreg.scoring.scored_rows import EvaluationOptions, ScoringJob
 
 
@@ -20,7 +20,8 @@ def predict(arguments: Arguments, reporter: Reporter) -> Result:
     data = data_in(arguments, "data")
     output = None if arguments["output"] == "-" else arguments["output"]
     check_output_of(arguments | {"output": output if run.scheduler is None else None}, data)
-    columns = OutputColumns(names(arguments["keep"] or ()), arguments["score_column"])
+    keep = names(arguments["keep"] or ())
+    columns = OutputColumns(keep, arguments["score_column"], arguments["top"])
     rows = dispatch.predict_to(model, data.source, output, columns, run, reporter)
     if output:
         reporter.note(f"scored {rows:,} rows; saved {output}")

@@ -1,6 +1,6 @@
 """What both estimators do, whatever their loss."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -22,13 +22,16 @@ from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
 from fastlogreg.inspection.ranking import FeatureRow, top_features
 from fastlogreg.models.losses import Loss
+from fastlogreg.models.outputs import Intercept
 from fastlogreg.options import RUN_OPTIONS, SETTINGS, RunOptions, Settings
 from fastlogreg.options.values import names
 from fastlogreg.persistence import export, model_file
 from fastlogreg.runtime.outputs import Place
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring import evaluation, prediction
+from fastlogreg.scoring.score_columns import OutputColumns
 from fastlogreg.scoring.scored_rows import EvaluationOptions, ScoringJob
+from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training import summary
 from fastlogreg.training.job import TrainingJob
@@ -38,6 +41,8 @@ from fastlogreg.training.new_model import NewModel
 NOT_ON_A_CLUSTER = (
     "only fit, partial_fit, predict_to, evaluate and compare run on a cluster; leave out scheduler"
 )
+
+Scoring = Callable[[FittedModel, Source, RunOptions, Reporter], np.ndarray]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -103,11 +108,15 @@ class Estimator(Fitted):
         keep: str | Sequence[str] = (),
         *,
         score_column: str | None = None,
+        top: int | None = None,
         **options: object,
     ) -> int:
-        """Stream the kept columns and the predictions to CSV or Parquet. Returns the row count."""
+        """Stream the kept columns and the predictions to CSV or Parquet. Returns the row count.
+
+        Of a multiclass model, `top` writes only so many of the likeliest classes.
+        """
         run, reporter = self._run(options, distributes=True)
-        columns = prediction.OutputColumns(names(keep or ()), score_column)
+        columns = OutputColumns(names(keep or ()), score_column, top)
         warn_of_idle("predict", options, reporter)
         source = arguments.source(self, X, self.model_.spec)
         return dispatch.predict_to(self.model_, source, output, columns, run, reporter)
@@ -237,17 +246,21 @@ class Estimator(Fitted):
         check_job_files([data, held_out], run.checkpoint)
         return TrainingJob(data, run, reporter, held_out)
 
-    def _margins(self, X: Source, options: Mapping[str, object]) -> np.ndarray:
+    def _margins(
+        self, X: Source, options: Mapping[str, object], score: Scoring = prediction.margins
+    ) -> np.ndarray:
         model = self.model_
         source = arguments.source(self, X, model.spec)
         run, reporter = self._run(options)
         warn_of_idle("predict", options, reporter)
-        return prediction.margins(model, source, run, reporter)
+        return score(model, source, run, reporter)
 
-    def _margin_of_one(self, row: Source, fixed: Mapping[str, object] | None) -> float:
+    def _margin_of_one(self, row: Source, fixed: Mapping[str, object] | None) -> Intercept:
         scorer = getattr(self, "_scorer", None) or self._row_scorer()
         if type(row) is not dict or fixed or self.fixed:
             row = arguments.row(self, row, fixed or self.fixed)
+        if scorer.model.linear.ndim == 2:
+            return scorer.model.weights.margins(scorer.featurizer.encode_row(row).batch)[0]
         return scorer.margin(row)
 
     def _evaluation(

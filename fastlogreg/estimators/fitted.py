@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastlogreg.dispatch import Trained, as_model
+from fastlogreg.errors import OptionError
 from fastlogreg.features.data import Source
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.inspection.importance import column_importance
@@ -39,6 +40,8 @@ class Fitted(RunOptions, Settings, BaseEstimator):
         self._model = self._model or as_model(self._source(), RunOptions.of(vars(self)).n_jobs)
         spec = self._model.spec
         if spec.settings.threshold != self.threshold:
+            if spec.loss.is_multiclass:
+                raise OptionError("threshold needs a model of two classes")
             settings = Settings.of(vars(spec.settings) | {"threshold": self.threshold})
             self._model = replace(self._model, spec=replace(spec, settings=settings))
         return self._model
@@ -86,14 +89,14 @@ class Fitted(RunOptions, Settings, BaseEstimator):
             importances[own] += row["importance"] / len(parts)
         return importances
 
-    def _coefficients(self) -> np.ndarray:
-        """For `coef_`, which selectors prefer to `feature_importances_` and take to be by column.
+    def _model_for_coef(self) -> FittedModel:
+        """Selectors prefer `coef_` to `feature_importances_`, and take it to be by column.
 
         A table's is by slot. No tag can tell them that, so from them alone it is hidden.
         """
         if self.model_.spec.featurizer.roles() and _is_asked_by_a_selector():
             raise AttributeError("a table's coef_ is by hashed slot; use feature_importances_")
-        return self.model_.coefficients()
+        return self.model_
 
     def _input_columns(self) -> list[str]:
         """Those of the frame that was fitted; or else a table's as its model has them."""

@@ -1,11 +1,12 @@
 """The two estimators, and the functions that make one."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
@@ -16,18 +17,22 @@ from fastlogreg.estimators.arguments import Target
 from fastlogreg.estimators.base import NOT_ON_A_CLUSTER, Estimator
 from fastlogreg.features.data import Source
 from fastlogreg.features.labels import BinaryLabels
-from fastlogreg.models.losses import LOGISTIC, LOSSES, SQUARED
+from fastlogreg.models.losses import LOGISTIC, SQUARED
+from fastlogreg.models.softmax import SOFTMAX
 from fastlogreg.options import TUNABLE, Settings
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.outputs import Place
-from fastlogreg.scoring import one_row
+from fastlogreg.scoring import one_row, prediction
 from fastlogreg.scoring.evaluation import Result
+from fastlogreg.scoring.score_columns import class_probabilities
 from fastlogreg.scoring.scored_rows import EvaluationOptions, ScoringJob
 from fastlogreg.training.new_model import NewModel, tune_model
 
+DENSE_COEFFICIENTS = 1 << 26
+
 
 class LogisticRegression(ClassifierMixin, Estimator):
-    """Logistic regression on tables of any size, and on matrices. See docs/options.md.
+    """Logistic or softmax regression on tables of any size, and on matrices.
 
     >>> rows = [{"site": "a", "click": 1}, {"site": "b", "click": 0}] * 50
     >>> model = LogisticRegression().fit(rows, "click")
@@ -39,55 +44,83 @@ class LogisticRegression(ClassifierMixin, Estimator):
     loss = LOGISTIC
 
     def decision_function(self, X: Source, **options: object) -> np.ndarray:
-        return self._margins(X, options) * self._sign
+        """The log odds of the second class; with more than two, a margin for each."""
+        return self._decisions(self._margins(X, options))
 
     def predict_proba(self, X: Source, **options: object) -> np.ndarray:
+        """A column of probabilities for each of `classes_`."""
+        if self._is_softmax:
+            return class_probabilities(self._margins(X, options))
         margins = self.decision_function(X, **options)
         return np.column_stack([LOGISTIC.prediction(-margins), LOGISTIC.prediction(margins)])
 
     def predict(self, X: Source, **options: object) -> np.ndarray:
-        probabilities = LOGISTIC.prediction(self._margins(X, options))
-        is_positive = probabilities > self.model_.spec.settings.threshold
-        labels = self.classes_[:: self._sign][is_positive.astype(int)]
-        skipped = np.isnan(probabilities)
+        """The likeliest class, or the one that `threshold` gives; None for a skipped row."""
+        if self._is_softmax:
+            scores = self._margins(X, options, prediction.likeliest)
+            numbers = np.nan_to_num(scores)
+        else:
+            scores = LOGISTIC.prediction(self._margins(X, options))
+            numbers = scores > self.model_.spec.settings.threshold
+        labels, skipped = self.classes_[:: self._sign][numbers.astype(int)], np.isnan(scores)
         return np.where(skipped, np.array(None), labels) if skipped.any() else labels
 
     def score(self, X: Source, y: Target = None, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. As for `evaluate`, `y` may name a column."""
         return self.evaluate(X, y, sample_weight)["accuracy"]
 
-    def predict_proba_one(self, row: Source, *, fixed: Mapping[str, object] | None = None) -> float:
-        """The probability of the positive class for one row, in a few microseconds."""
-        return one_row.probability(self._margin_of_one(row, fixed))
+    def predict_proba_one(
+        self, row: Source, *, fixed: Mapping[str, object] | None = None
+    ) -> float | np.ndarray:
+        """One row's probability of the positive class, in microseconds; with softmax, of each."""
+        margin = self._margin_of_one(row, fixed)
+        return (one_row.probability if isinstance(margin, float) else SOFTMAX.prediction)(margin)
 
     @property
     def classes_(self) -> np.ndarray:
-        values = self._labels.values[:: self._sign]
-        return np.array(values, None if type(values[0]) is type(values[1]) else object)
+        """The labels, in the order of the columns of `predict_proba`."""
+        values = (self._source().spec.labels.values or [])[:: self._sign]
+        return np.array(values, None if len(set(map(type, values))) == 1 else object)
 
     @property
-    def coef_(self) -> np.ndarray:
-        return self._coefficients()[None, :] * self._sign
+    def coef_(self) -> "np.ndarray | csr_array":
+        """A row of weights; with more than two classes, one for each, and sparse if very large."""
+        model = self._model_for_coef()
+        n_slots, n_classes = model.spec.featurizer.n_slots, model.spec.labels.n_classes
+        if n_classes > 2 and n_classes * n_slots > DENSE_COEFFICIENTS:
+            weights = model.stored_weights()
+            places, classes = np.nonzero(weights)
+            features = np.append(model.slots, np.arange(len(model.linear)))[places]
+            return csr_array((weights[places, classes], (classes, features)), (n_classes, n_slots))
+        return np.atleast_2d(self._decisions(model.coefficients()).T)
 
     @property
     def intercept_(self) -> np.ndarray:
-        return np.array([self.model_.intercept * self._sign])
+        """One for each row of `coef_`."""
+        return self._decisions(np.array([self.model_.intercept])).reshape(-1)
+
+    def _decisions(self, own: np.ndarray) -> np.ndarray:
+        """Margins or weights as scikit-learn has them: of two classes, the second's log odds."""
+        if own.ndim == 1:
+            return own * self._sign
+        return own[:, 1] - own[:, 0] if own.shape[1] == 2 else own
 
     @property
-    def _labels(self) -> BinaryLabels:
-        return cast(BinaryLabels, self._source().spec.labels)
+    def _is_softmax(self) -> bool:
+        return self._source().spec.loss.is_multiclass
 
     @property
     def _sign(self) -> int:
         """-1 if `positive` sorts first in `classes_`, whose second the scores are always for."""
-        classes = self._labels
+        if not isinstance(classes := self._source().spec.labels, BinaryLabels):
+            return 1
         negative, positive = classes.values
         is_turned = classes.is_sorted and isinstance(negative, str) == isinstance(positive, str)
         return -1 if is_turned and positive < negative else 1
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = not self.interactions
         return tags
 
 
@@ -98,21 +131,26 @@ class LinearRegression(RegressorMixin, Estimator):
     loss = SQUARED
 
     def predict(self, X: Source, **options: object) -> np.ndarray:
+        """The expected label of each row; NaN for one that is skipped."""
         return self._margins(X, options)
 
     def predict_one(self, row: Source, *, fixed: Mapping[str, object] | None = None) -> float:
+        """The same for one row, in microseconds."""
         return self._margin_of_one(row, fixed)
 
     @property
     def coef_(self) -> np.ndarray:
-        return self._coefficients()
+        """A weight for each column of a matrix, or for each slot of a table."""
+        return self._model_for_coef().coefficients()
 
     @property
     def intercept_(self) -> float:
+        """The constant term."""
         return self.model_.intercept
 
 
 ESTIMATORS = {kind.loss.name: kind for kind in (LogisticRegression, LinearRegression)}
+ESTIMATORS[SOFTMAX.name] = LogisticRegression
 
 
 def load(path: Place) -> Any:
@@ -134,8 +172,8 @@ def tune(
 
     Returns the best model. Its `tuning_` has all the combinations, best first.
     """
-    if loss not in LOSSES:
-        raise OptionError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}")
+    if loss not in (names := [LOGISTIC.name, SQUARED.name]):
+        raise OptionError(f"loss must be one of {', '.join(names)}, not {loss!r}")
     if options.get("scheduler") is not None:
         raise OptionError(NOT_ON_A_CLUSTER)
     grid = {name: _listed(options.pop(name)) for name in TUNABLE if name in options}

@@ -26,7 +26,10 @@ class Writer(Protocol[Rendered]):
     """An output format for predictions and the columns kept beside them."""
 
     def render(self, kept: list[pa.Array], predictions: np.ndarray) -> Rendered:
-        """One chunk's rows, ready to be written. Safe on any thread."""
+        """One chunk's rows, ready to be written. Safe on any thread.
+
+        `predictions` has a number for each row, or a row of them.
+        """
 
     def writing(
         self, file: BinaryIO
@@ -39,14 +42,18 @@ def writer_for(
     names: list[str],
     types: Callable[[], list[pa.DataType | None]],
     digits: int,
+    order: Sequence[int] | None = None,
 ) -> Writer[Any]:
-    """The writer for an output's name. Only Parquet asks for the kept columns' `types`."""
+    """The writer for an output's name. Only Parquet asks for the kept columns' `types`.
+
+    `names` are those of the kept columns and then of the numbers; `order` may rearrange them.
+    """
     stem, ending = os.path.splitext(os.fspath(output or "").lower())
     if ending in (".parquet", ".pq"):
-        return ParquetWriter(names, types())
+        return ParquetWriter(names, types(), order)
     separator = "\t" if (stem if ending in CODECS else stem + ending).endswith(".tsv") else ","
     is_terminal = output is None and sys.stdout.isatty()
-    return CsvWriter(names, separator, CODECS.get(ending), digits, is_terminal)
+    return CsvWriter(names, separator, CODECS.get(ending), digits, is_terminal, order)
 
 
 def check_kept(table: Table, names: Sequence[str]) -> None:

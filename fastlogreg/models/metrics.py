@@ -19,17 +19,18 @@ class Metrics(ABC):
     """Running sums over rows, and the figures that follow from them."""
 
     ranks_rows: ClassVar[bool] = False  # whether AUC and its kin apply
+    n_own_terms: ClassVar[int] = 2
 
     def __init__(self, loss: "Loss", center: float) -> None:
         """`center` is near the middle of the margins, which keeps the sums precise."""
         self.loss, self.center = loss, center
-        self.sums = np.zeros(6)
+        self.sums = np.zeros(4 + self.n_own_terms)
 
     def add(self, margins: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Count some rows. Returns what each added to the sums, for the caller to sum by slice."""
         terms = np.empty((len(self.sums), len(labels)))
         terms[:2], terms[2], terms[3] = 1, self.losses(margins, labels), labels
-        terms[4:] = self._own_terms(self.loss.prediction(margins), labels)
+        terms[4:] = self._own_terms(margins, labels)
         terms[1:] *= weights
         self.sums += terms.sum(axis=1)
         return terms
@@ -46,6 +47,10 @@ class Metrics(ABC):
         """The figures for all the rows."""
         return self.of_sums(self.sums, ())
 
+    def by_class(self) -> list[Figures]:
+        """The figures of each class, if the model is multiclass."""
+        return []
+
     @abstractmethod
     def of_sums(self, sums: np.ndarray, ranked: Sequence[float]) -> Figures:
         """The figures of any rows, from sums of rows, weights, losses, labels and `_own_terms`.
@@ -54,7 +59,7 @@ class Metrics(ABC):
         """
 
     @abstractmethod
-    def _own_terms(self, predictions: np.ndarray, labels: np.ndarray) -> list[np.ndarray]: ...
+    def _own_terms(self, margins: np.ndarray, labels: np.ndarray) -> list[np.ndarray]: ...
 
 
 class BinaryMetrics(Metrics):
@@ -107,7 +112,8 @@ class BinaryMetrics(Metrics):
             "accuracy": ratio(correct, weight),
         }
 
-    def _own_terms(self, predictions: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    def _own_terms(self, margins: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+        predictions = self.loss.prediction(margins)
         return [predictions, abs((predictions <= self.threshold) - labels)]
 
 
@@ -128,8 +134,8 @@ class RegressionMetrics(Metrics):
             "r2": None if unexplained is None else 1 - unexplained,
         }
 
-    def _own_terms(self, predictions: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-        return [abs(predictions - labels), (labels - self.center) ** 2]
+    def _own_terms(self, margins: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+        return [abs(margins - labels), (labels - self.center) ** 2]
 
 
 def ratio(above: float, below: float) -> float | None:

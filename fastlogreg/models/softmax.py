@@ -9,6 +9,7 @@ from fastlogreg.features.batch import Batch
 from fastlogreg.features.class_labels import ClassLabels
 from fastlogreg.features.labels import Labels, distinct_labels
 from fastlogreg.jit import Lanes, Memory, Value, Var, exp_nonpositive, for_range, traced_kernel
+from fastlogreg.models.class_metrics import ClassMetrics
 from fastlogreg.models.losses import LOGISTIC, Loss
 from fastlogreg.models.metrics import Metrics
 from fastlogreg.options import FIELDS, Settings, spelled
@@ -116,7 +117,7 @@ class SoftmaxLoss(Loss):
         return labels
 
     def new_metrics(self, threshold: float, center: float) -> Metrics:
-        raise NotImplementedError
+        return ClassMetrics(self)
 
     def sampling_offset(self, negative_rate: float | None) -> float:
         if negative_rate not in (None, 1):

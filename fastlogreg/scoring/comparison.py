@@ -11,6 +11,7 @@ from fastlogreg.features.labels import TRUTHS, BinaryLabels
 from fastlogreg.scoring.differences import PairedDifferences
 from fastlogreg.scoring.evaluation import Evaluation, Result
 from fastlogreg.scoring.scored_rows import ScoredRows, ScoringJob, scored_rows
+from fastlogreg.scoring.shared_labels import UNKNOWN_CLASS_LOSS, shared_labels
 from fastlogreg.scoring.slices import ALL_ROWS, Slices
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
@@ -23,7 +24,14 @@ class Comparison:
 
     def __init__(self, old: FittedModel, new: FittedModel, job: ScoringJob) -> None:
         self.slices = Slices(job.options.by)
-        self.old, self.new = (Evaluation(model, job, self.slices) for model in (old, new))
+        labels = shared_labels([new, old])
+        self.old, self.new = (Evaluation(model, job, self.slices, labels) for model in (old, new))
+        for title, model in ("old", old), ("new", new):
+            if lacking := labels.n_classes - model.spec.labels.n_classes:
+                job.reporter.warn(
+                    f"the {title} model lacks {lacking:,} of the classes, and has a loss of "
+                    f"{UNKNOWN_CLASS_LOSS:.0f} on each row of those"
+                )
         self.differences = PairedDifferences(job.run.temp_dir)
 
     def add(self, rows: ScoredRows, old: np.ndarray, new: np.ndarray) -> None:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from fastlogreg.features.data import Data
+from fastlogreg.features.labels import Labels
 from fastlogreg.models.metrics import Figures, ratio
 from fastlogreg.models.rank_sums import rank_sums
 from fastlogreg.options import RunOptions
@@ -17,6 +18,7 @@ from fastlogreg.scoring.scored_rows import (
     ScoringJob,
     scored_rows,
 )
+from fastlogreg.scoring.shared_labels import shared_labels
 from fastlogreg.scoring.slices import Slices, SliceSums
 from fastlogreg.scoring.sorted_sums import RoundedSums, SortedSums
 from fastlogreg.state.fitted import FittedModel
@@ -27,7 +29,8 @@ Result = dict[str, object]  # as JSON has it
 class Evaluation:
     """One model's running metrics. Those of two parts of the data can be merged."""
 
-    def __init__(self, model: FittedModel, job: ScoringJob, slices: Slices) -> None:
+    def __init__(self, model: FittedModel, job: ScoringJob, slices: Slices, labels: Labels) -> None:
+        self.classes = labels.values or []
         loss, log = model.spec.loss, model.log
         center = loss.link(log.mean_label) - loss.sampling_offset(log.negative_rate)
         self.metrics = loss.new_metrics(model.spec.settings.threshold, center)
@@ -61,7 +64,11 @@ class Evaluation:
 
     def overall(self) -> Result:
         """The figures of all the rows."""
-        return {**self.metrics.result(), **self._within_groups()}
+        figures: Result = {**self.metrics.result(), **self._within_groups()}
+        if by_class := self.metrics.by_class():
+            pairs = zip(self.classes, by_class, strict=True)
+            figures["classes"] = [{"class": value, **own} for value, own in pairs]
+        return figures
 
     def by_slice(self) -> list[Figures]:
         """The figures of each slice, by its number."""
@@ -99,7 +106,8 @@ def evaluate(
 ) -> list[Evaluation]:
     """Measure models that share the first one's features, as a model and its selections do."""
     job, slices = ScoringJob(data, run, reporter, options), Slices(options.by)
-    results = [Evaluation(model, job, slices) for model in models]
+    labels = shared_labels(models)
+    results = [Evaluation(model, job, slices, labels) for model in models]
     if options.group and not results[0].group_scores:
         reporter.warn("--group changes nothing here: only a model of two classes ranks rows")
     for rows in scored_rows(job, slices, models):

@@ -14,13 +14,15 @@ from fastlogreg.features.conversions import check_type, with_common_types
 from fastlogreg.features.data import Data
 from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.featurizer import Examples, Featurizer, LabeledBatch
-from fastlogreg.features.labels import SEED, BinaryLabels
+from fastlogreg.features.labels import SEED, BinaryLabels, Labels
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.headers import fold
 from fastlogreg.options import RunOptions, flag_of
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring.fixed_columns import check_fixed
+from fastlogreg.scoring.prediction import step_rows
+from fastlogreg.scoring.shared_labels import margin_function, shared_labels
 from fastlogreg.scoring.slices import Slicer, Slices, column_and_unit
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
@@ -71,7 +73,12 @@ def scored_rows(
     keys = [*(column_and_unit(by)[0] for by in slices.titles), *([group] if group else [])]
     readers = [model.spec for model in others if is_table(job.data.source)]
     extra, places = _layout(models[0].spec, readers, keys)
-    examples = _open(job, everyone, extra)
+    labels = shared_labels(everyone, job.options.positive)
+    examples = _open(job, everyone, labels, extra)
+    scorers, step = (
+        [margin_function(model, labels) for model in everyone],
+        step_rows(labels.n_classes),
+    )
     encoders = [_encoder(model.spec.featurizer, examples, places) for model in others]
     monitors = [model.drift_monitor() for model in (models[0], *others)]
     negative_weight = float(np.exp(models[0].spec.loss.sampling_offset(job.run.negative_rate)))
@@ -90,23 +97,26 @@ def scored_rows(
         slicers = slicers or _slicers(slices, encoded)
         by_model = [*[batches[0]] * len(models), *batches[1:]]
         weighted = batches[0].with_class_weights(negative_weight, 1.0)
-        yield ScoredRows(
-            [model.weights.margins(own) for model, own in zip(everyone, by_model, strict=True)],
-            weighted.labels,
-            weighted.row_weights(),
-            [
-                numbers
-                for slicer, chunk in zip(slicers, chunks, strict=False)
-                for numbers in slicer.slices_of(chunk, rows)
-            ],
-            _group_keys(chunks[-1])[rows] if group else None,
-        )
+        truths, weights = weighted.labels, weighted.row_weights()
+        pairs = zip(slicers, chunks, strict=False)
+        splits = [numbers for slicer, chunk in pairs for numbers in slicer.slices_of(chunk, rows)]
+        groups = _group_keys(chunks[-1])[rows] if group else None
+        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+            yield ScoredRows(
+                [score(own[part]) for score, own in zip(scorers, by_model, strict=True)],
+                truths[part],
+                weights[part],
+                [numbers[part] for numbers in splits],
+                None if groups is None else groups[part],
+            )
     reporter.clear()
     for monitor in monitors:
         monitor.report(reporter)
 
 
-def _open(job: ScoringJob, models: Sequence[FittedModel], extra: list[str]) -> Examples:
+def _open(
+    job: ScoringJob, models: Sequence[FittedModel], labels: Labels, extra: list[str]
+) -> Examples:
     """The models' own weight and impressions columns are used only if the data has them."""
     spec, data = models[0].spec, job.data
     if data.y is None:
@@ -117,7 +127,8 @@ def _open(job: ScoringJob, models: Sequence[FittedModel], extra: list[str]) -> E
             column = _agreed(flag_of(name), [getattr(each.spec.settings, name) for each in models])
             optional += [column] if column else []
         settings = replace(settings, **{name: column})
-    labels = spec.labels.copy(job.options.positive)
+    if settings.impressions_column and spec.loss.is_multiclass:
+        raise OptionError("--impressions-column needs a model of two classes")
     if job.options.positive is not None and not isinstance(labels, BinaryLabels):
         job.reporter.warn("--positive changes nothing here: it is for a model of two classes")
     return spec.featurizer.examples(data, labels, settings, job.run, job.reporter, extra, optional)

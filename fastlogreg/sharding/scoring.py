@@ -23,7 +23,7 @@ from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring import prediction
 from fastlogreg.scoring.comparison import Comparison
 from fastlogreg.scoring.evaluation import Evaluation
-from fastlogreg.scoring.prediction import OutputColumns
+from fastlogreg.scoring.score_columns import OutputColumns
 from fastlogreg.scoring.scored_rows import ScoringJob
 from fastlogreg.sharding.messages import BufferedReporter, replay
 from fastlogreg.sharding.pool import Connect, WorkerPool, gather

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn import linear_model
 from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
@@ -11,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastlogreg import LinearRegression, LogisticRegression, estimators
+from fastlogreg import LinearRegression, LogisticRegression, estimators, load
 
 # The two that scikit-learn excuses for its own SGD estimators.
 EXCUSED = dict.fromkeys(
@@ -83,3 +84,35 @@ def test_a_pickle_names_no_inner_module(matrix, kind):
     copy = Recorder(io.BytesIO(pickle.dumps(model))).load()
     assert (copy.predict(matrix[0]) == model.predict(matrix[0])).all()
     assert {pair for pair in named if "fastlogreg" in pair[0]} == {("fastlogreg", kind.__name__)}
+
+
+@pytest.mark.parametrize("classes", [["b", "a"], ["b", "c", "a"]], ids=len)
+def test_softmax_has_scikit_learns_shapes(matrix, tmp_path, classes):
+    X = matrix[0]
+    y = np.array(classes)[np.argmax(X[:, : len(classes)], axis=1)]
+    LogisticRegression(multiclass=True).fit(X, y).save(tmp_path / "m")
+    model, theirs = load(tmp_path / "m"), linear_model.LogisticRegression().fit(X, y)
+    assert model.classes_.tolist() == theirs.classes_.tolist() and model.score(X, y) > 0.9
+    theirs.coef_[:], theirs.intercept_[:] = model.coef_, model.intercept_
+    assert model.coef_.shape == theirs.coef_.shape and (model.predict(X) == theirs.predict(X)).all()
+    for method in "decision_function", "predict_proba":
+        np.testing.assert_allclose(*(getattr(m, method)(X) for m in (model, theirs)), atol=1e-9)
+
+
+def test_partial_fit_is_told_classes_that_come_later(matrix):
+    X, y = matrix[0], np.argmax(matrix[0][:, :3], axis=1)
+    model = LogisticRegression().partial_fit(X[y == 1], y[y == 1], classes=[2, 1, 0])
+    assert model.classes_.tolist() == [0, 1, 2] and model.predict_proba(X).shape == (400, 3)
+    for _ in range(5):
+        model.partial_fit(X, y, classes=[0, 1, 2])
+    assert model.score(X, y) > 0.8
+
+
+def test_a_table_of_many_classes(clicks, monkeypatch):
+    rows = clicks(600)
+    model = LogisticRegression(bits=12, multiclass=True, numeric="price").fit(rows, "site")
+    one = model.predict_proba_one(rows.iloc[0].to_dict())
+    np.testing.assert_allclose(one, model.predict_proba(rows)[0])
+    dense = model.coef_
+    monkeypatch.setattr(estimators.regressions, "DENSE_COEFFICIENTS", 1000)
+    assert dense.shape == (len(model.classes_), 2**12) and (model.coef_.toarray() == dense).all()

@@ -75,6 +75,18 @@ def test_groups_and_differences_merge(client, shares, model, clicks, log, monkey
     assert ours["verdict"] == "better" and ours["new"]["group_auc"] > 0.6
 
 
+def test_many_classes(client, shares, clicks, log, tmp_path):
+    shares(3)
+    model = fastlogreg.LogisticRegression(bits=12, multiclass=True, epochs=1).fit(log, "site")
+    with pytest.warns(UserWarning, match="has learned"):
+        ours, home = (model.evaluate(log, by="mobile", scheduler=on) for on in (client, None))
+    tables = (pd.DataFrame([r, *r.pop("classes"), *r.pop("slices")]) for r in (ours, home))
+    pd.testing.assert_frame_equal(*tables, rtol=1e-9)
+    for on, name in (client, "parts.parquet"), (None, "whole.parquet"):
+        model.predict_to(log, tmp_path / name, top=2, scheduler=on)
+    assert pd.read_parquet(tmp_path / "parts.parquet").equals(pd.read_parquet(tmp_path / name))
+
+
 def test_a_share_with_no_rows_is_no_error(client, shares, model, clicks, tmp_path):
     shares(4)
     (tmp_path / "a.csv").write_text(clicks(100).to_csv(index=False) + ",,,,,\n" * 9000)

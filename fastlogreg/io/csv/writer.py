@@ -3,7 +3,7 @@
 import contextlib
 import csv
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, TypeAlias
 
 import numpy as np
@@ -25,10 +25,17 @@ class CsvWriter:
     """Writes kept columns and predictions as delimited text, compressed if `codec` is given."""
 
     def __init__(
-        self, names: list[str], separator: str, codec: str | None, digits: int, is_terminal: bool
+        self,
+        names: list[str],
+        separator: str,
+        codec: str | None,
+        digits: int,
+        is_terminal: bool,
+        order: Sequence[int] | None = None,
     ) -> None:
         self.names, self.separator, self.codec = names, separator, codec
         self.digits, self.is_terminal = digits, is_terminal
+        self.order = np.array(order or range(len(names)), np.int64)
 
     @contextlib.contextmanager
     def writing(self, file: BinaryIO) -> Iterator[Callable[[Bytes], None]]:
@@ -37,9 +44,9 @@ class CsvWriter:
         The header waits for the first rows, so that a run that fails at once prints nothing.
         """
         csv.writer(text := io.StringIO(), delimiter=self.separator, lineterminator="\n").writerow(
-            self.names
+            self.names[at] for at in self.order
         )
-        waiting = [self._packed(text.getvalue().encode())]
+        waiting = [self._packed(text.getvalue().encode(errors="surrogateescape"))]
 
         def write(rows: Bytes) -> None:
             file.writelines([*waiting, rows])
@@ -63,16 +70,18 @@ class CsvWriter:
             texts.append(data[offsets[0] : offsets[-1]])
             bounds[index] = offsets - (offsets[0] - total)
             total += len(texts[-1])
-        sizes = abs(predictions)
+        numbers = predictions.reshape(len(predictions), len(self.names) - len(kept))
+        sizes = abs(numbers)
         exponents = np.floor(
             np.log10(np.where(np.isfinite(sizes) & (sizes > SMALLEST), sizes, 1.0))
         )
-        out = np.empty(2 * total + len(predictions) * (NUMBER_BYTES + 3 * len(kept)), np.uint8)
+        out = np.empty(2 * total + numbers.size * NUMBER_BYTES + 3 * bounds.size, np.uint8)
         size = write_rows(
             np.concatenate(texts),
             bounds,
+            self.order,
             ord(self.separator),
-            predictions,
+            numbers,
             exponents,
             self.digits,
             out,
@@ -122,19 +131,32 @@ def _write_number(number: float, exponent: int, digits: int, out: np.ndarray, at
 def write_rows(
     text: np.ndarray,
     bounds: np.ndarray,
+    order: np.ndarray,
     separator: int,
     numbers: np.ndarray,
     exponents: np.ndarray,
     digits: int,
     out: np.ndarray,
 ) -> int:
-    """Spell rows into `out`, and return their length.
+    """Spell rows into `out`, and return their length. `order` counts texts, then numbers.
 
     pyarrow's writer would quote every text cell, and take longer than the scoring did.
     """
     at = 0
     for row in range(len(numbers)):
-        for column in range(len(bounds)):
+        for position in range(len(order)):
+            column = order[position]
+            index = column - len(bounds)
+            if index >= 0:
+                number = numbers[row, index]
+                if number == number:
+                    at = _write_number(number, int(exponents[row, index]), digits, out, at)
+                elif len(order) == 1:  # a skipped row must not look like a blank line
+                    out[at] = out[at + 1] = QUOTE
+                    at += 2
+                out[at] = separator
+                at += 1
+                continue
             start = bounds[column, row]
             end = bounds[column, row + 1]
             is_plain = True
@@ -154,11 +176,5 @@ def write_rows(
                 at += 2
             out[at] = separator
             at += 1
-        if numbers[row] == numbers[row]:
-            at = _write_number(numbers[row], int(exponents[row]), digits, out, at)
-        elif not len(bounds):  # a skipped row must not look like a blank line
-            out[at] = out[at + 1] = QUOTE
-            at += 2
-        out[at] = NEWLINE
-        at += 1
+        out[at - 1] = NEWLINE
     return at

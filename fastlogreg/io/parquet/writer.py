@@ -1,7 +1,7 @@
 """Scores as Parquet."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -16,13 +16,16 @@ ROW_GROUP_CHUNKS = 2  # a row group also ends at the bytes of so many full chunk
 
 
 class ParquetWriter:
-    """Writes the kept columns and the prediction, which is the last of `names`, as Parquet.
+    """Writes the kept columns and the predictions, which are the last of `names`, as Parquet.
 
     `types` has the type of each kept column, or None where the first row group is to decide it.
     """
 
-    def __init__(self, names: list[str], types: list[pa.DataType | None]) -> None:
+    def __init__(
+        self, names: list[str], types: list[pa.DataType | None], order: Sequence[int] | None = None
+    ) -> None:
         self.names, self.types = names, types
+        self.order = list(order or range(len(names)))
 
     def render(self, kept: list[pa.Array], predictions: np.ndarray) -> pa.RecordBatch:
         """One chunk's rows, ready to be written. Safe on any thread."""
@@ -30,11 +33,11 @@ class ParquetWriter:
             array if kind is None else converted(array, kind, name)
             for array, kind, name in zip(kept, self.types, self.names, strict=False)
         ]
-        skipped = np.isnan(predictions)
-        return pa.RecordBatch.from_arrays(
-            [*columns, arrays.from_numpy(predictions, skipped if skipped.any() else None)],
-            self.names,
-        )
+        numbers = np.ascontiguousarray(np.atleast_2d(predictions.T))
+        skipped = np.isnan(numbers[0])
+        missing = skipped if skipped.any() else None
+        columns += [arrays.from_numpy(each, missing) for each in numbers]
+        return pa.RecordBatch.from_arrays(columns, self.names).select(self.order)
 
     @contextlib.contextmanager
     def writing(self, file: BinaryIO) -> Iterator[Callable[[pa.RecordBatch], None]]:
@@ -58,6 +61,7 @@ class ParquetWriter:
             nonlocal rows, size
             waiting.append(batch)
             rows, size = rows + len(batch), size + sum(map(chunk.decoded_bytes, batch.columns))
+            size += 8 * len(batch) * (len(self.names) - len(self.types))
             if rows >= ROW_GROUP_ROWS or size >= ROW_GROUP_CHUNKS * chunk.CHUNK_BYTES:
                 flush()
 
@@ -70,11 +74,11 @@ class ParquetWriter:
                 writer.close()
 
     def _schema(self, batches: list[pa.RecordBatch]) -> pa.Schema:
-        kinds = []
-        for name, declared in zip(self.names, [*self.types, pa.float64()], strict=True):
+        kinds = [pa.float64()] * len(self.names)
+        for at, (name, declared) in enumerate(zip(self.names, self.types, strict=False)):
             found = [batch.schema.field(name).type for batch in batches] or [pa.string()]
-            kinds.append(common_type(found, name) if declared is None else declared)
-        return pa.schema(zip(self.names, kinds, strict=True))
+            kinds[at] = common_type(found, name) if declared is None else declared
+        return pa.schema((self.names[at], kinds[at]) for at in self.order)
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
