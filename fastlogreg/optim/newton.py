@@ -108,7 +108,7 @@ class NewtonSolver:
         terms = self._term_hessian(hessians)
         return Derivatives(predictions, grads, hessians, total, diagonal, with_intercept, terms)
 
-    def step(self, at: Derivatives, penalties: np.ndarray, max_passes: int) -> float:
+    def step(self, at: Derivatives, penalties: np.ndarray, max_passes: int = MAX_CG_STEPS) -> float:
         """Take one Newton step. Returns how much the objective fell."""
         gradient = at.gradient + penalties * self.vector
         direction = self.solve(at, -gradient, penalties, min(max_passes, MAX_CG_STEPS))

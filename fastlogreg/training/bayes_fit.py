@@ -12,12 +12,17 @@ from fastlogreg.optim.config import LearnerConfig
 from fastlogreg.optim.learner import Learner
 from fastlogreg.optim.newton import NewtonSolver
 from fastlogreg.runtime.threads import BackgroundTask
+from fastlogreg.training import penalty_path
 from fastlogreg.training.copies import copy_counts
+from fastlogreg.training.folds import FEWEST_ROWS
 from fastlogreg.training.loader import clip_weights
 from fastlogreg.training.penalties import PenaltyEstimator
 
 BUDGET = 1 << 29  # entries, over all passes: about what one epoch of 10 million wide rows has
 ROW_COST = 8  # in entries; a weight costs as much
+CLASS_COST = 8  # so many classes double the cost of a pass, as they do that of an epoch
+PATH_PASSES = 500
+OVERFITTED = 0.25  # determined weights for each unit of the sum of losses
 MAX_STEPS = 30
 OVERLAP_STEPS, OVERLAP_PASSES = (1, 4, 10), 30
 TOLERANCE = 1e-5  # the fraction of the loss that a step must save
@@ -39,8 +44,15 @@ class CompactRows(NamedTuple):
         units = units._replace(slots=None if units.slots is None else units.slots[slots])
         return cls(rows, replace(config, n_slots=len(slots), standardization=units), slots)
 
+    @property
+    def affords_path(self) -> bool:
+        """Whether a multiclass fit can go on to `penalty_path`."""
+        has_rows = len(self.rows) >= FEWEST_ROWS
+        return bool(self.config.n_classes and has_rows) and self.affordable_passes() >= PATH_PASSES
+
     def affordable_passes(self) -> int:
-        return BUDGET // (self.rows.entries + ROW_COST * (len(self.rows) + len(self.slots)))
+        cost = self.rows.entries + ROW_COST * (len(self.rows) + len(self.slots))
+        return BUDGET // (cost * (self.config.n_classes // CLASS_COST + 1))
 
 
 class BayesFit(NamedTuple):
@@ -84,6 +96,12 @@ def fit(
         first = NewtonSolver(config, clipped, offset, start, second_thread)
         estimator = PenaltyEstimator(first, copy_counts(rows, config))
         weights = converge(first, learns_penalties=True)
+        is_overfitted = (
+            estimator.determined * first.row_weights.mean() > OVERFITTED * first.loss_sum
+        )
+        if compact.affords_path and is_overfitted and estimator.copies is None:
+            estimator.scale(penalty_path.best_factor(config, first, estimator.penalties()))
+            weights = converge(first, learns_penalties=False)
         if clipped is not rows:  # the heaviest count in full, but do not choose the penalties
             last = NewtonSolver(config, rows, offset, weights, second_thread)
             weights = converge(last, learns_penalties=False)

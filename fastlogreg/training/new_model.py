@@ -31,6 +31,7 @@ from fastlogreg.training.loader import OrderRules, SortedInput
 from fastlogreg.training.pair_planner import PairPlanner, candidate_kinds
 from fastlogreg.training.pipeline import InputPipeline
 from fastlogreg.training.planner import Planner
+from fastlogreg.training.softmax_planner import SoftmaxPlanner
 from fastlogreg.training.summary import report_choices
 
 
@@ -95,7 +96,8 @@ def _train(
             pipeline.check_totals(spec, examples.name, job.is_partial)
 
         offset = spec.loss.sampling_offset(job.run.negative_rate)
-        setup = Planner(spec, loader, offset, new.grid, job.is_partial, bool(validation)).setup()
+        linear = SoftmaxPlanner if spec.loss.is_multiclass else Planner
+        setup = linear(spec, loader, offset, new.grid, job.is_partial, bool(validation)).setup()
         planner = PairPlanner(spec, loader, offset, setup, job.is_partial, bool(validation))
         setup, pair_choices = planner.setup(kinds)
         grid, plan = setup.start.grid(setup.config, setup.candidates), setup.plan

@@ -19,9 +19,10 @@ from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training.bayes_fit import CompactRows
 from fastlogreg.training.copies import without_copies
 from fastlogreg.training.loader import EpochLoader, clip_weights
-from fastlogreg.training.pair_search import MAX_EPOCHS, PairSearch, rounded
+from fastlogreg.training.pair_search import MAX_EPOCHS, PairSearch
 from fastlogreg.training.plan import Plan
 from fastlogreg.training.planner import Setup
+from fastlogreg.training.search import rounded
 
 RATE = 0.16  # half or twice this changes the best number of epochs, but hardly the loss
 PENALTIES = 0.0032, 0.02  # that trials start from; the first is used without any

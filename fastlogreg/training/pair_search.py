@@ -13,7 +13,7 @@ from fastlogreg.optim.pair_config import PairConfig
 from fastlogreg.runtime.threads import run_together
 from fastlogreg.training import bayes_fit
 from fastlogreg.training.bayes_fit import CompactRows
-from fastlogreg.training.search import Start
+from fastlogreg.training.search import Start, rounded
 
 HELD_OUT_SHARE, MAX_HELD_OUT = 5, 50_000
 MAX_EPOCHS = 40
@@ -152,8 +152,3 @@ class PairSearch:
         if loss.has_finite_optimum(labels):
             margins = margins + loss.matching_shift(margins, mean, self.weights)
         return loss.value(margins, labels)
-
-
-def rounded(value: float) -> float:
-    """To three digits, so that what is printed is what was used."""
-    return float(f"{value:.3g}")

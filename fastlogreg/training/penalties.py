@@ -40,6 +40,12 @@ class PenaltyEstimator:
         by_feature = np.append(self.by_feature[self.features], self._term_penalties())
         return by_feature.repeat(math.prod(self.solver.space.outputs))
 
+    def scale(self, factor: float) -> None:
+        """Multiply all the penalties."""
+        self.by_feature *= factor
+        self.of_terms *= factor
+        self.overall *= factor
+
     def update(self, at: Derivatives) -> None:
         solver, split = self.solver, self.solver.n_slots
         labels, weights = solver.rows.labels, solver.row_weights

@@ -17,15 +17,21 @@ from fastlogreg.options import AUTO, TUNABLE
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training import bayes_fit
 from fastlogreg.training.bayes_fit import CompactRows
+from fastlogreg.training.folds import FEWEST_ROWS
 from fastlogreg.training.grid_search import ParameterGrid
 from fastlogreg.training.loader import EpochLoader, clip_weights
 from fastlogreg.training.plan import Plan
-from fastlogreg.training.search import CrossValidation, Start, best_for_one_epoch, rates_around
+from fastlogreg.training.search import (
+    WORTHWHILE,
+    CrossValidation,
+    Start,
+    best_for_one_epoch,
+    rates_around,
+)
 from fastlogreg.training.standardization import standardization, with_float32_terms
 
 TEXTBOOK_STEPS = 1000  # what `auto` epochs give a plain algorithm on a small table
 MAX_EPOCHS = 30
-FEWEST_ROWS = 10  # to hold some out
 START_ENTRIES = 1 << 20
 
 
@@ -95,10 +101,9 @@ class Planner:
         plan = Plan(self._stated_epochs(), converges or self.refines, is_tuning=self.is_tuning)
         picks_epochs = self.holds_out and settings.epochs == AUTO and not converges
         if self.picks_rate and self.holds_out and (picks_epochs or plan.epochs > 1):
-            rates = rates_around(self.config, self.loader.rows, self.rate_unit)
-            tried = [Hyperparams(each, l1s[0], l2s[0]) for each in rates]
-            epochs, best, _ = self._cross_validate(tried, None if picks_epochs else plan.epochs)
-            rate, plan = rates[best], replace(plan, epochs=epochs)
+            first = Hyperparams(rate, l1s[0], l2s[0])
+            rate, epochs = self._rate_for_epochs(first, None if picks_epochs else plan.epochs)
+            plan = replace(plan, epochs=epochs)
         rates = [rate if own == AUTO else float(own) for own in self.rates]
         candidates = [Hyperparams(*each) for each in itertools.product(rates, l1s, l2s)]
         if picks_epochs:
@@ -169,6 +174,13 @@ class Planner:
         sample = CompactRows.of(self.sample, self.config)
         return best_for_one_epoch(sample, candidates, self.start, self.offset, noise).learning_rate
 
+    def _rate_for_epochs(self, first: Hyperparams, epochs: int | None) -> tuple[float, int]:
+        """The best rate, and the epochs unless they are given. `first` suits one epoch."""
+        rates = rates_around(self.config, self.loader.rows, self.rate_unit)
+        tried = [first._replace(learning_rate=rate) for rate in rates]
+        epochs, best, _ = self._cross_validate(tried, epochs)
+        return rates[best], epochs
+
     def _with_chosen_epochs(self, plan: Plan, candidates: list[Hyperparams]) -> Plan:
         if len(candidates) > 1 or not self.picks_rate:  # or the rate's search has found them
             epochs, _, losses = self._cross_validate(candidates, None)
@@ -182,21 +194,28 @@ class Planner:
         self, candidates: list[Hyperparams], epochs: int | None
     ) -> tuple[int, int, np.ndarray]:
         """The epochs, unless they are given; the best candidate; and each one's held-out loss."""
-        shuffles = self.loader.shuffles or (epochs is None and self.settings.shuffle == AUTO)
-        # L1's zeros take many epochs to settle, so it gets them all.
-        stops_early = epochs is None and (
-            (len(candidates) > 1 and self.is_tuning) or not candidates[0].l1
-        )
-        most = min(max(self.all_rows.affordable_passes() // 2, 1), MAX_EPOCHS)
-        seed = self.settings.random_state
-        result = CrossValidation.run(
+        result = self._run_search(candidates, epochs, WORTHWHILE)
+        last_only = not self._stops_early(candidates, epochs)
+        return *result.best(last_only), result.losses.min(axis=0)
+
+    def _stops_early(self, candidates: list[Hyperparams], epochs: int | None) -> bool:
+        """L1's zeros take many epochs to settle, so it gets them all."""
+        return epochs is None and ((len(candidates) > 1 and self.is_tuning) or not candidates[0].l1)
+
+    def _affordable_epochs(self) -> int:
+        return min(max(self.all_rows.affordable_passes() // 2, 1), MAX_EPOCHS)
+
+    def _run_search(
+        self, candidates: list[Hyperparams], epochs: int | None, worthwhile: float
+    ) -> CrossValidation:
+        return CrossValidation.run(
             self.all_rows,
             candidates,
             self.start,
             self.offset,
-            epochs or most,
-            stops_early,
-            shuffles,
-            seed,
+            epochs or self._affordable_epochs(),
+            self._stops_early(candidates, epochs),
+            self.loader.shuffles or (epochs is None and self.settings.shuffle == AUTO),
+            self.settings.random_state,
+            worthwhile,
         )
-        return *result.best(last_only=not stops_early), result.losses.min(axis=0)

@@ -106,9 +106,9 @@ class ResumedRun:
             resume.start_run(state.learner, log, spec.settings)
         if spec.uses_solver and log.runs:
             job.reporter.note(resume.GOES_ON_WITH_FTRL)
-        converges = (spec.uses_solver and not log.runs) or (
-            holds_all and loader.fullness is not None
-        )
+        has_epochs = log.choices.epochs > 1 or log.choices.reshuffles  # in place of the Bayes fit
+        refines = holds_all and loader.fullness is not None and not has_epochs
+        converges = refines or (spec.uses_solver and not log.runs)
         plan = Plan(log.choices.epochs, converges, reshuffles=log.choices.reshuffles)
         plan = with_last_steps(plan, job, spec, loader, is_new=not log.runs)
         grid = LearnerGrid([state.learner])

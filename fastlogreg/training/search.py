@@ -15,10 +15,9 @@ from fastlogreg.optim.grid import LearnerGrid, mean_losses
 from fastlogreg.optim.weight_average import averaged
 from fastlogreg.training.bayes_fit import CompactRows
 from fastlogreg.training.caches import MemoryCache
+from fastlogreg.training.folds import folds
 
 RATE_FACTORS = 2.0 ** np.arange(-3, 5)
-FOLDS = 5
-ENOUGH_HELD_OUT = 2000  # rows that are not of the commonest class
 PATIENCE = 4
 LUCK = 5e-3
 WORTHWHILE = 3e-5  # the fraction of the loss that an epoch must save
@@ -38,12 +37,34 @@ class Start(NamedTuple):
         return grid
 
 
-def rates_around(config: LearnerConfig, rows: int, unit: float) -> list[float]:
-    """The rates to try; to three digits, so that what is printed is what was used."""
+def rounded(value: float) -> float:
+    """To three digits, so that what is printed is what was used."""
+    return float(f"{value:.3g}")
+
+
+def usual_rate(config: LearnerConfig, rows: int, unit: float) -> float:
+    """The rate that a search starts from."""
     usual = config.optimizer.default_rate * unit
     if not config.optimizer.is_bounded:  # a step on the mean gradient of many rows can be longer
         usual *= min(math.sqrt(min(config.batch_size, rows)), 16)
-    return [float(f"{usual * factor:.3g}") for factor in RATE_FACTORS]
+    return usual
+
+
+def rates_around(config: LearnerConfig, rows: int, unit: float) -> list[float]:
+    """The rates to try side by side."""
+    return [rounded(usual_rate(config, rows, unit) * factor) for factor in RATE_FACTORS]
+
+
+def progressive_losses(
+    compact: CompactRows, candidates: Sequence[Hyperparams], start: Start, offset: float
+) -> np.ndarray:
+    """Each candidate's sum of losses in the second half of one epoch. All do badly in the first."""
+    rows, grid = compact.rows, start.grid(compact.config, candidates)
+    grid.learn(rows[: len(rows) // 2], offset)
+    grid.begin_epoch(None)
+    grid.learn(rows[len(rows) // 2 :], offset)
+    grid.end_epoch(rows)
+    return grid.mean_losses() * grid.loss_sums()[-1]
 
 
 def best_for_one_epoch(
@@ -53,24 +74,17 @@ def best_for_one_epoch(
     offset: float,
     noise: float,
 ) -> Hyperparams:
-    """Of one candidate for each of `rates_around`, that with the least progressive loss.
-
-    The first half of the rows does not count, since all do badly there.
-    """
-    rows, grid = compact.rows, start.grid(compact.config, candidates)
-    grid.learn(rows[: len(rows) // 2], offset)
-    grid.begin_epoch(None)
-    grid.learn(rows[len(rows) // 2 :], offset)
-    grid.end_epoch(rows)
+    """Of one candidate for each of `rates_around`, that with the least progressive loss."""
+    losses = progressive_losses(compact, candidates, start, offset)
     # A rate far from the usual one must win by more than chance: a nat for each doubling.
-    losses = grid.mean_losses() * grid.loss_sums()[-1] + noise * abs(np.log2(RATE_FACTORS))
-    return candidates[losses.argmin()]
+    return candidates[(losses + noise * abs(np.log2(RATE_FACTORS))).argmin()]
 
 
 class CrossValidation(NamedTuple):
-    """The held-out loss, by epoch and candidate."""
+    """The held-out loss, by epoch and candidate; and the same on the rows that were learned."""
 
     losses: np.ndarray
+    training_losses: np.ndarray
 
     @classmethod
     def run(
@@ -83,29 +97,25 @@ class CrossValidation(NamedTuple):
         stops_early: bool,
         shuffles: bool,
         seed: int,
+        worthwhile: float,
     ) -> "CrossValidation":
         """With `stops_early`, it is the loss of the weights' running average, while that falls."""
         rows, config, _ = compact
         random = np.random.default_rng([seed, len(rows)])
-        # Dealt in turn by label, so that every fold has its share of a rare class.
-        order = random.permutation(len(rows))
-        order = order[np.argsort(rows.labels[order], kind="stable")]
-        classes = rows.labels.astype(np.intp) if config.n_classes else rows.labels > 0
-        rarer = len(order) - int(np.bincount(classes).max()) or len(order)
-        folds = []
-        for fold in range(min(math.ceil(ENOUGH_HELD_OUT * FOLDS / rarer), FOLDS)):
-            held = np.sort(order[fold::FOLDS])
-            kept = MemoryCache(rows.take(np.delete(np.arange(len(order)), held)))
-            folds.append((start.grid(config, candidates), kept, rows.take(held)))
+        trials = [
+            (start.grid(config, candidates), MemoryCache(kept), held)
+            for kept, held in folds(rows, config.n_classes, random)
+        ]
         # An epoch of few steps does little, so such epochs are judged several at a time.
-        steps = math.ceil(len(order) / min(config.batch_size, len(order)))
+        steps = math.ceil(len(rows) / min(config.batch_size, len(rows)))
         stride = math.ceil(16 / steps) if stops_early else 1
         losses: list[np.ndarray] = []
-        margins = [np.zeros(1)] * len(folds)
-        weight = sum(held_rows.row_weights().sum() for *_, held_rows in folds)
+        training_losses = []
+        margins = [np.zeros(1)] * len(trials)
+        weight = sum(held_rows.row_weights().sum() for *_, held_rows in trials)
         for epoch in range(epochs * stride):
             sums = np.zeros(len(candidates))
-            for fold, (grid, kept, held_rows) in enumerate(folds):
+            for fold, (grid, kept, held_rows) in enumerate(trials):
                 grid.begin_epoch(kept.rows if epoch or not config.penalizes_upfront else None)
                 for batch in kept.batches(random if shuffles else None):
                     grid.learn(batch, offset)
@@ -118,11 +128,18 @@ class CrossValidation(NamedTuple):
                     values = config.loss.value(margins[fold], held_rows.labels[:, None])
                     sums += np.einsum("r,rs->s", held_rows.row_weights(), values)
             losses.append(mean_losses(np.append(sums, weight)))
+            training_losses.append(mean_losses(np.sum([f[0].loss_sums() for f in trials], axis=0)))
             if stops_early and epoch >= PATIENCE * stride:
                 earlier = np.min(losses[: -PATIENCE * stride])
-                if np.min(losses) > earlier * (1 - WORTHWHILE * PATIENCE):
+                if np.min(losses) > earlier * (1 - worthwhile * PATIENCE):
                     break
-        return cls(np.array(losses))
+        return cls(np.array(losses), np.array(training_losses))
+
+    def training_share(self) -> float:
+        """The training loss as a fraction of the held-out loss, where that is least."""
+        epochs, candidate = self.best(last_only=False)
+        at = epochs - 1, candidate
+        return float(self.training_losses[at] / (self.losses[at] or math.inf))
 
     def best(self, last_only: bool) -> tuple[int, int]:
         """The number of epochs, and the candidate."""

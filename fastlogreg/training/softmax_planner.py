@@ -1,0 +1,117 @@
+"""What `auto` does differently for a multiclass model. See docs/multiclass.md."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fastlogreg.models.outputs import class_lanes
+from fastlogreg.optim.config import Hyperparams
+from fastlogreg.training.bayes_fit import CompactRows
+from fastlogreg.training.folds import FEWEST_ROWS
+from fastlogreg.training.plan import Plan
+from fastlogreg.training.planner import MAX_EPOCHS, Planner, Setup
+from fastlogreg.training.search import CrossValidation, progressive_losses, rounded, usual_rate
+
+USUAL_NORM = 40  # the sum of a row's squared inputs that the optimizers' default rates suit
+MAX_DOUBLINGS = 6
+TRIAL_WORK, SEARCH_WORK = 1 << 24, 1 << 28  # entries times groups of classes, for one candidate
+FEWEST_EPOCHS = 4
+WORTHWHILE = 2e-3  # the fraction of the loss that an epoch must save
+NEWTON_NUMBERS = 1 << 22  # rows and slots, times classes; Newton keeps a dozen arrays of them
+SEPARABLE = 0.25  # of the held-out loss, below which the training loss shows rows to be so
+
+
+class SoftmaxPlanner(Planner):
+    """Tries one candidate at a time, since the classes fill the lanes.
+
+    Rows get epochs and early stopping in place of the Bayes fit if their weights are too many for
+    it; or if they are nearly separable, as texts are, and `penalty_path` would take too long.
+    """
+
+    def setup(self) -> Setup:
+        self._searches: dict[tuple[Hyperparams, int | None], CrossValidation] = {}
+        self._first_rates: dict[tuple[float, float], float] = {}
+        self.is_separable = False
+        self.picks_penalty &= self.spec.uses_solver and self._affords_newton()
+        if self.refines and self.loader.rows >= FEWEST_ROWS:
+            if self.is_small and not self.all_rows.affords_path:
+                search = self._search(Hyperparams(self._one_epoch_rate(0, 0), 0, 0), None)
+                self.is_separable = search.training_share() < SEPARABLE
+            if self.is_separable or not self._affords_newton():
+                self.refines, self.holds_out = False, True
+        return super().setup()
+
+    def _affords_newton(self) -> bool:
+        if not self.loader.memory:
+            return False
+        rows, config, slots = self.all_rows
+        return (len(rows) + len(slots) + config.n_terms) * config.n_classes <= NEWTON_NUMBERS
+
+    def _one_epoch_rate(self, l1: float, l2: float) -> float:
+        if self.spec.uses_solver or not self.is_mixed:
+            return super()._one_epoch_rate(l1, l2)
+        if (l1, l2) not in self._first_rates:
+            rows = self.sample[
+                : max(TRIAL_WORK * len(self.sample) // self._work(self.sample.entries), 256)
+            ]
+            sample = CompactRows.of(rows, self.config)
+
+            def loss(rate: float) -> float:
+                return progressive_losses(sample, [Hyperparams(rate, l1, l2)], self.start, 0.0)[0]
+
+            self._first_rates[l1, l2] = climb(loss, self._usual_rate(), (2, 0.5))
+        return self._first_rates[l1, l2]
+
+    def _rate_for_epochs(self, first: Hyperparams, epochs: int | None) -> tuple[float, int]:
+        """More epochs may want a lower rate than one does, but never a higher."""
+
+        def search(rate: float) -> CrossValidation:
+            return self._search(first._replace(learning_rate=rate), epochs)
+
+        last_only = epochs is not None or bool(first.l1)
+        rate = climb(
+            lambda rate: search(rate).losses[-1 if last_only else 0 :].min(), first[0], (0.5,)
+        )
+        return rate, search(rate).best(last_only)[0]
+
+    def _with_chosen_epochs(self, plan: Plan, candidates: list[Hyperparams]) -> Plan:
+        plan = super()._with_chosen_epochs(plan, candidates)
+        # Such rows end with gradients near zero, so the last steps have no noise to cancel.
+        return replace(plan, averages=False) if self.is_separable else plan
+
+    def _search(self, candidate: Hyperparams, epochs: int | None) -> CrossValidation:
+        if (candidate, epochs) not in self._searches:
+            self._searches[candidate, epochs] = self._run_search([candidate], epochs, WORTHWHILE)
+        return self._searches[candidate, epochs]
+
+    def _affordable_epochs(self) -> int:
+        affordable = SEARCH_WORK // self._work(self.all_rows.rows.entries)
+        return min(max(affordable, FEWEST_EPOCHS), MAX_EPOCHS)
+
+    def _work(self, entries: int) -> int:
+        classes = self.config.n_classes
+        return entries * math.ceil(classes / class_lanes(classes))
+
+    def _usual_rate(self) -> float:
+        """A step moves a margin by the rate times the sum of its row's squared inputs."""
+        rows, units = self.sample.tight(), self.config.standardization
+        values = (1 if rows.values is None else rows.values) * units.of_slots(rows.slots)[0]
+        squares = np.square(values, dtype=float).sum() if np.ndim(values) else len(rows.slots)
+        norm = squares / len(rows) + self.config.n_terms + 1
+        return usual_rate(self.config, len(rows), self.rate_unit) * 2.0 ** round(
+            math.log2(USUAL_NORM / norm)
+        )
+
+
+def climb(loss: Callable[[float], float], rate: float, factors: tuple[float, ...]) -> float:
+    """Multiply a rate by each factor in turn, for as long as the loss falls or is infinite."""
+    at = functools.cache(lambda rate: loss(rounded(rate)))
+    for factor in factors:
+        for _ in range(MAX_DOUBLINGS):
+            if not (at(rate * factor) < at(rate) or (factor < 1 and at(rate) == math.inf)):
+                break
+            rate *= factor
+    return rounded(rate)
