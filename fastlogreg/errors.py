@@ -11,6 +11,14 @@ class DataError(FastlogregError):
     """An input, a model file or an output is not usable."""
 
 
+class MissingColumnError(DataError):
+    """An input lacks a column that is wanted."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class OptionError(FastlogregError):
     """An option has a value that no data could make right."""
 

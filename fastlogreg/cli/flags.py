@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 
-from fastlogreg.options import FIELDS, RUN_OPTIONS, flag_of
+from fastlogreg.options import CHANGE_OPTIONS, FIELDS, RUN_OPTIONS, flag_of
 from fastlogreg.options.values import Check, names
 
 Parser = argparse.ArgumentParser
@@ -21,6 +21,7 @@ SECTIONS = {
     "interactions": "factors factor_rate factor_l2",
     "what the model stores": "bits names min_name_count",
     "reading files": "format sep quote escape header columns encoding on_bad_rows",
+    "changing a model, with --resume": " ".join(CHANGE_OPTIONS),
     THIS_RUN: "",
 }
 SECTION_OF = {name: title for title, listed in SECTIONS.items() for name in listed.split()}

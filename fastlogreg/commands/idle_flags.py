@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from fastlogreg.options import FIELDS, RUN_OPTIONS, flag_of
+from fastlogreg.options import CHANGE_OPTIONS, FIELDS, RUN_OPTIONS, flag_of
 from fastlogreg.runtime.reporter import Reporter
 
 OF_DATA = ["label", *(name for name in RUN_OPTIONS if name not in ("verbose", "scheduler"))]
@@ -27,8 +27,9 @@ def _idle(command: str, given: set[str]) -> Iterator[tuple[Sequence[str], str]]:
     if command in ("train", "tune") and "validation" not in given:
         yield ["validation_negative_rate"], "without --validation"
     if command == "train" and "resume" not in given:
-        yield ["repeat", "force"], "without --resume"
+        yield ["repeat", "force", *CHANGE_OPTIONS], "without --resume"
     if command == "tune":
+        yield CHANGE_OPTIONS, "in tune, which trains new models"
         yield ["checkpoint", "checkpoint_seconds"], "in tune, which saves no checkpoint"
     if command == "features" and given & {"by_column", "pairs"}:
         yield ["order", "ranking", "min_count"], "with --by-column or --pairs"

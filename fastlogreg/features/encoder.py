@@ -45,8 +45,8 @@ class EncodedChunk:
         chunk = chunk.rearranged(
             dict(zip(feature_spec.kept, places or range(len(feature_spec.kept)), strict=True))
         )
-        if feature_spec.has_spellings:
-            chunk = with_common_types(chunk, feature_spec.kept)
+        if spelled := [i for i in feature_spec.kept if feature_spec.columns[i].spelling]:
+            chunk = with_common_types(chunk, spelled)
         for index in feature_spec.kept:
             check_type(chunk, index, feature_spec.columns[index].name, index in feature_spec.lists)
         self.chunk = chunk

@@ -36,7 +36,7 @@ class RowParts(NamedTuple):
         """From the rows' other cells, and the first three arrays of their `Members`."""
         lists, fixed = spec.member_plan, np.zeros(len(spec.fixed) + WIDE, np.uint16)
         fixed[: len(spec.fixed)] = spec.fixed
-        plan = lists.steps, lists.has_values, len(spec.terms), spec.size
+        plan = lists.steps, lists.has_values, spec.first_slot, spec.size
         return cls(*plan, fixed, cells.slots, cells.keys, spec.plan.features, *members)
 
 

@@ -24,6 +24,7 @@ class FeaturePlan(NamedTuple):
     features: Value  # the row of keys behind each slot of a row
     terms: Value  # the elements of vectors follow these, and need no steps
     n_terms: Value
+    first_slot: Value
     size: Value
 
     @classmethod
@@ -35,6 +36,7 @@ class FeaturePlan(NamedTuple):
         features: list,
         terms: list,
         n_terms: int,
+        first_slot: int,
         size: int,
     ) -> "FeaturePlan":
         """The plan with these steps, in the array types that kernels are compiled for."""
@@ -45,11 +47,12 @@ class FeaturePlan(NamedTuple):
             np.array(features, np.int64),
             np.array(terms, np.float64).reshape(-1, len(LINEAR_STEP)),
             n_terms,
+            first_slot,
             size,
         )
 
 
-NO_FEATURES = FeaturePlan.of([], [], [], [], [], 0, 0)
+NO_FEATURES = FeaturePlan.of([], [], [], [], [], 0, 0, 0)
 
 
 class Tile(NamedTuple):
@@ -111,7 +114,7 @@ def _slots(plan: FeaturePlan, tile: Tile, slots: Memory, out: Lanes) -> None:
     overwritten.
     """
     width = plan.features.size
-    span = [count.astype(np.uint32) for count in (plan.n_terms, plan.size)]
+    span = [count.astype(np.uint32) for count in (plan.first_slot, plan.size)]
     for back in for_range(0, width, GROUP):
         feature = (width - 1 & -GROUP) - back
         key_rows = [plan.features[np.minimum(feature + i, width - 1)] for i in range(GROUP)]

@@ -20,6 +20,8 @@ class FeatureSpec:
     Features are numbered: those that every row has once, then those of lists.
 
     A `dropped` column is never read, but keeps its place, so that no slot or number changes.
+
+    Hashing starts at `first_slot`, after the linear terms that the model was first trained with.
     """
 
     def __init__(
@@ -29,6 +31,7 @@ class FeatureSpec:
         bits: int,
         dropped: list[str],
         targets: Sequence[Column] = (),
+        first_slot: int | None = None,
     ) -> None:
         self.columns = columns
         self.crosses = crosses
@@ -55,7 +58,8 @@ class FeatureSpec:
             raise DataError(
                 f"{len(features):,} features a row; the limit is {limits.MAX_FEATURES:,}"
             )
-        if len(self.terms) >= self.size:
+        self.first_slot = len(self.terms) if first_slot is None else first_slot
+        if self.first_slot >= self.size:
             raise DataError(
                 f"--bits {bits} is too few for {len(self.terms)} linear terms; raise it"
             )
@@ -75,12 +79,13 @@ class FeatureSpec:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         # Built anew, since kernels are compiled for writable arrays, which Dask's copies are not.
-        return FeatureSpec, (self.columns, self.crosses, self.bits, self.dropped, self.targets)
+        own = self.columns, self.crosses, self.bits, self.dropped, self.targets, self.first_slot
+        return FeatureSpec, own
 
     @property
     def has_spellings(self) -> bool:
         """False for a model that was first trained in format 1."""
-        return any(column.spelling for column in self.columns)
+        return all(column.spelling for column in self.columns)
 
     @property
     def has_many_crosses(self) -> bool:
@@ -109,7 +114,7 @@ class FeatureSpec:
 
     def slots(self, keys: np.ndarray) -> np.ndarray:
         """The slot of each key."""
-        return slot_of(keys, U64(len(self.terms)), U64(self.size)).astype(np.int32)
+        return slot_of(keys, U64(self.first_slot), U64(self.size)).astype(np.int32)
 
     def _crossed(self, name: str) -> Part:
         return self.index[name], ROLES[self.columns[self.index[name]].role].crossed
@@ -141,7 +146,8 @@ class FeatureSpec:
                 if not self._has_list((part,)):
                     row_of((part,))
         terms = [self._linear_step(*term) for term in self.terms if term[1] != ELEMENT]
-        return FeaturePlan.of(bins, edges, crosses, features, terms, len(self.terms), self.size)
+        sizes = len(self.terms), self.first_slot, self.size
+        return FeaturePlan.of(bins, edges, crosses, features, terms, *sizes)
 
     def _linear_step(self, index: int, kind: str) -> tuple[float, ...]:
         column = self.columns[index]

@@ -50,6 +50,8 @@ class TableFeaturizer(Featurizer):
     layout: list[str] | None = None  # the columns of a training file that had no header
     unused: dict[str, str] = field(default_factory=dict)  # columns that are no features, and why
     offset_column: str | None = None
+    # For each column or cross that was added later, how many rows had been learned without it.
+    added: dict[str, int] = field(default_factory=dict)
 
     is_standardized = True
     term_penalty = 0.25  # a penalty that suits many small bins would flatten one linear term
@@ -231,7 +233,7 @@ class TableFeaturizer(Featurizer):
     def report_capacity(
         self, used_slots: int, names: int, settings: Settings, reporter: Reporter
     ) -> None:
-        load = used_slots / (self.n_slots - self.n_terms)
+        load = used_slots / (self.n_slots - self.feature_spec.first_slot)
         reporter.note(f"the table of 2^{settings.bits} slots is {load:.1%} full")
         if load > MAX_LOAD_FACTOR and settings.bits < limits.MAX_BITS:
             values = -self.n_slots * math.log(max(1 - load, 0.5 / self.n_slots))
@@ -249,6 +251,12 @@ class TableFeaturizer(Featurizer):
 
     def as_table(self) -> Self:
         return self
+
+    def coefficients(self, slots: np.ndarray, hashed: np.ndarray, linear: np.ndarray) -> np.ndarray:
+        """Linear terms for which there is no room before the slots follow them."""
+        first, later = np.split(linear, [self.feature_spec.first_slot])
+        coefficients = super().coefficients(slots, hashed, first)
+        return np.concatenate([coefficients, later]) if len(later) else coefficients
 
     def _role_descriptions(self) -> dict[str, str]:
         return {name: ROLES[role].description for name, role in self.roles().items()}

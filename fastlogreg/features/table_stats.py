@@ -41,10 +41,14 @@ class TableStats(FeatureStats):
 
     def counts(self) -> np.ndarray:
         fractions = np.where(self._are_gaps() & bool(self.term_powers), self._term_moments()[0], 1)
-        return np.append(self.slot_counts.counts, (fractions * self.rows).round())
+        spec = self.featurizer.feature_spec
+        rows = self._rows_with(spec.columns[column].name for column, _ in spec.terms)
+        return np.append(self.slot_counts.counts, (fractions * rows).round())
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        fraction = self.slot_counts.counts / max(self.rows, 1)
+        spec = self.featurizer.feature_spec
+        rows = self._rows_with([*map(spec.title, spec.features), ""]).clip(1)
+        fraction = self.slot_counts.counts / rows[self.slot_counts.features]
         center, spread = self._term_moments()
         mean, variance = self._input_moments()
         std = np.sqrt(np.maximum(fraction * (variance + mean**2 * (1 - fraction)), 0))
@@ -83,7 +87,7 @@ class TableStats(FeatureStats):
         if not wanted:
             raise OptionError("name at least one column to keep")
         dropped = [column.name for column in old.columns if column.name not in wanted]
-        new = FeatureSpec(old.columns, old.crosses, old.bits, dropped, old.targets)
+        new = FeatureSpec(old.columns, old.crosses, old.bits, dropped, old.targets, old.first_slot)
         features = np.array([*map(new.is_kept, old.features), False])
         terms = [old.columns[column].name in wanted for column, _ in old.terms]
         # A slot that was never counted is some rare value's, of a column that is not known.
@@ -99,6 +103,10 @@ class TableStats(FeatureStats):
     def drift_monitor(self, is_selected: bool) -> DriftMonitor:
         spec = self.featurizer.feature_spec
         return ColumnDriftMonitor(spec, self.slots, self.slot_counts, is_selected)
+
+    def _rows_with(self, titles: Iterable[str]) -> np.ndarray:
+        """How many rows each of some columns and crosses has been trained on."""
+        return self.rows - np.array([self.featurizer.added.get(title, 0) for title in titles], int)
 
     def _input_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance of each slot's input in the rows that have it, as sampled."""

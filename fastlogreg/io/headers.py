@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from fastlogreg import limits
-from fastlogreg.errors import DataError, quoted, suggestion
+from fastlogreg.errors import DataError, MissingColumnError, quoted, suggestion
 
 PANDAS_INDEX = re.compile(r"unnamed: 0(\.\d+)?|__index_level_\d+__")
 
@@ -58,7 +58,8 @@ class Header:
         """The position of a column or a group, as in `Reader`. An error suggests a near name."""
         if name not in self:
             hint = suggestion(name, self.names)
-            raise DataError(f"{self.source}: there is no column {quoted(name)}; {hint}")
+            message = f"{self.source}: there is no column {quoted(name)}; {hint}"
+            raise MissingColumnError(message, name)
         if name in self.exact:
             return self.exact[name]
         matches = self.folded[fold(name)]

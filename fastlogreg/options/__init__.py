@@ -18,6 +18,7 @@ from fastlogreg.options.values import (
     names,
     number,
     one_of,
+    or_none,
     plain,
     quote,
     seed,
@@ -33,6 +34,7 @@ TABLE_OPTIONS = (
     "categorical", "numeric", "ignore", "ordinal", "multi_valued", "time_format", "decimal",
     "words", "weighted", "crosses", "weight_column", "impressions_column", "offset_column",
 )  # fmt: skip
+CHANGE_OPTIONS = ("add_columns", "drop_columns", "add_crosses", "drop_crosses", "change")
 FORMATS = ("csv", "parquet", "jsonl", "arrow", "orc", "libsvm", "libffm", "vw")
 
 
@@ -105,8 +107,8 @@ class Settings(Options):
         AUTO, one_of(AUTO, True, False), "learn rows in random order", action="either")
     random_state: Any = option(0, seed, "seed for shuffling", flag="--seed", metavar="SEED")
     half_life: float | None = option(
-        None, number(1), "forget: halve a weight's confidence every ROWS rows that use it",
-        metavar="ROWS")
+        None, or_none(number(1)),
+        "forget: halve a weight's confidence every ROWS rows that use it", metavar="ROWS")
     categorical: Any = option(None, names, "columns to read as text", metavar="COLS", action="add")
     numeric: Any = option(
         None, names, "columns that get one linear weight", metavar="COLS", action="add")
@@ -233,6 +235,21 @@ class RunOptions(Options):
         None, by_column(lambda value: value),
         "score as if every row had this value; the column need not be there",
         flag="--set", metavar="COL=VALUE", action="add", scoring=True)
+    add_columns: list[str] | None = option(
+        None, names, "columns that the model is to learn from now on",
+        flag="--add-column", metavar="COLS", action="add", training=True)
+    drop_columns: list[str] | None = option(
+        None, names, "columns that the model is to do without, with their crosses",
+        flag="--drop-column", metavar="COLS", action="add", training=True)
+    add_crosses: list[str | list[str]] | None = option(
+        None, crosses, "a cross that the model is to learn from now on, or 'all'",
+        flag="--add-cross", metavar="A:B", action="add", training=True)
+    drop_crosses: list[str | list[str]] | None = option(
+        None, crosses, "a cross that the model is to do without, or 'all'",
+        flag="--drop-cross", metavar="A:B", action="add", training=True)
+    change: bool = option(
+        False, SWITCH, "options that differ from the model's are meant: a penalty, the rate, "
+        "the half-life, a role, a cross or --ignore", action="on", training=True)
     n_jobs: int | None = option(
         None, threads, "threads to use (default: all usable cores)", flag="--threads", metavar="N")
     temp_dir: Any = option(None, str, "where batches spill", metavar="DIR")

@@ -40,6 +40,12 @@ def either(word: str, other: Check) -> Check:
     return check
 
 
+def or_none(other: Check) -> Check:
+    """A check that takes 'none' for None, or else what `other` takes."""
+    check = either("none", other)
+    return lambda value: None if (checked := check(value)) == "none" else checked
+
+
 def one_of(*choices: Any) -> Check:
     """A check that takes only these values."""
 

@@ -86,7 +86,7 @@ def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, J
     return {
         "version": _version(feature_spec),
         "bits": feature_spec.bits,
-        "first_slot": len(feature_spec.terms),
+        "first_slot": feature_spec.first_slot,
         "columns": {
             names[index]: _column_fields(feature_spec, index) for index in feature_spec.kept
         },
@@ -114,7 +114,7 @@ def _version(spec: FeatureSpec) -> int:
     lists = (sum(index in spec.lists for index, _ in feature) for _, feature in spec.ragged)
     if has_new_role or max(lists, default=0) > 1:
         return MEMBERS_VERSION
-    return SPELLINGS_VERSION if spec.has_spellings else 1
+    return SPELLINGS_VERSION if any(column.spelling for column in spec.columns) else 1
 
 
 def _column_fields(feature_spec: FeatureSpec, index: int) -> dict[str, Json]:

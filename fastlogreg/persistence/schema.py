@@ -28,8 +28,9 @@ from fastlogreg.models.softmax import SOFTMAX
 from fastlogreg.optim.config import Hyperparams, Standardization
 from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.options import Settings
-from fastlogreg.persistence.json_objects import Arrays, Json, JsonObject, require, same
+from fastlogreg.persistence.json_objects import Arrays, Json, JsonObject, has_type, require, same
 from fastlogreg.persistence.pair_schema import dump_pairs, load_pairs
+from fastlogreg.state.change import Change
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.importance_sums import ImportanceSums
 from fastlogreg.state.log import Choices, PairChoices, Progress, RunOrigin, TrainingLog
@@ -81,6 +82,7 @@ IMPORTANCE_SUMS = JsonObject(
 PAIR_CHOICES = JsonObject(
     PairChoices, same("interactions", "factors", "factor_rate", "factor_l2", "epochs")
 )
+CHANGE = JsonObject(Change, same("time", "rows", "action", "name", "old", "new"))
 RECORD = JsonObject(
     TrainingLog,
     same(
@@ -142,6 +144,8 @@ def dump(model: FittedModel) -> tuple[Json, Arrays]:
     sums = model.log.importance_sums
     header["record"]["importance_sums"] = sums and IMPORTANCE_SUMS.dump(sums)
     arrays.update({"importance_products": sums.products} if sums else {})
+    if model.log.changes:
+        header["changes"] = list(map(CHANGE.dump, model.log.changes))
     _dump_featurizer(spec.featurizer, header, arrays)
     arrays.update(_dump_counts(model.counts) if model.counts else ())
     arrays.update(_dump_learner(model.learner) if model.learner else ())
@@ -168,6 +172,7 @@ def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
     slots, log = np.cumsum(arrays["slot_gaps"], dtype=np.int64), RECORD.load(header["record"])
     if sums := header["record"]["importance_sums"]:
         log.importance_sums = IMPORTANCE_SUMS.load(sums, products=arrays["importance_products"])
+    log.changes = list(map(CHANGE.load, header.get("changes", [])))
     counts = _load_counts(arrays, len(slots)) if header["encoding"] else None
     learner = _load_learner(arrays, spec, slots) if "state_cells" in arrays else None
     sketch = None
@@ -203,8 +208,10 @@ def _dump_featurizer(featurizer: Featurizer, header: Json, arrays: Arrays) -> No
     if isinstance(featurizer, TableFeaturizer):
         spec = featurizer.feature_spec
         columns = [COLUMN.dump(column) for column in spec.columns]
-        encoding = {"columns": columns, "crosses": spec.crosses, "dropped": spec.dropped}
+        encoding: Json = {"columns": columns, "crosses": spec.crosses, "dropped": spec.dropped}
         encoding["targets"] = [COLUMN.dump(column) for column in spec.targets]
+        if featurizer.added or spec.first_slot != len(spec.terms):
+            encoding |= {"first_slot": spec.first_slot, "added": featurizer.added}
         header |= TABLE.dump(featurizer) | {"encoding": encoding, "width": 0}
     elif isinstance(featurizer, MatrixFeaturizer):
         header |= {"label": None, "layout": None, "unused": {}}
@@ -223,8 +230,12 @@ def _load_featurizer(header: Json, arrays: Arrays, settings: Settings) -> Featur
     require(len(encoding["columns"]) <= limits.MAX_COLUMNS, "number of columns")
     columns, targets = (list(map(COLUMN.load, encoding[key])) for key in ("columns", "targets"))
     require(all(column.role in ("whole", "real") for column in targets), "targets")
-    spec = FeatureSpec(columns, encoding["crosses"], settings.bits, encoding["dropped"], targets)
-    return TABLE.load(header, feature_spec=spec, offset_column=settings.offset_column)
+    first_slot, added = encoding.get("first_slot"), encoding.get("added", {})
+    require(has_type(first_slot, int | None) and (first_slot or 0) >= 0, "first slot")
+    require(has_type(added, dict[str, int]), "added columns")
+    crosses, dropped = encoding["crosses"], encoding["dropped"]
+    spec = FeatureSpec(columns, crosses, settings.bits, dropped, targets, first_slot)
+    return TABLE.load(header, feature_spec=spec, offset_column=settings.offset_column, added=added)
 
 
 def _dump_counts(counts: SlotCounts) -> Iterator[tuple[str, np.ndarray]]:

@@ -191,6 +191,7 @@ def _row_kernel(kind: ModelKind, interaction: Interaction | None) -> Callable[..
         features: np.ndarray,
         terms: np.ndarray,
         n_terms: int,
+        first_slot: int,
         size: int,
         seeds: np.ndarray,
         keys: np.ndarray,
@@ -221,7 +222,7 @@ def _row_kernel(kind: ModelKind, interaction: Interaction | None) -> Callable[..
                 return np.nan
         if end != len(text):
             return np.nan
-        plan = FeaturePlan(bins, edges, crosses, features, terms, n_terms, size)
+        plan = FeaturePlan(bins, edges, crosses, features, terms, n_terms, first_slot, size)
         derive_features(plan, seeds, keys, numbers, 0, 1, slots, dense, 0)
         margin = row_margin(starts, slots, None, dense, table, linear, 0)
         return margin + row_pairs(starts, slots, *pairs)

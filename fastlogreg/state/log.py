@@ -9,10 +9,12 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from fastlogreg.options import FACTOR_OPTIONS, Settings
+from fastlogreg.state.change import SET, Change
 from fastlogreg.state.importance_sums import NO_ROWS, ImportanceSums
 from fastlogreg.state.spec import ModelSpec
 
 ClassWeights = tuple[float, ...]  # see `Batch.with_class_weights`
+SETTLING_ROWS = 4096  # after a change of columns, until which the earlier importances stand
 
 
 def add_by_class(*parts: np.ndarray) -> np.ndarray:
@@ -127,10 +129,12 @@ class TrainingLog:
     importance_sums: ImportanceSums | None = None
     # By standardized linear term: the number of sampled rows, its sum and its sum of squares.
     term_powers: list[list[float]] = field(default_factory=list)
-    # By column, in place of the sums: in a selected model, and in one of format 1.
+    # By column, in place of the sums: in a selected model, in one of format 1, and for a while
+    # after a change of columns.
     importance: dict[str, float] = field(default_factory=dict)
 
     files: list[LearnedFile] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
     levels: list[list[float]] = field(default_factory=list)  # see training/calibration.py
     unfinished: Progress | None = None  # in a checkpoint
 
@@ -142,6 +146,11 @@ class TrainingLog:
     def mean_loss(self) -> float:
         """The progressive loss: on each row just before it was learned."""
         return self.loss_sum / (self.weight_sum or 1)
+
+    @property
+    def earlier_rows(self) -> int:
+        """How many were learned before the columns and crosses became what they are."""
+        return max((change.rows for change in self.changes if change.action != SET), default=0)
 
     def chosen(self, settings: Settings) -> dict[str, float | str | None]:
         """What is used for each of the settings that may be `auto`."""
@@ -190,12 +199,15 @@ class TrainingLog:
 
     def add_importance(self, found: Measurement, position: int) -> None:
         """Record a measurement that was made once so many rows had been learned."""
-        trust = math.sqrt(position)  # the later it is, the more its model is the final one
+        since = position - self.earlier_rows
+        trust = math.sqrt(since)  # the later it is, the more its model is the final one
         with np.errstate(all="ignore"):
             sums = (self.importance_sums or NO_ROWS).plus(found.sums, trust)
             powers = found.term_powers + (self.term_powers or 0)
         if sums.weight and sums.is_finite() and np.isfinite(powers).all():
-            self.importance_sums, self.term_powers, self.importance = sums, powers.tolist(), {}
+            self.importance_sums, self.term_powers = sums, powers.tolist()
+            if since >= min(self.earlier_rows, SETTLING_ROWS):
+                self.importance = {}
 
     def rises(self, spec: ModelSpec, others_adapt: bool = True) -> dict[str, float]:
         """How much the mean loss would rise without each of a table's columns and crosses.
@@ -206,4 +218,4 @@ class TrainingLog:
         if not (sums and groups):
             return self.importance
         rises = sums.rises(groups, spec.loss, others_adapt)
-        return dict(zip(groups.titles, rises.tolist(), strict=True))
+        return dict(zip(groups.titles, rises.tolist(), strict=True)) | self.importance

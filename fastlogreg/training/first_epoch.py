@@ -35,7 +35,8 @@ class FirstEpoch:
 
     def batches(self, rows: BatchQueue, done: int) -> Iterator[Batch]:
         """The rows from `done` on. Each batch must be learned before the next is asked for."""
-        before, start, end = self.log.rows, -1, -1
+        earlier = self.log.earlier_rows  # a change of columns starts the measurements again
+        before, start, end = self.log.rows - earlier, -1, -1
         while True:
             reading = self.calibrator.read_if_due(done) if self.calibrator else sys.maxsize
             if start < before + done:
@@ -48,7 +49,7 @@ class FirstEpoch:
             if batch is None:
                 return
             if is_due:
-                self._measure(batch, start)
+                self._measure(batch, earlier + start)
             done += len(batch)
             yield batch
 
