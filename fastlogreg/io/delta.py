@@ -32,11 +32,12 @@ def live_files(folder: str) -> dict[str, TableEntry]:
             f"{folder} is a Delta Lake table; to read it, pip install 'fastlogreg[delta]'"
         ) from None
     try:
-        table = deltalake.DeltaTable(folder if urls.is_url(folder) else os.path.abspath(folder))
+        # pyarrow, which reads the files, takes an endpoint without TLS as it is given.
+        options = {"allow_http": "true"} if urls.is_url(folder) else None
+        table = deltalake.DeltaTable(folder if options else os.path.abspath(folder), None, options)
         protocol, metadata = table.protocol(), table.metadata()
         schema, actions = pa.schema(table.schema().to_arrow()), pa.table(table.get_add_actions())
         features = set(protocol.reader_features or ())
-        has_deletions = "deletionVectors" in features and len(pa.table(table.deletion_vectors()))
     except (deltalake.exceptions.DeltaError, OSError) as error:
         cause = " ".join(str(error).split())
         raise DataError(f"cannot read the log of the Delta Lake table {folder}: {cause}") from error
@@ -44,7 +45,9 @@ def live_files(folder: str) -> dict[str, TableEntry]:
         raise DataError(f"{folder} needs the Delta feature {quoted(unknown[0])}; {EXPORT}")
     if metadata.configuration.get("delta.columnMapping.mode", "none") != "none":
         raise DataError(f"{folder} uses Delta's column mapping, which cannot be read; {EXPORT}")
-    if has_deletions:
+    if "deletion_vector" in actions.column_names and actions["deletion_vector"].null_count < len(
+        actions
+    ):
         raise DataError(
             f"{folder} has rows that are deleted by deletion vectors, which cannot be read; "
             f"apply them with REORG TABLE ... APPLY (PURGE), or {EXPORT}"

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from fastlogreg import limits
 from fastlogreg.errors import DataError
 from fastlogreg.io.headers import fold
@@ -22,8 +24,7 @@ from fastlogreg.io.nested import (
 # The kinds of value, as bits. A LONG integer is not exact as a float; a HUGE one may pass 64 bits.
 NULL, BLANK, TEXT, BOOLEAN, INTEGER, LONG, HUGE, FLOAT, OBJECT, LIST = (1 << n for n in range(10))
 REPEATED = 1 << 10  # no kind: some object has the key twice
-NUMBERS = INTEGER | LONG | HUGE | FLOAT
-SCALARS = TEXT | BOOLEAN | NUMBERS
+SCALARS = TEXT | BOOLEAN | INTEGER | LONG | HUGE | FLOAT
 
 MOST_KEYS = 1024  # an object with more is a map, whose keys are not told apart here
 # An object that on average has at most half of its keys is a map from so many keys on.
@@ -86,8 +87,8 @@ class KeyTree:
 
     @property
     def has_number_values(self) -> bool:
-        """Whether its objects hold only numbers."""
-        return not self.value_kinds & ~(NUMBERS | NULL | REPEATED)
+        """Whether its objects hold only numbers that are exact as floats."""
+        return not self.value_kinds & ~(INTEGER | FLOAT | NULL | REPEATED)
 
     @property
     def is_map(self) -> bool:
@@ -118,13 +119,14 @@ class KeyTree:
 
 
 def _kind_of(value: object) -> int:
-    """All of Python's numbers count as FLOAT, since only the shape of dicts is judged here."""
     if isinstance(value, str):
         return TEXT if value else BLANK
     if is_null(value) or type(value).__name__ in ("NAType", "NaTType"):
         return NULL
-    if isinstance(value, float | int | numbers.Real):
-        return BOOLEAN if isinstance(value, bool) else FLOAT
+    if isinstance(value, int | np.integer):
+        return BOOLEAN if isinstance(value, bool) else INTEGER if abs(int(value)) < 10**15 else LONG
+    if isinstance(value, float | numbers.Real):
+        return FLOAT
     return OBJECT if isinstance(value, Mapping) else LIST if isinstance(value, SEQUENCES) else TEXT
 
 
@@ -170,7 +172,7 @@ class KeyColumns:
         for path, trees in self.matches(name):
             found = [value_at(value, path[1:]) for value in rows[path[0]]]
             if self.leaves_objects_out(name, trees[-1]):
-                found = [None if _has_keys(value) else value for value in found]
+                found = list(map(_without_objects, found))
             merged = list(map(functools.partial(either, name), merged, found)) if merged else found
         return merged or [None] * count
 
@@ -205,8 +207,10 @@ class KeyColumns:
         return [key for key in keys if path_name((key,)) == name] or keys
 
 
-def _has_keys(value: object) -> bool:
-    return isinstance(first_item(value) if isinstance(value, SEQUENCES) else value, Mapping)
+def _without_objects(value: object) -> object:
+    if isinstance(value, SEQUENCES):
+        return [item for item in value if not isinstance(item, Mapping | None)] or None
+    return None if isinstance(value, Mapping) else value
 
 
 def _dots(name: str) -> list[int]:

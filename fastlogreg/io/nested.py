@@ -112,7 +112,7 @@ def value_at(value: object, path: KeyPath) -> object:
         if type(value) is dict or isinstance(value, Mapping):
             value = value.get(key)
         elif isinstance(value, SEQUENCES):
-            found = (value_at(item, path[depth:]) for item in value)
+            found = (value_at(item, path[depth:]) for item in value if isinstance(item, Mapping))
             return [item for each in found for item in _items(each)] or None
         else:
             return None

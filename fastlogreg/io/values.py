@@ -44,6 +44,7 @@ def array_of(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if types.is_string(kind):
         texts = [_utf8(each if type(each) is str else _text(each)) for each in values]
         return arrays.from_text_buffers(b"".join(texts), _offsets(texts), missing)
+    missing |= np.array([each == "" for each in values], bool)
     filled = [each or 0 for each in values]
     numbers = np.array(filled, np.float64 if types.is_floating(kind) else np.int64)
     return arrays.from_numpy(numbers, missing).cast(kind)

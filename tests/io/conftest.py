@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+from dataclasses import replace
 from unittest import mock
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from fastlogreg.io import arrays, lines
 from fastlogreg.io.csv import reader as csv_reader
 from fastlogreg.io.formats import find_segments
+from fastlogreg.io.json import reader as json_reader
+from fastlogreg.io.keys import KeyTree
 from fastlogreg.io.paths import find_files
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.scan import TableScan
@@ -32,6 +35,7 @@ def blocks_of():
                 patches.enter_context(
                     mock.patch.multiple(csv_reader, BLOCK_BYTES=size, SNIFFED_LINES=30)
                 )
+                patches.enter_context(mock.patch.object(json_reader, "BLOCK_BYTES", size))
             yield
 
     return patch
@@ -54,6 +58,7 @@ def read(tmp_path_factory, blocks_of):
             source = path
         with blocks_of(block):
             table = Table(source, ReadRequest(RunOptions.of(options), expected))
+            table.find_all_columns()
             parts = TableScan(table, Reporter()).map(cells, table.chunk_tasks(table.header.names))
             return [table.header.names, *(row for _, part in parts for row in part)]
 
@@ -72,6 +77,10 @@ def read_every_way(tmp_path_factory, read, blocks_of):
             segments = [
                 each for ends in bounds for each in find_segments(file, request, *ends, size)
             ]
+        keys = KeyTree()
+        for segment in segments:
+            keys.merge(segment.keys or KeyTree())
+        file = replace(file, keys=keys if keys.children else None)
         parts = [
             read([split.file], size, expected, **options) for split in splits_of(file, segments)
         ]
@@ -87,3 +96,31 @@ def read_every_way(tmp_path_factory, read, blocks_of):
         return found
 
     return rows
+
+
+@pytest.fixture(scope="session")
+def columns_in(tmp_path_factory, blocks_of):
+    """The Python values of some columns by name: all, as training finds them, or those `wanted`.
+
+    Wanted columns are read as a model's are, from a table that has not been read to its end.
+    """
+    path = tmp_path_factory.mktemp("columns") / "log"
+
+    def columns(source, wanted=None, block=None, named=(), **options):
+        if isinstance(source, bytes):
+            path.write_bytes(source)
+            source = path
+        with blocks_of(block):
+            table = Table(source, ReadRequest(RunOptions.of(options), wanted or (), named=named))
+            if wanted is None:
+                table.find_all_columns()
+            names = wanted or table.header.names
+            found = {name: [] for name in names}
+            for task in table.chunk_tasks(names):
+                chunk = task()
+                for index, name in enumerate(names):
+                    chunk.column(index).validate(full=True)
+                    found[name] += chunk.column(index).to_pylist()
+        return found
+
+    return columns

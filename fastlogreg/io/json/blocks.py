@@ -25,6 +25,7 @@ from fastlogreg.io.lines import LineBlock
 from fastlogreg.io.nested import field_at
 from fastlogreg.io.values import array_of
 
+PARSED_BYTES = 1 << 19  # by pyarrow at a time, in the cache; it refuses a line that is longer
 FIX = "mend it, or use --on-bad-rows skip"
 
 
@@ -127,7 +128,8 @@ class JsonBlock:
             values = {key: _values_of(text, outline, lines, key) for key in _top_keys(columns)}
         except ValueError:
             chunk.cells = [pa.nulls(chunk.rows, column.type) for column in plan.columns]
-            objects, columns = self._objects(chunk, text, outline, lines), plan.columns
+            objects = self._objects(chunk, text, outline, lines)
+            columns = [column for column in plan.columns if column.matches]
             values = {key: [each.get(key) for each in objects] for key in _top_keys(columns)}
         for column in columns:
             array = array_of(_column_values(chunk, plan.keys, column.name, values), column.type)
@@ -159,7 +161,7 @@ def _with_pyarrow(data: np.ndarray, plan: JsonPlan, rows: int) -> list[pa.Array]
     regular = [column for column in plan.columns if column.is_regular]
     table = pyarrow.json.read_json(
         pa.BufferReader(pa.py_buffer(data)),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=PARSED_BYTES),
         pyarrow.json.ParseOptions(schema_of(regular), unexpected_field_behavior="ignore"),
     )
     if len(table) != rows or not rows:

@@ -39,7 +39,7 @@ def json_column(columns: KeyColumns, name: str) -> JsonColumn:
     if not in_list and not (tree.kinds | tree.item_kinds) & ~NULL:
         return JsonColumn(name, pa.string(), [], is_regular=False)
     if columns.leaves_objects_out(name, tree):
-        lists = LIST if tree.item_kinds & ~OBJECT else 0
+        lists = LIST if tree.item_kinds & ~(OBJECT | NULL) else 0
         tree = KeyTree(tree.kinds & ~(OBJECT | LIST) | lists, tree.item_kinds & ~OBJECT)
     kind = _type_of(tree, fold(name) in columns.asked or tree.is_map)
     if in_list and not pa.types.is_list(kind):  # or else the lists of a row's objects are joined

@@ -26,6 +26,8 @@ QUOTE, BACKSLASH, COMMA, COLON, SPACE, NEWLINE, MINUS, ZERO = b'"\\,: \n-0'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST = b"{}[]"
 WORD_KINDS = np.zeros(256, np.int64)  # by first letter; Python and pyarrow take NaN and Infinity
 WORD_KINDS[list(b"ntfNI")] = keys.NULL, keys.BOOLEAN, keys.BOOLEAN, keys.FLOAT, keys.FLOAT
+IS_SPACE = np.array([byte in b" \t\r" for byte in range(256)])
+ENDS_TEXT = np.array([byte in b'"\\\n' for byte in range(256)])
 ENDS_WORD = np.array([byte <= SPACE or byte in b',]}"' for byte in range(256)])
 U64 = np.uint64
 ONE, FNV_PRIME = U64(1), U64(0x100000001B3)
@@ -85,15 +87,16 @@ def _unescaped(key: str) -> str:
 
 
 @helper
-def _text_end(data: np.ndarray, at: U64) -> U64:
-    """The quote that ends a string, or else the end of the line."""
+def _hashed_text(data: np.ndarray, at: U64, digest: U64) -> tuple[U64, U64]:
+    """A string's hash, and the quote that ends it, or else the end of the line."""
     while True:
         byte = data[at]
-        if (byte == QUOTE) | (byte == NEWLINE):
-            return at
-        at += ONE
-        if byte == BACKSLASH and data[at] != NEWLINE:
-            at += ONE
+        if not ENDS_TEXT[byte]:
+            digest, at = (digest ^ U64(byte)) * FNV_PRIME, at + ONE
+        elif byte == BACKSLASH and data[at + ONE] != NEWLINE:
+            digest, at = (digest ^ U64(512) ^ U64(data[at + ONE])) * FNV_PRIME, at + ONE + ONE
+        else:
+            return (digest ^ U64(256)) * FNV_PRIME, at + U64(byte == BACKSLASH)
 
 
 @helper
@@ -136,23 +139,20 @@ def _walk(
         state, grade, may_close, is_member = WANTS_VALUE, EMPTY, False, False
         while True:
             byte = data[at]
-            if byte <= SPACE:
-                if byte == NEWLINE:
-                    break
+            if byte == NEWLINE:
+                break
+            if IS_SPACE[byte]:
                 at += ONE
                 continue
             grade = BROKEN
             if state == WANTS_KEY and byte == QUOTE:
                 start = at + ONE
-                at = _text_end(data, start)
+                digest, end = _hashed_text(data, start, U64(entries[owner, HASH]))
+                at = end
                 if data[at] == NEWLINE:
                     break
-                digest, end = U64(entries[owner, HASH]), at
-                for index in range(start, end):
-                    digest = (digest ^ U64(data[index])) * FNV_PRIME
-                digest = (digest ^ U64(256)) * FNV_PRIME  # which no byte of a key can do
                 at += ONE
-                while data[at] <= SPACE and data[at] != NEWLINE:
+                while IS_SPACE[data[at]]:
                     at += ONE
                 if data[at] != COLON:
                     break
@@ -210,7 +210,7 @@ def _walk(
                     serial, entry, shift = 0, owner, ITEMS
             else:
                 if byte == QUOTE:
-                    end = _text_end(data, at + ONE)
+                    _, end = _hashed_text(data, at + ONE, ONE)
                     kind = keys.BLANK if end == at + ONE else keys.TEXT
                     kind, at = (kind, end + ONE) if data[end] == QUOTE else (0, end)
                 else:

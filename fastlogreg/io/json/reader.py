@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from fastlogreg.errors import DataError
 from fastlogreg.io.chunk import ChunkTask, RowError, rows_per_chunk
-from fastlogreg.io.headers import fold
+from fastlogreg.io.headers import Header, fold
 from fastlogreg.io.json.blocks import JsonBlock, JsonContext, JsonPlan, outline_of
 from fastlogreg.io.json.columns import json_column
 from fastlogreg.io.json.outline import GOOD, NEWLINE
@@ -25,6 +25,7 @@ from fastlogreg.io.splits import Segment
 from fastlogreg.io.streams import Contents
 from fastlogreg.runtime.threads import ordered_map, usable_threads
 
+BLOCK_BYTES = 6 << 20  # more than for CSV, since keys make rows longer
 SAMPLE_BYTES = 1 << 14
 CODEC = "zstd"  # of the copy of a pipe
 DOCUMENTS = {
@@ -56,8 +57,8 @@ class JsonReader(LineReader):
         return not self.has_text
 
     def include(self, names: Sequence[str]) -> None:
-        known = set(map(fold, [*self.names, *self.groups]))
-        self.names += {fold(name): name for name in names if fold(name) not in known}.values()
+        header = Header(self.name, self.names, self.groups)
+        self.names += {fold(name): name for name in names if name not in header}.values()
 
     def use_keys(self, keys: KeyTree) -> None:
         self.keys, self.has_all_names = KeyColumns(keys, self.request.asked), True
@@ -84,7 +85,7 @@ class JsonReader(LineReader):
         # The two parts of a span must agree on its chunks, even if they want other columns.
         rows = rows_per_chunk(len(self.keys.names if self.file.chunks != (0, None) else names))
         line_counts = [self.file.span.before if self.file.span else 0]
-        for block in self.blocks():
+        for block in self.blocks(BLOCK_BYTES):
             for text, size in _parts(block, rows):
                 part = LineBlock(self.name, line_counts, text, size, block.progress)
                 yield JsonBlock(context, part)
@@ -114,7 +115,7 @@ class JsonReader(LineReader):
             return _keys_of(block, self.skips), packed
 
         keys, run = KeyTree(), self.request.run
-        parts = ordered_map(work, self.blocks(), usable_threads(run.n_jobs))
+        parts = ordered_map(work, self.blocks(BLOCK_BYTES), usable_threads(run.n_jobs))
         with contextlib.closing(parts):
             for found, packed in parts:
                 keys.merge(found)
