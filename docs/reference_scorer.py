@@ -3,17 +3,21 @@
 A row is a dict of cells as a CSV file holds them; a cell with members may also be a list or a dict.
 It knows the spellings of times whose clock, if they have one, is written with colons, and of lists
 in brackets that JSON or Python writes.
+
+`python reference_scorer.py weights.json` checks it against the test rows of an export.
 """
 
 import ast
 import bisect
 import contextlib
 import functools
+import gzip
 import itertools
 import json
 import math
 import re
 import struct
+import sys
 import unicodedata
 from datetime import UTC, datetime, timedelta
 
@@ -305,7 +309,7 @@ def members_of(cell, column, kind):
     words = words_of(text) if text_of(text, column["spelling"]) else []
     keys = [murmur(word.encode(), seed) for word in words or [""]]
     keys = set(map(hash_word, keys[1:], keys) if kind == "word_pair" else keys)
-    return [(key, len(keys) ** -0.5) for key in keys]
+    return [(key, (0.5 if kind == "word_pair" else 1) / len(keys) ** 0.5) for key in keys]
 
 
 def held(number, limit):
@@ -362,18 +366,21 @@ def linear_input(cell, column, term):
     return {"trend": trend, "raw": number, "gap": 0}[kind]
 
 
-def scaled(vector, factor):
-    return [scaled(each, factor) if isinstance(each, list) else each * factor for each in vector]
+def scaled(value, factor):
+    return [scaled(each, factor) for each in value] if isinstance(value, list) else value * factor
 
 
 def added(left, right):
-    return [added(a, b) if isinstance(a, list) else a + b for a, b in zip(left, right, strict=True)]
+    return list(map(added, left, right)) if isinstance(left, list) else left + right
 
 
 class Scorer:
     def __init__(self, path):
-        with open(path, encoding="utf-8") as file:
+        opener = gzip.open if str(path).endswith(".gz") else open
+        with opener(path, "rt", encoding="utf-8") as file:
             self.model = json.load(file)
+        if self.model["version"] > 4:
+            raise ValueError("this export is of a later version")
         self.weights = dict(zip(self.model["slots"], self.model["weights"], strict=True))
         self.pairs = self.model.get("pairs")
         self.places = {
@@ -381,7 +388,13 @@ class Scorer:
         }
 
     def margin(self, row):
-        return self.linear_margin(row) + (self.pair_margin(row) if self.pairs else 0)
+        """A number; or with classes, a list of one for each."""
+        total = self.model["intercept"]
+        for weight, value in self.terms(row):
+            total = added(total, scaled(weight, value))
+        if offset := self.model.get("offset"):
+            total += read_number(str(row[offset["column"]]), 0, "numeric", offset["spelling"])[1]
+        return total + self.pair_margin(row) if self.pairs else total
 
     def pair_margin(self, row):
         total = 0
@@ -411,20 +424,51 @@ class Scorer:
                     pooled[field] = added(pooled[field], own) if field in pooled else own
         return pooled
 
-    def linear_margin(self, row):
+    def entries(self, row):
+        """The key, the slot and the input of each of a row's hashed features."""
         model = self.model
+        return [
+            (key, slot_of(key, model["bits"], model["first_slot"]), value)
+            for feature in model["features"]
+            for key, value in feature_entries(row, model["columns"], feature)
+        ]
+
+    def terms(self, row):
+        """Each weight that a row has, with its input."""
+        model, weights = self.model, self.weights
         if "width" in model:
-            return model["intercept"] + sum(row[at] * weight for at, weight in self.weights.items())
-        total, columns = model["intercept"], model["columns"]
-        for feature in model["features"]:
-            for key, value in feature_entries(row, columns, feature):
-                slot = slot_of(key, model["bits"], model["first_slot"])
-                total += value * self.weights.get(slot, 0)
+            return [(weight, row[at]) for at, weight in weights.items()]
+        terms = [(weights[slot], value) for _, slot, value in self.entries(row) if slot in weights]
         for term in model["linear"]:
-            name = term["column"]
-            total += term["weight"] * linear_input(row.get(name, ""), columns[name], term)
-        return total
+            cell, column = row.get(term["column"], ""), model["columns"][term["column"]]
+            terms.append((term["weight"], linear_input(cell, column, term)))
+        return terms
 
     def predict(self, row):
+        """A probability, an amount, or a list with each class's probability."""
         margin = self.margin(row)
+        if self.model["loss"] == "softmax":
+            powers = [math.exp(each - max(margin)) for each in margin]
+            return scaled(powers, 1 / sum(powers))
         return (1 + math.tanh(margin / 2)) / 2 if self.model["loss"] == "logistic" else margin
+
+    def failures(self):
+        """The test rows whose keys or margins come out otherwise here."""
+
+        def passes(test):
+            keys = sorted(f"{key:016x}" for key, _, _ in self.entries(test["row"]))
+            errors = added(self.margin(test["row"]), scaled(test["margin"], -1))
+            worst = max(map(abs, errors if isinstance(errors, list) else [errors]))
+            size = abs(test["margin"]) if self.model["loss"] == "squared" else 0
+            return keys == test["keys"] and worst < 1e-5 * max(size, 1)
+
+        return [test for test in self.model.get("tests", []) if not passes(test)]
+
+
+if __name__ == "__main__":
+    for path in sys.argv[1:]:
+        scorer = Scorer(path)
+        failures, count = scorer.failures(), len(scorer.model.get("tests", []))
+        print(f"{path}: {count - len(failures)} of {count} test rows agree")
+        if failures:
+            sys.exit(f"the first that does not: {failures[0]['row']}")

@@ -168,10 +168,13 @@ def report(arguments: Arguments, reporter: Reporter) -> None:
 def export(arguments: Arguments, reporter: Reporter) -> None:
     """Write a model's weights and encoding as JSON."""
     from fastlogreg.persistence.export import export
+    from fastlogreg.persistence.worked_rows import USUAL_ROWS, worked_rows
 
-    model = model_file.load(arguments["model"])
-    check_output_of(arguments)
-    export(model, arguments["output"])
+    refuse_cluster(arguments)
+    model, data = model_file.load(arguments["model"]), data_in(arguments, "data") or None
+    check_output_of(arguments, data)
+    reading = arguments["rows"] or USUAL_ROWS, RunOptions.of(arguments), reporter
+    export(model, arguments["output"], worked_rows(model, data.source, *reading) if data else ())
 
 
 def info(arguments: Arguments, reporter: Reporter) -> None:

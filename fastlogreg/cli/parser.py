@@ -116,10 +116,14 @@ def report(flags: Flags) -> None:
 
 def export(flags: Flags) -> None:
     """write the weights and the encoding as JSON
-    MODEL -o WEIGHTS"""
+    MODEL [DATA...] -o WEIGHTS"""
     flags.model()
-    flags.output("WEIGHTS", "where to write them")
-    flags.options(["verbose"])
+    help = "rows to add with their keys and scores, as tests for a scorer in another language"
+    flags.parser.add_argument("data", metavar="DATA", nargs="*", help=help)
+    flags.output("WEIGHTS", "where to write them; a name that ends in .gz is compressed")
+    help = "how many rows of DATA to add (default: 100)"
+    flags.add("--rows", type=checked(number(1, whole=True)), metavar="N", help=help)
+    flags.options(READING)
 
 
 def info(flags: Flags) -> None:

@@ -12,6 +12,7 @@ def warn_of_idle(command: str, arguments: Mapping[str, object], reporter: Report
     """Warn of each such flag that was given."""
     given = {name for name, value in arguments.items() if value is not None}
     given -= {name for name in given - set(FIELDS) if arguments[name] is False}
+    given -= set() if arguments.get("data") else {"data"}
     for names, reason in _idle(command, given):
         for name in filter(given.__contains__, names):
             flag = flag_of(name) if name in FIELDS else "--" + name.replace("_", "-")
@@ -37,5 +38,7 @@ def _idle(command: str, given: set[str]) -> Iterator[tuple[Sequence[str], str]]:
         yield OF_DATA, "without --refit or --validation"
     if command == "select" and not given & {"top", "validation"}:
         yield ["ranking"], "without --top or --validation"
+    if command == "export" and "data" not in given:
+        yield ["rows", *OF_DATA], "without DATA"
     if command == "report" and "validation" not in given:
         yield OF_DATA, "without --validation"

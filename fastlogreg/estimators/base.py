@@ -26,6 +26,7 @@ from fastlogreg.models.outputs import Intercept
 from fastlogreg.options import RUN_OPTIONS, SETTINGS, RunOptions, Settings
 from fastlogreg.options.values import names
 from fastlogreg.persistence import export, model_file
+from fastlogreg.persistence.worked_rows import USUAL_ROWS, worked_rows
 from fastlogreg.runtime.outputs import Place
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring import evaluation, prediction
@@ -216,9 +217,18 @@ class Estimator(Fitted):
         """Write the model to a path or URL, for `fastlogreg.load` and the command line."""
         model_file.save(self.model_, path)
 
-    def export(self, path: Place) -> None:
-        """Write the non-zero weights and the encoding as JSON."""
-        export.export(self.model_, path)
+    def export(
+        self, path: Place, X: Source = None, rows: int = USUAL_ROWS, **options: object
+    ) -> None:
+        """Write the non-zero weights and the encoding as JSON, compressed if `path` ends in `.gz`.
+
+        The first `rows` of `X` are added with their keys and scores, as tests for another scorer.
+        """
+        model, tests = self.model_, []
+        if X is not None:
+            source = arguments.source(self, X, model.spec)
+            tests = worked_rows(model, source, rows, *self._run(options))
+        export.export(model, path, tests)
 
     def _run(
         self, options: Mapping[str, object], is_training: bool = False, distributes: bool = False

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from fnmatch import fnmatchcase
 
 from fastlogreg import limits
@@ -64,7 +64,7 @@ def declared_roles(
     claims: dict[str, dict[bool, dict[str, str]]] = {}  # by column, by pattern or not, by option
     for option in ROLE_OPTIONS:
         for name in getattr(settings, option) or []:
-            is_whole = option == "weighted" and name in header  # a struct of numbers too
+            is_whole = name in header and name in (settings.weighted or ())  # a struct too
             for own in [header.spelling(name)] if is_whole else matching(header, name, spared):
                 by_kind = claims.setdefault(own, {True: {}, False: {}})
                 by_kind[not is_whole and _is_pattern(header, name)][option] = name
@@ -97,6 +97,12 @@ def _column(
     return column
 
 
+def _crossable(header: Header, name: str, features: Set[str]) -> list[str]:
+    if name in header and header.spelling(name) in features:  # as a weighted struct is, whole
+        return [header.spelling(name)]
+    return matching(header, name, set(header.names) - features)
+
+
 def resolve_crosses(settings: Settings, header: Header, columns: list[Column]) -> list[list[str]]:
     """The column names of each cross that the options ask for."""
     roles = {column.name: column.role for column in columns}
@@ -111,7 +117,7 @@ def resolve_crosses(settings: Settings, header: Header, columns: list[Column]) -
                 )
             crosses += itertools.combinations(single, 2)
             continue
-        choices = [matching(header, name, set(header.names) - roles.keys()) for name in cross]
+        choices = [_crossable(header, name, roles.keys()) for name in cross]
         if math.prod(map(len, choices)) > limits.MAX_FEATURES:
             raise DataError(
                 f"--cross {':'.join(cross)} passes the limit of {limits.MAX_FEATURES:,} features "

@@ -86,6 +86,8 @@ class EncodedChunk:
         """With no `rows` it reads them all, and rejects those whose lists are bad."""
         spec, plan = self.feature_spec, self.feature_spec.member_plan
         cells = self.reading.read(rows, spec.plan, has_keys or plan.needs_cells)
+        if spec.dropped:  # which a vector may be
+            cells.dense[:, len(spec.plan.terms) :] = 0
         for index, inputs in self.vectors.items():
             terms = cells.dense[:, spec.first_terms[index] :][:, : inputs.shape[1]]
             terms[:] = inputs if rows is None else inputs[rows]

@@ -6,6 +6,7 @@ from enum import Enum
 
 import numpy as np
 
+from fastlogreg.features.class_labels import ClassLabels
 from fastlogreg.features.data import Data
 from fastlogreg.features.labels import TRUTHS, BinaryLabels, Labels, word_of
 from fastlogreg.features.row_sets import RowSet
@@ -38,10 +39,20 @@ class LabelReader:
     @property
     def is_regression(self) -> bool:
         """Whether the labels are amounts."""
-        return not isinstance(self.labels, BinaryLabels)
+        return not isinstance(self.labels, BinaryLabels | ClassLabels)
+
+    @property
+    def is_multiclass(self) -> bool:
+        """Whether the labels are any number of classes, which have no order."""
+        return isinstance(self.labels, ClassLabels)
 
     def read(self, rows: RowSet) -> np.ndarray:
-        """Each row's amount, or 1 if it has a click and else 0. NaN where that is not known."""
+        """Each row's amount, or 1 if it has a click and else 0. NaN where that is not known.
+
+        Many classes are numbered as they first appear, so that rows sorted by class look sorted.
+        """
+        if self.is_multiclass:
+            return self._class_numbers(rows)
         is_number = self.is_regression or self.has_counts
         if self.place is not None:
             [sample] = rows.samples([self.place])
@@ -75,13 +86,25 @@ class LabelReader:
                 return math.inf, Leak.COPY
             if is_named and _decides(sample, given):
                 return math.inf, Leak.SOURCE
-        surprise = _copy_surprise(sample, y) if self.is_regression else _class_surprise(sample, y)
+        of_classes = _renaming_surprise if self.is_multiclass else _class_surprise
+        surprise = (_copy_surprise if self.is_regression else of_classes)(sample, y)
         is_proven = surprise >= SURPRISE and len(y) >= MANY_ROWS
         return surprise, Leak.RESTATEMENT if is_proven else None
 
     def _array(self, positions: np.ndarray) -> np.ndarray | None:
         y = self.data.y
         return y[positions] if isinstance(y, np.ndarray) and positions[-1] < len(y) else None
+
+    def _class_numbers(self, rows: RowSet) -> np.ndarray:
+        if self.place is not None:
+            [sample] = rows.samples([self.place])
+            values, is_known = sample.keys, sample.present
+        elif (y := self._array(rows.positions)) is None:
+            return np.full(len(rows.positions), np.nan)
+        else:
+            values, is_known = y.astype(str) if y.dtype == object else y, np.ones(len(y), bool)
+        _, firsts, places = np.unique(values, return_index=True, return_inverse=True)
+        return np.where(is_known, firsts.argsort().argsort()[places], np.nan)
 
     def _classes(self, texts: list[str]) -> np.ndarray:
         assert isinstance(self.labels, BinaryLabels)
@@ -118,6 +141,15 @@ def _class_surprise(sample: Sample, y: np.ndarray) -> float:
             # All the ways to mark so many rows, over those that mark the other class only.
             return _log_choose(own + others, marked) - _log_choose(others, marked)
     return 0.0
+
+
+def _renaming_surprise(sample: Sample, y: np.ndarray) -> float:
+    """The same for many classes, which a column restates if it has just one value for each."""
+    keys, y = sample.keys[np.isfinite(y)], y[np.isfinite(y)]
+    _, firsts, places, counts = np.unique(y, True, True, True)
+    if (keys[firsts][places] != keys).any() or count_distinct(keys[firsts]) < len(firsts):
+        return 0.0
+    return math.lgamma(len(y) + 1) - sum(map(math.lgamma, counts + 1))
 
 
 def _log_choose(total: int, count: int) -> float:

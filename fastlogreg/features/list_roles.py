@@ -16,6 +16,7 @@ from fastlogreg.features.cells import NULL_TEXTS
 from fastlogreg.features.columns import TREND_LIMIT, Column
 from fastlogreg.features.hashing import missing_key
 from fastlogreg.features.members import COUNT, Members
+from fastlogreg.features.numbers import canonical
 from fastlogreg.features.samples import FEWEST_ROWS, Sample
 from fastlogreg.features.spelling import Spelling
 from fastlogreg.features.token_sources import TokenSource, TokenSyntax, is_number, item_types
@@ -195,7 +196,7 @@ def _measure_vector(column: Column, lists: NumberLists, is_regression: bool) -> 
         )
     column.length = length
     column.filled = bool(2 * np.count_nonzero(lists.lengths) >= len(lists.lengths))
-    for values in lists.matrix(length).T:
+    for values in canonical(lists.matrix(length)).T:
         element = Column(column.name, "real")
         if len(finite := values[np.isfinite(values)]):
             scales.measure(element, finite, is_regression)

@@ -212,9 +212,9 @@ def write_entries(parts: RowParts, out: Entries) -> None:
 
 
 @kernel
-def count_kernel(*arguments: Value) -> int:
+def count_kernel(steps: Value, cells: Value, width: int, starts: Value, over: Value) -> int:
     """`count_entries` for Python."""
-    return count_entries(*arguments)
+    return count_entries(steps, cells, width, starts, over)
 
 
 @kernel

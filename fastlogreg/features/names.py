@@ -127,6 +127,7 @@ def _members(
     firsts, counts = detail.members.cells[rows, sources].T.astype(np.int64)
     starts, counts = lengths.cumsum() - lengths, np.where(sources >= 0, counts, 1)
     lasts = np.maximum.reduceat(np.where(sources >= 0, np.arange(len(sources)), 0), starts)
+    lasts = np.maximum(lasts, starts)  # of an entry with no list
     rest, digits = np.divmod(detail.ranks[entries[starts]], counts[lasts])
     firsts[lasts] += digits
     for place in range(lengths.max(initial=0) - 1):

@@ -122,7 +122,8 @@ class ColumnSurvey:
         # A row of counts stands for many events, so its id can be learned.
         if self.labels.has_counts or not row_ids.is_row_id(column.name, sample):
             return False
-        return not (row_ids.is_trend_axis(sample, y) or _is_unix_time(column, sample))
+        is_axis = not self.labels.is_multiclass and row_ids.is_trend_axis(sample, y)
+        return not (is_axis or _is_unix_time(column, sample))
 
     def _note_order(self, y: np.ndarray) -> None:
         self.is_sorted = is_sorted(y[np.isfinite(y)]) or any(f.is_sorted for f in self.findings)

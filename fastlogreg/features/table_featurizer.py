@@ -147,7 +147,11 @@ class TableFeaturizer(Featurizer):
         )
         examples = TableExamples(table, self.feature_spec, data, labels, targets, reporter, extra)
         columns = (column.name for column in self.feature_spec.columns)
-        known = set(map(fold, [*columns, *self.unused, *targets.names, *table.partitions]))
+        names = [*columns, *self.unused, *targets.names, *table.partitions]
+        inner = (
+            leaf for name in names if name in table.header for leaf in table.header.leaves(name)
+        )
+        known = set(map(fold, [*names, *inner]))
         examples.new_columns = [
             name for name in table.header.names if fold(name) not in known and not is_index(name)
         ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlogreg.errors import OptionError
 from fastlogreg.features.bins import CODES, bin_names
-from fastlogreg.features.columns import ELEMENT, GAP, Column
+from fastlogreg.features.columns import ELEMENT, GAP, WORD_PAIR, Column
 from fastlogreg.features.declared_roles import matching
 from fastlogreg.features.display import value_name
 from fastlogreg.features.drift import ColumnDriftMonitor, DriftMonitor
@@ -19,7 +19,7 @@ from fastlogreg.features.member_plan import Feature, Part
 from fastlogreg.features.names import NAME_BYTES, Names
 from fastlogreg.features.sketch import SlotCounts
 from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.features.token_views import SCALE_SHIFT
+from fastlogreg.features.token_views import PAIR_SCALE, SCALE_SHIFT
 from fastlogreg.io.headers import Header
 
 if TYPE_CHECKING:
@@ -113,8 +113,10 @@ class TableStats(FeatureStats):
         spec = self.featurizer.feature_spec
         if not spec.member_plan.has_values.any():
             return np.ones(1), np.zeros(1)
-        by_column = np.array([_usual_input(column) for column in spec.columns])
-        by_feature = [by_column[[i for i, _ in feature]].prod(axis=0) for feature in spec.features]
+        by_feature = [
+            np.prod([_usual_input(spec.columns[index], kind) for index, kind in feature], axis=0)
+            for feature in spec.features
+        ]
         mean, square = np.array([*by_feature, (1, 1)])[self.slot_counts.features].T
         for column in (each for each in spec.columns if each.member_spreads and len(self.slots)):
             keys = np.array(list(map(int, column.member_spreads)), np.uint64) << SCALE_SHIFT
@@ -139,12 +141,13 @@ class TableStats(FeatureStats):
         return center + spread * sums / rows, spread * np.sqrt(variances)
 
 
-def _usual_input(column: Column) -> tuple[float, float]:
+def _usual_input(column: Column, kind: int) -> tuple[float, float]:
     """The mean and the mean square of the input of a column's sparse features."""
     if column.role == "weighted" and column.centers:
         return column.centers[-1], column.centers[-1] ** 2 + column.spreads[-1] ** 2
     if column.role in ("words", "vector"):
-        return (column.role == "words") / column.length**0.5, 1 / column.length
+        size = (PAIR_SCALE if kind == WORD_PAIR else 1) / column.length**0.5
+        return size * (column.role == "words"), size**2
     return 1, 1
 
 

@@ -22,6 +22,7 @@ NAMESPACE = 4  # the same, by the rules of Vowpal Wabbit
 INDEXED = 5  # an integer and a value each
 NUMBERS = 6  # a value each
 
+PAIR_SCALE = 0.5  # of a pair of words beside a word, which is less likely to be chance
 SCALE_SHIFT = 32  # leaves the half of a key that gives its slot
 
 

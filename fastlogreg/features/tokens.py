@@ -17,6 +17,7 @@ from fastlogreg.features.token_views import (
     INDEXED,
     MEMBERS,
     NAMESPACE,
+    PAIR_SCALE,
     SCALE_SHIFT,
     WEIGHTED,
     WORD_PAIRS,
@@ -152,7 +153,7 @@ def _settle_set(
         out.names[at : at + 1] = 0
         at += 1
     if view[AT.gives] != MEMBERS:
-        out.values[start:at] = 1 / np.sqrt(at - start)
+        out.values[start:at] = (PAIR_SCALE if is_pairs else 1.0) / np.sqrt(at - start)
     return at
 
 

@@ -10,9 +10,11 @@ from fastlogreg.errors import quoted
 from fastlogreg.features import numbers
 from fastlogreg.features.columns import Column
 from fastlogreg.features.members import COUNT, Members, reject
+from fastlogreg.features.tiles import GROUP
 from fastlogreg.features.token_sources import TokenSource, TokenSyntax, floats, is_number, items_of
 from fastlogreg.io import arrays
-from fastlogreg.io.chunk import Chunk
+from fastlogreg.io.chunk import POINT, Chunk
+from fastlogreg.jit import Lanes, Memory, for_range, traced_kernel
 
 
 class NumberLists(NamedTuple):
@@ -33,7 +35,7 @@ class NumberLists(NamedTuple):
             rows = np.arange(len(array)).repeat(lengths)
             lengths = np.where(np.isin(np.arange(len(array)), rows[is_infinite]), -1, lengths)
             return cls(lengths, values[lengths[rows] >= 0])
-        source = TokenSource.of_array(TokenSyntax.of(column), array, ord("."))
+        source = TokenSource.of_array(TokenSyntax.of(column), array, POINT)
         found = Members.read([source], np.arange(len(array)), column.length)
         lengths = found.cells[:, 0, COUNT].copy()
         values = found.values[: lengths.sum()]
@@ -41,12 +43,40 @@ class NumberLists(NamedTuple):
         return cls(lengths, values)
 
     def matrix(self, length: int) -> np.ndarray:
-        """The rows that have this length, with each number as it counts in any column."""
+        """The rows that have this length."""
         is_own = self.lengths == length
         values = self.values
         if len(values) != length * np.count_nonzero(is_own):
             values = values[is_own.repeat(self.lengths.clip(0))]
-        return numbers.canonical(values).reshape(-1, length)
+        return values.reshape(-1, length)
+
+
+class VectorScale:
+    """Standardizes a vector column's numbers, as a column's trend is."""
+
+    def __init__(self, column: Column) -> None:
+        self.length, self.limit = len(column.centers), column.limit
+        self.centers, self.scales = np.array(column.centers), 1 / np.array(column.spreads)
+
+    def inputs(self, values: np.ndarray) -> np.ndarray:
+        """For one vector, or for one in each row. Those of missing numbers are 0."""
+        inputs, rows = np.empty(values.shape), values.reshape(-1, self.length)
+        _standardize(rows, self.centers, self.scales, float(self.limit), inputs.reshape(rows.shape))
+        return inputs
+
+
+@traced_kernel()
+def _standardize(
+    values: Memory, centers: Memory, scales: Memory, limit: Lanes, out: Memory
+) -> None:
+    rows, length = values.shape
+    for row in for_range(0, rows):
+        for place in for_range(0, length, GROUP):
+            at, left = row * length + place, length - place
+            number = numbers.canonical(values.load_some(at, GROUP, left))
+            center, scale = (each.load_some(place, GROUP, left) for each in (centers, scales))
+            inputs = np.maximum(np.minimum((number - center) * scale, limit), -limit)
+            out.store_some(at, np.where(number != number, 0.0, inputs), left)
 
 
 def standardized(chunk: Chunk, column: Column, index: int) -> np.ndarray:
@@ -58,12 +88,7 @@ def standardized(chunk: Chunk, column: Column, index: int) -> np.ndarray:
         problem = f"has {found:,} numbers" if found > 0 else "has an item that is no finite number"
         vector = f"{quoted(column.name)}, a vector of {length:,} numbers"
         reject(chunk, bad, f"the cell of {vector}, {problem}; mend the row")
-    inputs = lists.matrix(length)
-    with np.errstate(over="ignore"):
-        inputs -= column.centers
-        inputs *= 1 / np.array(column.spreads)
-    inputs.clip(-column.limit, column.limit, out=inputs)
-    inputs[np.isnan(inputs)] = 0
+    inputs = VectorScale(column).inputs(lists.matrix(length))
     if is_whole.all():
         return inputs
     every = np.zeros((chunk.rows, length))
@@ -82,4 +107,4 @@ def as_weighted(inputs: np.ndarray, seed: int) -> TokenSource:
     values = arrays.from_numpy(inputs.ravel() / np.sqrt(length))
     items = pa.StructArray.from_arrays([parts, values], ["key", "value"])
     syntax = TokenSyntax.of(Column("", "weighted", mark=":", limit=limits.MAX_ROW_BYTES), seed)
-    return TokenSource.of_array(syntax, pa.FixedSizeListArray.from_arrays(items, length), ord("."))
+    return TokenSource.of_array(syntax, pa.FixedSizeListArray.from_arrays(items, length), POINT)

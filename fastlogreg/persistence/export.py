@@ -1,14 +1,19 @@
 """A model as plain JSON, for scorers in other languages. See docs/encoding.md."""
 
+import contextlib
+import gzip
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
 
 import numpy as np
 
 from fastlogreg.features import columns
 from fastlogreg.features.fields import MatrixFields
 from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.spelling import Spelling
 from fastlogreg.features.table_featurizer import TableFeaturizer
+from fastlogreg.io.headers import fold
 from fastlogreg.models.pair_weights import PairWeights
 from fastlogreg.persistence.json_objects import Json
 from fastlogreg.persistence.schema import SPELLING
@@ -32,59 +37,89 @@ ROLE_FIELDS = {
     "vector": ("centers", "spreads"),
 }
 # A file has the lowest version that tells all, so that no scorer takes one that it would misread.
-SPELLINGS_VERSION, PAIRS_VERSION, MEMBERS_VERSION = 2, 3, 4
-VECTORS_AT_ONCE = 1024
+SPELLINGS_VERSION, PAIRS_VERSION, LATEST_VERSION = 2, 3, 4
+ROWS_AT_ONCE = 1024
 
 
-def export(model: FittedModel, path: Place) -> None:
-    """Write the non-zero weights, and how to compute the features that they belong to."""
+def export(model: FittedModel, path: Place, tests: Sequence[Json] = ()) -> None:
+    """Write the non-zero weights, and how to compute the features that they belong to.
+
+    `tests` are from `worked_rows.worked_rows`. A name that ends in `.gz` is compressed.
+    """
     document: dict[str, Json] = {
         "format": "fastlogreg export",
-        "version": 1,
+        "version": _version(model),
         "loss": model.spec.loss.name,
-        "intercept": model.intercept,
+        "intercept": np.asarray(model.intercept).tolist(),
     }
+    if model.spec.loss.is_multiclass:
+        document["classes"] = model.spec.labels.values
     if isinstance(featurizer := model.spec.featurizer, TableFeaturizer):
-        document |= _table_fields(featurizer.feature_spec, model.linear.tolist())
+        document |= _table_fields(featurizer, model.linear)
         slots, weights = model.slots, model.hashed
     else:
         document["width"] = featurizer.n_inputs
-        coefficients = model.coefficients()
-        slots = np.flatnonzero(coefficients)
-        weights = coefficients[slots]
-    used = weights != 0
-    document |= {"slots": slots[used].tolist(), "weights": weights[used].tolist()}
-    with replacing(path) as file:
-        parts = _with_pairs(document, model.pairs) if model.pairs else [json.dumps(document)]
-        file.writelines(map(str.encode, parts))
+        slots = np.arange(len(weights := model.coefficients()))
+    used = (weights != 0).any(axis=tuple(range(1, weights.ndim)))
+    document |= {"slots": slots[used], "weights": weights[used]}
+    document |= {"pairs": _pair_fields(model.pairs)} if model.pairs else {}
+    document |= {"tests": tests} if tests else {}
+    with contextlib.ExitStack() as stack:
+        file: BinaryIO | gzip.GzipFile = stack.enter_context(replacing(path))
+        if str(path).lower().endswith(".gz"):  # with no name or time, so that the bytes repeat
+            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
+        file.writelines(map(str.encode, _json_parts(document)))
         file.write(b"\n")
 
 
-def _with_pairs(document: dict[str, Json], pairs: PairWeights) -> Iterator[str]:
-    """The text in parts, since the vectors as Python's floats would take many times their size."""
+def _json_parts(value: Json) -> Iterator[str]:
+    """The text in parts, since an array as Python's floats would take many times its size."""
+    if isinstance(value, np.ndarray):
+        yield "["
+        for start in range(0, len(value), ROWS_AT_ONCE):
+            yield ", " * bool(start) + json.dumps(value[start:][:ROWS_AT_ONCE].tolist())[1:-1]
+        yield "]"
+    elif isinstance(value, dict) and any(isinstance(each, np.ndarray) for each in value.values()):
+        for place, (key, each) in enumerate(value.items()):
+            yield f"{', ' if place else '{'}{json.dumps(key)}: "
+            yield from _json_parts(each)
+        yield "}"
+    else:
+        yield json.dumps(value)
+
+
+def _version(model: FittedModel) -> int:
+    version = PAIRS_VERSION if model.pairs else 1
+    if model.spec.loss.is_multiclass:
+        return LATEST_VERSION
+    if not isinstance(featurizer := model.spec.featurizer, TableFeaturizer):
+        return version
+    spec = featurizer.feature_spec
+    has_new_role = any(spec.columns[index].role in ROLE_FIELDS for index in spec.kept)
+    lists = (sum(index in spec.lists for index, _ in feature) for _, feature in spec.ragged)
+    if has_new_role or max(lists, default=0) > 1 or featurizer.offset_column:
+        return LATEST_VERSION
+    return max(version, SPELLINGS_VERSION if any(each.spelling for each in spec.columns) else 1)
+
+
+def _pair_fields(pairs: PairWeights) -> dict[str, Json]:
     kind, fields, scale = pairs.term
-    own: dict[str, Json] = {"kind": kind.name, "scale": scale, "slots": pairs.codes.slots.tolist()}
+    own: dict[str, Json] = {"kind": kind.name, "scale": scale, "slots": pairs.codes.slots}
     if isinstance(fields, MatrixFields):
         for key, part, usual in ("centers", fields.center, 0), ("scales", fields.scale, 1):
             by_column = np.broadcast_to(usual if part is None else part, fields.n_slots)
-            own[key] = by_column[pairs.codes.slots].tolist()
+            own[key] = by_column[pairs.codes.slots]
     else:
         count = pairs.term.n_fields
-        own |= {"fields": fields.names, "owners": pairs.owners.tolist()}
+        own |= {"fields": fields.names, "owners": pairs.owners}
         own["field_weights"] = pairs.field_weights[:count, :count].tolist() or None
-    version = max(document["version"], PAIRS_VERSION)
-    whole: dict[str, Json] = document | {"version": version, "pairs": own | {"vectors": []}}
-    yield json.dumps(whole).removesuffix("]}}")
-    vectors = pairs.factors()
-    for start in range(0, len(vectors), VECTORS_AT_ONCE):
-        yield ", " * bool(start) + json.dumps(vectors[start:][:VECTORS_AT_ONCE].tolist())[1:-1]
-    yield "]}}"
+    return own | {"vectors": pairs.factors()}
 
 
-def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, Json]:
+def _table_fields(featurizer: TableFeaturizer, linear: np.ndarray) -> dict[str, Json]:
+    feature_spec = featurizer.feature_spec
     names = [column.name for column in feature_spec.columns]
-    return {
-        "version": _version(feature_spec),
+    fields: dict[str, Json] = {
         "bits": feature_spec.bits,
         "first_slot": feature_spec.first_slot,
         "columns": {
@@ -94,27 +129,24 @@ def _table_fields(feature_spec: FeatureSpec, linear: list[float]) -> dict[str, J
             [[names[column], KINDS[kind]] for column, kind in feature]
             for feature in filter(feature_spec.is_kept, feature_spec.features)
         ],
-        "linear": [
-            {"column": names[column], "kind": kind, "weight": weight}
-            | (
+        "linear": [],
+    }
+    for term, ((column, kind), weight) in enumerate(zip(feature_spec.terms, linear, strict=True)):
+        if weight.any():
+            own = {"column": names[column], "kind": kind, "weight": weight.tolist()}
+            own |= (
                 {"place": term - feature_spec.first_terms[column]}
                 if kind == columns.ELEMENT
                 else {}
             )
-            for term, ((column, kind), weight) in enumerate(
-                zip(feature_spec.terms, linear, strict=True)
-            )
-            if weight
-        ],
-    }
-
-
-def _version(spec: FeatureSpec) -> int:
-    has_new_role = any(spec.columns[index].role in ROLE_FIELDS for index in spec.kept)
-    lists = (sum(index in spec.lists for index, _ in feature) for _, feature in spec.ragged)
-    if has_new_role or max(lists, default=0) > 1:
-        return MEMBERS_VERSION
-    return SPELLINGS_VERSION if any(column.spelling for column in spec.columns) else 1
+            fields["linear"].append(own)
+    if name := featurizer.offset_column:
+        spellings = (own.spelling for own in feature_spec.targets if fold(own.name) == fold(name))
+        fields["offset"] = {
+            "column": name,
+            "spelling": SPELLING.dump(next(spellings, None) or Spelling()),
+        }
+    return fields
 
 
 def _column_fields(feature_spec: FeatureSpec, index: int) -> dict[str, Json]:

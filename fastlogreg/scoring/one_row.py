@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastlogreg.features import modes, times
+from fastlogreg.features.batch import Batch
 from fastlogreg.features.cell_reader import Cells
 from fastlogreg.features.cells import NULL_TEXTS, read_cell
 from fastlogreg.features.columns import Column
@@ -17,13 +18,17 @@ from fastlogreg.features.plan import FeaturePlan, derive_features
 from fastlogreg.features.spelling import POINT_THOUSANDS
 from fastlogreg.io.frames import cell_text
 from fastlogreg.io.headers import fold
-from fastlogreg.jit import kernel
+from fastlogreg.io.nested import CLASH_SUFFIX, flattened
+from fastlogreg.jit import Memory, Value, kernel, traced
 from fastlogreg.models.interaction import Interaction
 from fastlogreg.models.kind import ModelKind
+from fastlogreg.models.outputs import Intercept, as_intercept
 from fastlogreg.models.pair_weights import row_pairs_function
 from fastlogreg.models.weights import row_margin_function
+from fastlogreg.scoring.row_batch import RowBatch
 from fastlogreg.state.fitted import FittedModel
 
+Margin = Intercept  # a float, or an array with one for each class
 END = "\0"
 UNUSUAL = END  # as a cell's text, it sends the row the general way
 
@@ -44,12 +49,12 @@ class RowScorer:
         self.model = model
         self.featurizer = model.spec.featurizer.as_table()
         feature_spec = self.featurizer.feature_spec
-        self.values: Callable[[Any], Any] | None = None
-        if feature_spec.lists:
-            return
-        pick = operator.itemgetter(*feature_spec.names)
-        self.values = pick if len(feature_spec.kept) > 1 else lambda row: (pick(row),)
-        columns = [feature_spec.columns[index] for index in feature_spec.kept]
+        flat = [index for index in feature_spec.kept if index not in feature_spec.lists]
+        columns = [feature_spec.columns[index] for index in flat]
+        self.values = _picker([column.name for column in columns])
+        self.lists = _picker([feature_spec.columns[index].name for index in feature_spec.lists])
+        self.is_nested = any("." in name for name in self.featurizer.scoring_columns)
+        self.has_clash = any(name.endswith(CLASH_SUFFIX) for name in feature_spec.names)
         readers = enumerate(map(_reader, columns))
         self.readers = [(at, read) for at, read in readers if read]
         self.blanks = dict.fromkeys(feature_spec.names)
@@ -61,15 +66,18 @@ class RowScorer:
             else modes.for_dialect(c.mode or 0, modes.POINT)
             for c in columns
         ]
-        self.cell_modes = np.array([feature_spec.kept, cell_modes, is_strict])
-        self.score = _row_kernel(model.spec.kind, model.pairs and model.pairs.term.kind)
-        self.idle = [self._new_arguments()]
+        self.cell_modes = np.array([flat, cell_modes, is_strict], np.int64)
+        self.needs_batch = bool(feature_spec.lists) or model.spec.loss.is_multiclass
+        kinds = model.spec.kind, model.pairs and model.pairs.term.kind
+        self.score = _row_kernel(None, None) if self.needs_batch else _row_kernel(*kinds)
+        self.idle = [self._new_scratch()]
 
-    def _new_arguments(self) -> tuple[np.ndarray | int, ...]:
-        """What the kernel takes after the text, with scratch arrays of its own."""
+    def _new_scratch(self) -> tuple[tuple[np.ndarray | int, ...], RowBatch | None]:
+        """What the kernel takes after the text, with arrays of its own; and any batch of those."""
         feature_spec, weights = self.featurizer.feature_spec, self.model.weights
         cells = Cells(1, feature_spec.seeds, feature_spec.plan)
-        return (
+        cells.dense[:] = 0  # as the terms of a dropped vector stay
+        arguments = (
             self.cell_modes,
             *feature_spec.plan,
             feature_spec.seeds,
@@ -77,57 +85,72 @@ class RowScorer:
             cells.numbers,
             cells.slots,
             cells.dense,
-            np.array([0, len(feature_spec.fixed)]),
-            weights.table,
-            weights.linear,
-            *(weights.pairs.row_arguments(len(feature_spec.fixed)) if weights.pairs else ()),
         )
+        if self.needs_batch:
+            return arguments, RowBatch(feature_spec, cells)
+        width = len(feature_spec.fixed)
+        pairs = weights.pairs.row_arguments(width) if weights.pairs else ()
+        return (*arguments, np.array([0, width]), weights.table, weights.linear, *pairs), None
 
-    def margin(self, row: Mapping[Any, Any]) -> float:
+    def margin(self, row: Mapping[Any, Any]) -> Margin:
         """The margin of one row, in which an absent key is a missing value."""
-        margin = math.nan
-        if self.values:
+        try:
             try:
-                try:
-                    values = self.values(row)
-                except KeyError:
-                    values = self.values(self._with_blanks(row))
-                texts = [
-                    v
-                    if (kind := type(v)) is str
-                    else f"{v}"
-                    if kind is int
-                    else ""
-                    if v is None
-                    else _text(v)
-                    for v in values
-                ]
-                for at, read in self.readers:
-                    texts[at] = read(values[at])
-                text = np.frombuffer(END.join(texts).encode(), BYTE)
-                try:
-                    arguments = self.idle.pop()
-                except IndexError:
-                    arguments = self._new_arguments()
-                margin = self.score(text, *arguments)
-                self.idle.append(arguments)
-            except (KeyError, UnicodeError):
-                pass
-        if self.featurizer.offset_column:
-            margin += _offset(row.get(self.featurizer.offset_column))
-        if margin != margin:  # the general way finds the score, or the error
-            return float(self.model.weights.margins(self.featurizer.encode_row(row).batch)[0])
-        return margin + self.model.intercept
+                cells, values, lists = row, self.values(row), self.needs_batch and self.lists(row)
+            except KeyError:
+                cells = self._with_blanks(row)
+                values, lists = self.values(cells), self.needs_batch and self.lists(cells)
+            texts = [
+                v
+                if (kind := type(v)) is str
+                else f"{v}"
+                if kind is int
+                else ""
+                if v is None
+                else _text(v)
+                for v in values
+            ]
+            for at, read in self.readers:
+                texts[at] = read(values[at])
+            text = np.frombuffer(END.join(texts).encode(), BYTE)
+            try:
+                scratch = self.idle.pop()
+            except IndexError:
+                scratch = self._new_scratch()
+            margin = self.score(text, *scratch[0])
+            if self.featurizer.offset_column:
+                margin += _offset(cells.get(self.featurizer.offset_column))
+            try:
+                if margin == margin and not scratch[1]:
+                    return margin + self.model.intercept
+                if margin == margin and scratch[1] and (batch := scratch[1].complete(lists or ())):
+                    return margin + self._margin_of(batch)
+            finally:
+                self.idle.append(scratch)
+        except (KeyError, UnicodeError, OverflowError):
+            pass
+        # The general way finds the score, or the error.
+        return self._margin_of(self.featurizer.encode_row(row).batch)
+
+    def _margin_of(self, batch: Batch) -> Margin:
+        return as_intercept(self.model.weights.margins(batch)[0])
 
     def _with_blanks(self, row: Mapping[Any, Any]) -> Mapping[Any, Any]:
-        """The row with its absent keys as missing values, unless its other keys need a look."""
-        others = row.keys() - self.blanks.keys()
-        if len(others) == len(row) or any(fold(str(key)) in self.folded for key in others):
-            return row
-        return {**self.blanks, **row}
+        """The flat row with absent keys as missing values, unless its other keys need a look."""
+        flat = flattened(row) if self.is_nested else row
+        others = flat.keys() - self.blanks.keys()
+        is_unlike = len(others) == len(flat) or any(fold(str(key)) in self.folded for key in others)
+        return row if is_unlike or self.has_clash else {**self.blanks, **flat}
 
 
 BYTE = np.dtype(np.uint8)
+
+
+def _picker(names: list[str]) -> Callable[[Mapping[Any, Any]], tuple[Any, ...]]:
+    """What gives a dict's values for these keys, as a tuple of any length."""
+    if len(names) > 1:
+        return operator.itemgetter(*names)
+    return lambda row: tuple(row[name] for name in names)
 
 
 def _text(value: object) -> str:
@@ -179,8 +202,17 @@ def _open_text(column: Column, value: object) -> str:
 
 
 @functools.cache
-def _row_kernel(kind: ModelKind, interaction: Interaction | None) -> Callable[..., float]:
-    row_margin, row_pairs = row_margin_function(kind), row_pairs_function(interaction)
+def _row_kernel(kind: ModelKind | None, interaction: Interaction | None) -> Callable[..., float]:
+    """With no `kind` it only reads the row."""
+    row_margin, row_pairs = kind and row_margin_function(kind), row_pairs_function(interaction)
+
+    @traced(np.float64)
+    def margin_of(slots: Memory, dense: Memory, *weights: Value) -> Value:
+        if not row_margin:
+            return slots.size.constant([0], np.float64)
+        starts, table, linear, *pairs = weights
+        margin = row_margin(starts, slots, None, dense, table, linear, slots.size * 0)
+        return margin + row_pairs(starts, slots, *pairs)
 
     def score_row(
         text: np.ndarray,
@@ -198,10 +230,7 @@ def _row_kernel(kind: ModelKind, interaction: Interaction | None) -> Callable[..
         numbers: np.ndarray,
         slots: np.ndarray,
         dense: np.ndarray,
-        starts: np.ndarray,
-        table: np.ndarray,
-        linear: np.ndarray,
-        *pairs: np.ndarray | float,
+        *weights: np.ndarray | float,
     ) -> float:
         """The margin without the intercept; NaN if a cell needs a closer look.
 
@@ -220,12 +249,13 @@ def _row_kernel(kind: ModelKind, interaction: Interaction | None) -> Callable[..
                 abs(number) >= EXACT_LIMIT and key == float_key(number, seeds[column])
             ):
                 return np.nan
-        if end != len(text):
+        if max(end, 0) != len(text):
             return np.nan
         plan = FeaturePlan(bins, edges, crosses, features, terms, n_terms, first_slot, size)
         derive_features(plan, seeds, keys, numbers, 0, 1, slots, dense, 0)
-        margin = row_margin(starts, slots, None, dense, table, linear, 0)
-        return margin + row_pairs(starts, slots, *pairs)
+        return margin_of(slots, dense, *weights)
 
-    variant = f"{kind.name}_{interaction.variant}" if interaction else kind.name
+    variant = "_".join(
+        [kind.name if kind else "cells", *([interaction.variant] if interaction else [])]
+    )
     return kernel(score_row, variant, nogil=False)  # too short to be worth releasing the lock

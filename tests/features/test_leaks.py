@@ -94,3 +94,15 @@ def test_a_regression_leaves_out_copies_only():
     found = LinearRegression(bits=12).fit(frame, "y").info()["not_features"]
     assert found == {"y": "label", "copy": "restates the label"}
     assert not LinearRegression(bits=12).fit(log(), frame.y.values).info()["not_features"]
+
+
+@pytest.mark.parametrize("is_array", [False, True])
+def test_another_name_for_many_classes_is_a_leak_but_a_coarser_one_is_not(is_array):
+    number = np.arange(3000) // 30  # sorted by class, which the row number then follows
+    frame = pd.DataFrame({"n": np.arange(3000), "code": number * 7 % 100, "area": number // 10})
+    names = np.array([f"c{each}" for each in number])
+    X, y = (frame, names) if is_array else (frame.assign(y=names), "y")
+    model = LogisticRegression(multiclass=True, learning_rate=0.1, epochs=1, bits=12).fit(X, y)
+    unused = model.model_.spec.featurizer.unused
+    assert (unused["n"], unused["code"]) == ("row id", "restates the label")
+    assert "area" not in unused

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 import re
 import subprocess
@@ -16,12 +17,20 @@ from fastlogreg.features import hashing
 from fastlogreg.features.columns import ROLES, Column
 from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.spelling import Spelling
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.table import Table
 from fastlogreg.options import RunOptions
+from fastlogreg.persistence.export import KINDS
+from tests.features.member_rows import members
+from tests.helpers import FIXED
 
 SPECIFICATION = (Path(__file__).parents[2] / "docs" / "encoding.md").read_text(encoding="utf-8")
 VECTORS = re.findall(r"(?m)^\|(.*)\|(.*)\|(.*)\|(.*)\| `(\w{16})` \| (\d+) \|$", SPECIFICATION)
+TEXTS = re.findall(r'(?m)^\| `(".*")` \| `(.*)` \|$', SPECIFICATION)
+MEMBERS = re.findall(
+    r"(?m)^\| (\w+) \| `(.*)` \| (\w+) \| `(\w{16})` \| ([\d.]+) \|$", SPECIFICATION
+)
 SEEDS = re.findall(r"(?m)^\| ([^|]+) \| `(\w{16})` \|$", SPECIFICATION)
 
 USUAL = {
@@ -132,7 +141,7 @@ def test_the_reference_scorer_agrees_on_every_role_and_cross(kind, bits, tmp_pat
 
 @pytest.mark.parametrize("interactions", ["fm", "fwfm", "ffm"])
 def test_the_reference_scorer_agrees_on_interactions(interactions, tmp_path, monkeypatch):
-    monkeypatch.setattr("fastlogreg.persistence.export.VECTORS_AT_ONCE", 7)
+    monkeypatch.setattr("fastlogreg.persistence.export.ROWS_AT_ONCE", 7)
     options = OPTIONS | {
         "interactions": interactions,
         "factor_rate": 0.1,
@@ -190,6 +199,55 @@ def test_the_command_writes_the_same_strict_json(cli, clicks, tmp_path):
     text = (tmp_path / "command.json").read_text()
     assert text == (tmp_path / "python.json").read_text()
     assert json.loads(text, parse_constant=pytest.fail)["version"] == 2
+    clicks(9).to_csv(tmp_path / "a.csv", index=False)
+    cli("export", "m.model", "a.csv", "--rows", "5", "-o", "tested.json")
+    scorer = Scorer(tmp_path / "tested.json")
+    assert not scorer.failures()
+    found = [test["prediction"] for test in scorer.model["tests"]]
+    assert found == pytest.approx(model.predict_proba(tmp_path / "a.csv")[:5, 1])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"multiclass": True, "l1": 0.1}, {"offset_column": "base"}, {"interactions": "fm"}],
+)
+def test_test_rows_have_the_keys_and_scores_of_the_data(options, tmp_path):
+    frame = members(300).assign(base=np.linspace(-1, 1, 300))
+    frame["click"] += (frame.site == "s1") * ("multiclass" in options)
+    model = LogisticRegression(**FIXED, weighted={"likes": ":"}, **options).fit(frame, "click")
+    model.export(path := tmp_path / "w.json.gz", frame, rows=30)
+    scorer = Scorer(path)
+    tests, margins = scorer.model["tests"], model.model_.weights.margins
+    assert scorer.model["version"] == 4 and len(tests) == 30 and not scorer.failures()
+    encode = model.model_.spec.featurizer.encode_row
+    for test, row in zip(tests, frame.to_dict("records"), strict=False):
+        assert test["margin"] == pytest.approx(margins(encode(row).batch)[0].tolist())
+        assert test["prediction"] == pytest.approx(scorer.predict(test["row"]), abs=1e-6)
+        _, slots, inputs = zip(*sorted(scorer.entries(test["row"])), strict=True)
+        assert (test["slots"], test["inputs"]) == (list(slots), pytest.approx(inputs, rel=1e-6))
+    run = subprocess.run([sys.executable, reference_scorer.__file__, path], capture_output=True)
+    assert b"30 of 30 test rows agree" in run.stdout
+    tests[3]["row"]["site"] = "another"
+    assert scorer.failures() == [tests[3]]
+
+
+def test_gzip_holds_the_same_text_and_repeats(clicks, tmp_path):
+    model = LogisticRegression(**FIXED).fit(clicks(300), "click")
+    for name in "a.json", "a.json.gz", "b.json.gz":
+        model.export(tmp_path / name)
+    packed = (tmp_path / "a.json.gz").read_bytes()
+    assert gzip.decompress(packed) == (tmp_path / "a.json").read_bytes()
+    assert packed == (tmp_path / "b.json.gz").read_bytes()
+
+
+def test_classes_of_a_matrix(tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 4)) * [1, 0, 5, 1]
+    model = LogisticRegression().fit(X, X[:, [0, 2, 3]].argmax(axis=1))
+    model.export(tmp_path / "w.json")
+    scorer = Scorer(tmp_path / "w.json")
+    assert (scorer.model["classes"], scorer.model["slots"]) == ([0, 1, 2], [0, 2, 3])
+    expected = X @ model.model_.coefficients() + model.model_.intercept
+    np.testing.assert_allclose(list(map(scorer.margin, X.tolist())), expected)
 
 
 def test_the_reference_scorer_needs_only_the_standard_library():
@@ -197,7 +255,7 @@ def test_the_reference_scorer_needs_only_the_standard_library():
 
 
 def test_the_docs_have_vectors():
-    assert (len(VECTORS), len(SEEDS)) == (20, 4)
+    assert (len(VECTORS), len(SEEDS), len(TEXTS), len(MEMBERS)) == (20, 4, 11, 7)
 
 
 @pytest.mark.parametrize("vector", VECTORS)
@@ -217,6 +275,33 @@ def test_the_documented_keys_and_slots(vector):
     encoded = EncodedChunk(FeatureSpec(columns, [names] if names[1:] else [], 22, []), piece())
     assert key in encoded.detail(np.arange(1)).cells.keys[:, 0].tolist()
     assert slot in encoded.batch.slots
+
+
+def encoded_members(role, cell):
+    """The kind, the key and the input of each feature of a cell in the column `q`."""
+    column = Column(
+        "q", role, format="|", mark=":", spelling=Spelling(), word_pairs=role == "words"
+    )
+    spec = FeatureSpec([column], [], 22, [])
+    [task] = Table([{"q": cell}], ReadRequest(RunOptions(), ["q"])).chunk_tasks(["q"])
+    detail = EncodedChunk(spec, task()).detail(np.arange(1))
+    kinds = [KINDS[spec.features[number][0][1]] for number in detail.batch.origins]
+    return zip(kinds, detail.keys.tolist(), detail.batch.values.tolist(), strict=True)
+
+
+@pytest.mark.parametrize(("text", "words"), TEXTS)
+def test_the_documented_words(text, words):
+    text = json.loads(text)
+    assert reference_scorer.words_of(text) == words.split()
+    seed = reference_scorer.seed_of("q")
+    keys = {key for kind, key, _ in encoded_members("words", text) if kind == "value"}
+    assert keys == {reference_scorer.murmur(word.encode(), seed) for word in words.split()}
+
+
+@pytest.mark.parametrize(("role", "cell", "kind", "key", "value"), MEMBERS)
+def test_the_documented_members(role, cell, kind, key, value):
+    expected = kind, int(key, 16), pytest.approx(float(value), abs=1e-6)
+    assert expected in encoded_members(role, json.loads(cell))
 
 
 @pytest.mark.parametrize(("name", "seed"), SEEDS)

@@ -6,6 +6,8 @@ import pytest
 
 from fastlogreg import DataError, LinearRegression, LogisticRegression
 from fastlogreg.scoring import one_row
+from tests.features.member_rows import members
+from tests.helpers import FIXED
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +94,52 @@ def test_calls_that_overlap_share_no_scratch_arrays(model, frame):
     scorer.score = interrupted
     scorer.margin(first)
     assert len(keys) == 2 and keys[0].isdisjoint(keys[1])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"multi_valued": {"tags": "|", "likes": " "}, "crosses": ["tags:query", "likes:site"]},
+        {"interactions": "fm", "ignore": "emb"},
+        {"multiclass": True},
+    ],
+)
+def test_members_agree_with_a_batch_and_need_no_table(options, monkeypatch):
+    frame = members(300)
+    model = LogisticRegression(**FIXED, weighted={"likes": ":"}, **options).fit(frame, "click")
+    scorer, rows = one_row.RowScorer(model.model_), frame[:20].to_dict("records")
+    rows += [{"site": "s1"}, rows[0] | {"query": "Café 東京", "tags": [], "emb": np.ones(4)}]
+    odd = [["a|b", 'say "t1"', "t2"], ["NA"], "t1|t2", [1.0, None]]
+    odd_rows = [rows[0] | {"tags": tags, "likes": {"a b": 1, "k1": 2}} for tags in odd]
+
+    def check(rows):
+        batches = (scorer.featurizer.encode_row(row).batch for row in rows)
+        return [model.model_.weights.margins(batch)[0] for batch in batches]
+
+    np.testing.assert_allclose(list(map(scorer.margin, odd_rows)), check(odd_rows), rtol=1e-12)
+    expected = check(rows)
+    monkeypatch.setattr(type(scorer.featurizer), "encode_row", pytest.fail)
+    np.testing.assert_allclose(list(map(scorer.margin, rows)), expected, rtol=1e-12)
+
+
+def test_bad_members_are_errors():
+    frame = members(300)
+    model = LogisticRegression(**FIXED, weighted={"likes": ":"}).fit(frame, "click")
+    row = frame.iloc[0].to_dict()
+    for change in {"emb": [1.0]}, {"emb": [np.inf] * 4}, {"likes": {"a": np.inf}}:
+        with pytest.raises(DataError, match=next(iter(change))):
+            model.predict_proba_one(row | change)
+
+
+def test_nested_dicts_are_flattened(monkeypatch):
+    rows = [{"user": {"land": "ab"[n % 2], "age": n % 7}, "y": n % 3 % 2} for n in range(200)]
+    model = LogisticRegression(**FIXED).fit(rows, "y")
+    rows = [*rows[:2], {"user": {"land": "a"}}, {"user.land": "b", "user": None}]
+    expected = model.predict_proba(rows)[:, 1]
+    assert set(model.explain(rows[0]).column) == {"(intercept)", "user.land", "user.age"}
+    monkeypatch.setattr(type(model.model_.spec.featurizer), "encode_row", pytest.fail)
+    np.testing.assert_allclose(list(map(model.predict_proba_one, rows)), expected, rtol=1e-12)
 
 
 def test_follows_further_training_and_serves_lists(frame):
