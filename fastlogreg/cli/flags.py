@@ -20,7 +20,7 @@ SECTIONS = {
     LEARNING: "",
     "interactions": "factors factor_rate factor_l2",
     "what the model stores": "bits names min_name_count",
-    "reading files": "format sep quote escape header columns encoding on_bad_rows",
+    "reading files": "format sep quote escape header columns encoding zero_based on_bad_rows",
     "changing a model, with --resume": " ".join(CHANGE_OPTIONS),
     THIS_RUN: "",
 }

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlogreg.errors import DataError
+from fastlogreg.features.matrices import MatrixShape
 
 Source = Any  # paths, a table in memory, or a matrix
 
@@ -18,9 +19,11 @@ class Data:
     y: str | np.ndarray | None = None
     sample_weight: np.ndarray | None = None
     y_name: str | None = None  # of the series that the array came from
+    shape: MatrixShape | None = None  # of a whole input of LIBSVM files, if these are only some
 
     @property
     def label_column(self) -> str | None:
+        """The column that `y` names, if it names one."""
         return self.y if isinstance(self.y, str) else None
 
     def check_length(self, rows: int, is_final: bool) -> None:

@@ -128,6 +128,11 @@ class Featurizer(ABC):
         return 0
 
     @property
+    @abstractmethod
+    def row_entries(self) -> float:
+        """How many sparse features a typical row has."""
+
+    @property
     def cross_places(self) -> np.ndarray | None:
         """The first and the end of the places that crosses have among those."""
         return None

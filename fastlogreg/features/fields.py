@@ -120,7 +120,8 @@ class MatrixFields(Fields):
             batch = batch if batch.is_dense else matrices.to_dense(batch, self.n_slots)
             batch = replace(batch, dense=batch.dense - self.center)
         batch = matrices.to_sparse(batch) if batch.is_dense else batch.tight()
-        values = batch.values if self.scale is None else batch.values * self.scale[batch.slots]
+        values = np.ones(len(batch.slots)) if batch.values is None else batch.values
+        values = values if self.scale is None else values * self.scale[batch.slots]
         slots = batch.slots.astype(np.int32, copy=False)
         return replace(batch, slots=slots, values=values.astype(np.float32))
 

@@ -12,15 +12,17 @@ from fastlogreg.features.declared_roles import (
     named_columns,
     resolve_crosses,
 )
-from fastlogreg.features.examples import TableExamples, Targets
+from fastlogreg.features.examples import TableExamples
 from fastlogreg.features.featurizer import Examples, Featurizer
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.leaks import SURPRISE, LabelReader, Leak
-from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
+from fastlogreg.features.matrix_featurizer import MatrixFeaturizer, is_libsvm
 from fastlogreg.features.row_sets import Lookahead
+from fastlogreg.features.sparse_columns import own_features, with_all_pairs
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.features.survey import ColumnSurvey, Finding
 from fastlogreg.features.table_featurizer import TableFeaturizer
+from fastlogreg.features.targets import Targets
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.headers import fold, is_index
 from fastlogreg.io.paths import natural
@@ -46,9 +48,13 @@ def infer_featurizer(
         return MatrixFeaturizer.fit(data, labels, settings, run)
     targets = Targets.of(data, settings, None)
     table = Table(data.source, ReadRequest(run, targets.names, named=named_columns(settings)))
+    if is_libsvm(table):
+        from fastlogreg.features.libsvm_examples import fit_libsvm
+
+        return fit_libsvm(table, data, labels, settings, reporter)
     table.find_all_columns()
-    header = table.header
-    targets = Targets(*(name and header.spelling(name) for name in targets))
+    header, settings = table.header, with_all_pairs(settings, table)
+    targets = Targets(*(name and header.spelling(name) for name in targets.completed(table, data)))
     declared = declared_roles(settings, header, _spared(table, targets.names))
     if targets.label in declared and declared[targets.label].role != "ignored":
         raise OptionError(f"column {quoted(targets.label)} is the label, so it cannot be a feature")
@@ -62,11 +68,12 @@ def infer_featurizer(
     whole = [name for name in header.groups if name in declared and name not in header.names]
     inside = {name for group in whole for name in header.leaves(group) if name not in declared}
     names = [name for name in [*header.names, *whole] if name not in inside and name not in unused]
+    declared = own_features(table, reporter) | declared
     columns = [declared.get(name) or Column(name, "") for name in names]
     # By name, so that the order of a file's columns does not reach the last bits of the model.
-    columns.sort(key=lambda column: natural(fold(column.name)))
+    columns.sort(key=lambda column: (natural(fold(column.name)), column.name))
     wanted = [*(column.name for column in columns), *targets.names]
-    header.check_distinct(wanted)
+    header.check_distinct(() if table.sparse_layout else wanted)  # namespaces keep their case
 
     ahead = Lookahead(table, wanted, columns)
     if not (first := ahead.first()).chunks:
@@ -86,6 +93,7 @@ def infer_featurizer(
                 "name it in --ignore"
             )
     amounts = targets.amounts(labels)
+    amounts = {at: own for at, own in amounts.items() if not at or own.name not in table.optional}
     amount_samples = first.samples([len(columns) + place for place in amounts])
     sampled_amounts = list(zip(amounts.values(), amount_samples, strict=True))
     roles.infer_columns(sampled, sampled_amounts, settings.decimal, is_regression, reporter)
@@ -130,7 +138,7 @@ def _crossed(table: Table, settings: Settings) -> set[str]:
 
 def _spared(table: Table, targets: Iterable[str]) -> set[str]:
     """The columns that only their own names bring in, and no pattern."""
-    return {*targets, *table.partitions, *filter(is_index, table.header.names)}
+    return {*targets, *table.optional, *table.partitions, *filter(is_index, table.header.names)}
 
 
 def _never_features(
@@ -141,6 +149,7 @@ def _never_features(
     reasons = {name: "index" for name in table.header.names if is_index(name)}
     reasons |= dict.fromkeys(table.partitions, "partition key")
     reasons = {name: reason for name, reason in reasons.items() if name not in crossed}
+    reasons |= {name: name for name in table.header.names if name in table.optional}
     reasons |= {name: role for role, name in targets._asdict().items() if name}
     reasons = {name: reason for name, reason in reasons.items() if name not in declared}
     return reasons | {name: "ignored" for name in declared if declared[name].role == "ignored"}

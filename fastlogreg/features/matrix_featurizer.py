@@ -1,8 +1,8 @@
 """The featurizer of a matrix: a sparse one's columns are slots, and a dense one's linear terms."""
 
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import NoReturn, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fastlogreg.features import matrices
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.data import Data, Source
 from fastlogreg.features.drift import DriftMonitor
+from fastlogreg.features.examples import split_tasks
 from fastlogreg.features.featurizer import (
     Examples,
     FeatureName,
@@ -21,32 +22,39 @@ from fastlogreg.features.featurizer import (
 from fastlogreg.features.fields import Fields, MatrixFields
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.matrices import Moments
+from fastlogreg.features.members import indexed_values
 from fastlogreg.features.sketch import SlotCounts
-from fastlogreg.io.chunk import Chunk
+from fastlogreg.io.chunk import Chunk, ChunkTask, rows_per_chunk
 from fastlogreg.io.formats import is_table
-from fastlogreg.options import TABLE_OPTIONS, RunOptions, Settings
+from fastlogreg.io.paths import is_paths
+from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.sparse.layout import FEATURES
+from fastlogreg.io.table import Table
+from fastlogreg.options import TABLE_OPTIONS, RunOptions, Settings, spelled
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.runtime.threads import usable_threads
 
 WIDE_COLUMNS = 1 << 16
-NEEDS_A_MATRIX = "this model was trained on a matrix, so it cannot read a table; pass a matrix"
+NEEDS_A_MATRIX = (
+    "this model was trained on a matrix, so it cannot read a table; pass a matrix or a LIBSVM file"
+)
 
 
 @dataclass(frozen=True)
 class MatrixFeaturizer(Featurizer):
-    """One weight for each column of a NumPy array or a SciPy sparse matrix."""
+    """One weight for each column of a NumPy array or a SciPy sparse matrix, or of LIBSVM files."""
 
     width: int
     is_dense: bool  # as the first training data was; later data may be either
     moments: Moments
+    first_index: int | None = None  # of the first column in LIBSVM files, if it has learned any
 
     @classmethod
     def fit(
         cls, data: Data, labels: Labels, settings: Settings, run: RunOptions
     ) -> tuple[Featurizer, Examples]:
         """The featurizer of some training data, and that data's rows."""
-        if given := [name for name in TABLE_OPTIONS if getattr(settings, name)]:
-            raise OptionError(f"{given[0]} names columns, so it needs a table, not a matrix")
+        refuse_table_options(settings, "a matrix")
         batch, width = _labeled(data, labels), data.source.shape[1]
         moments = matrices.moments(batch, width, usable_threads(run.n_jobs))
         featurizer = cls(width, batch.is_dense, moments)
@@ -64,6 +72,10 @@ class MatrixFeaturizer(Featurizer):
     def is_wide(self) -> bool:
         return self.n_slots > WIDE_COLUMNS
 
+    @property
+    def row_entries(self) -> float:
+        return 0.0 if self.is_dense else float(self.moments.density[:-1].sum())
+
     def term_moments(self) -> tuple[np.ndarray, np.ndarray]:
         terms = self.width - self.n_slots
         center, spread = self.moments.center[:terms], self.moments.spread[:terms]
@@ -71,8 +83,7 @@ class MatrixFeaturizer(Featurizer):
 
     def fields(self) -> Fields:
         if not self.is_dense:
-            per_row = float(self.moments.density[:-1].sum())
-            return MatrixFields(self.width, per_row, None, self.slot_scales())
+            return MatrixFields(self.width, self.row_entries, None, self.slot_scales())
         center, spread = self.term_moments()
         scale = np.divide(1, spread, out=np.zeros(self.width), where=spread > 0)
         return MatrixFields(self.width, float(self.width), center, scale)
@@ -93,7 +104,10 @@ class MatrixFeaturizer(Featurizer):
         optional: Collection[str] = (),
     ) -> Examples:
         if is_table(data.source):
-            raise DataError(NEEDS_A_MATRIX)
+            from fastlogreg.features.libsvm_examples import LibsvmExamples
+
+            table = self.open(data.source, run, reporter)
+            return LibsvmExamples(self, table, data, labels, reporter, extra)
         if extra:
             raise OptionError("a matrix has no named columns to slice by")
         examples = MatrixExamples(self, _labeled(data, labels))
@@ -101,17 +115,47 @@ class MatrixFeaturizer(Featurizer):
         return examples
 
     @property
-    def scoring_columns(self) -> NoReturn:
-        raise DataError(NEEDS_A_MATRIX)
+    def scoring_columns(self) -> list[str]:
+        return [FEATURES]
 
-    def read_request(self, run: RunOptions) -> NoReturn:
-        raise DataError(NEEDS_A_MATRIX)
+    def read_request(self, run: RunOptions) -> ReadRequest:
+        return ReadRequest(run)
 
-    def open(self, source: Source, run: RunOptions, reporter: Reporter) -> NoReturn:
-        raise DataError(NEEDS_A_MATRIX)
+    def open(self, source: Source, run: RunOptions, reporter: Reporter) -> Table:
+        table = Table(source, self.read_request(run)) if is_paths(source) else None
+        if table is None or not is_libsvm(table):
+            raise DataError(NEEDS_A_MATRIX)
+        if self.first_index and run.zero_based is None and 0 in _first_indices(table):
+            reporter.warn(
+                f"{table.name} has the index 0, which is left out since training counted from 1; "
+                "if this file alone counts from 0, give --zero-based"
+            )
+        return table
 
-    def encode(self, chunk: Chunk, places: Sequence[int]) -> NoReturn:
-        raise DataError(NEEDS_A_MATRIX)
+    def for_table(self, table: Table) -> Self:
+        from fastlogreg.features.libsvm import likely_first_index
+
+        if (zero_based := table.request.run.zero_based) is not None:
+            return replace(self, first_index=int(not zero_based))
+        if self.first_index is not None:
+            return self
+        first = likely_first_index(_first_indices(table), self.width, self.moments, table.name)
+        return replace(self, first_index=first)
+
+    def encode(self, chunk: Chunk, places: Sequence[int]) -> LabeledBatch:
+        from fastlogreg.features.libsvm import libsvm_rows
+
+        assert self.first_index is not None
+        rows = libsvm_rows(chunk, places[0], self.first_index, self.width)
+        return LabeledBatch(rows.batch, None, chunk)
+
+    def bounded_tasks(self, tasks: Iterable[ChunkTask]) -> Iterable[ChunkTask]:
+        return split_tasks(tasks, rows_per_chunk(self.width)) if self.is_dense else tasks
+
+    def summary(self) -> list[str]:
+        if self.first_index is None:
+            return []
+        return [f"features ({self.width:,}): x0 has the index {self.first_index}"]
 
     def map_rows(
         self,
@@ -122,7 +166,7 @@ class MatrixFeaturizer(Featurizer):
         reporter: Reporter,
     ) -> np.ndarray:
         if is_table(source):
-            raise DataError(NEEDS_A_MATRIX)
+            return super().map_rows(source, function, monitor, run, reporter)
         matrices.check_finite(batch := matrices.matrix_batch(source))
         return function(batch)
 
@@ -196,6 +240,22 @@ class MatrixStats(FeatureStats):
     def subset(self, kept: np.ndarray) -> tuple[Featurizer, None]:
         columns = np.append(self.slots[kept], np.arange(self.featurizer.n_terms))
         return replace(self.featurizer, moments=self.featurizer.moments.subset(columns)), None
+
+
+def is_libsvm(table: Table) -> bool:
+    """Whether a table's features are the numbered columns of a matrix."""
+    return bool(table.sparse_layout and table.sparse_layout.matrix_sample)
+
+
+def refuse_table_options(settings: Settings, kind: str) -> None:
+    """Raise if an option names columns, which this kind of input does not have."""
+    if given := [name for name in TABLE_OPTIONS if getattr(settings, name)]:
+        raise OptionError(f"{spelled(given[0])} names columns, so it needs a table, not {kind}")
+
+
+def _first_indices(table: Table) -> np.ndarray:
+    assert table.sparse_layout and table.sparse_layout.matrix_sample
+    return indexed_values(table.sparse_layout.matrix_sample(), 0).indices
 
 
 def _labeled(data: Data, labels: Labels) -> Batch:

@@ -1,5 +1,6 @@
 """The featurizer of a table: named columns become hashed one-hot features and linear terms."""
 
+import functools
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features.columns import HOUR, RAW, ROLES, WEEKDAY
 from fastlogreg.features.data import Data, Source
 from fastlogreg.features.encoder import EncodedChunk
-from fastlogreg.features.examples import TableExamples, Targets, amount_mode, bounded_tasks
+from fastlogreg.features.examples import TableExamples, bounded_tasks, known_amounts
 from fastlogreg.features.featurizer import (
     ColumnGroups,
     Examples,
@@ -24,15 +25,16 @@ from fastlogreg.features.featurizer import (
 from fastlogreg.features.fields import Fields, TableFields
 from fastlogreg.features.hashing import hash_word
 from fastlogreg.features.labels import Labels
-from fastlogreg.features.offsets import OffsetColumn
 from fastlogreg.features.sketch import SlotCounts, SlotSketch
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.features.table_stats import TableStats
+from fastlogreg.features.targets import Targets, read_offsets
 from fastlogreg.io import frames
 from fastlogreg.io.chunk import Chunk, ChunkTask
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.headers import fold, is_index
 from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.sparse.layout import BASE, OTHER
 from fastlogreg.io.table import Table
 from fastlogreg.options import RunOptions, Settings
 from fastlogreg.runtime.reporter import Reporter
@@ -73,6 +75,10 @@ class TableFeaturizer(Featurizer):
         return len(self.feature_spec.fixed)
 
     @property
+    def row_entries(self) -> float:
+        return self.feature_spec.row_entries
+
+    @property
     def cross_places(self) -> np.ndarray | None:
         return self.feature_spec.cross_places
 
@@ -101,12 +107,24 @@ class TableFeaturizer(Featurizer):
 
     @property
     def scoring_columns(self) -> list[str]:
-        return [*self.feature_spec.names, *filter(None, [self.offset_column])]
+        return [*self.feature_spec.names, *filter(None, [self.offset])]
+
+    @property
+    def optional_columns(self) -> list[str]:
+        """Those of a sparse format that its rows need not have, in whichever form they come."""
+        known = self.feature_spec.index.keys() | self.unused.keys()
+        return [name for name in (OTHER, BASE) if name in known] if OTHER in known else []
+
+    @functools.cached_property
+    def offset(self) -> str | None:
+        """The column that is added to the margin: the option's, or Vowpal Wabbit's base."""
+        return BASE if BASE in self.optional_columns else self.offset_column
 
     def read_request(self, run: RunOptions) -> ReadRequest:
         if self.layout and not run.header and not run.columns:
             run = replace(run, header=False, columns=self.layout)
-        return ReadRequest(run, self.feature_spec.names, self.label)
+        names, known = self.feature_spec.names, [*self.feature_spec.index, *self.unused]
+        return ReadRequest(run, names, self.label, known=known, optional=self.optional_columns)
 
     def open(self, source: Source, run: RunOptions, reporter: Reporter) -> Table:
         if not is_table(source):
@@ -132,10 +150,8 @@ class TableFeaturizer(Featurizer):
         extra: Sequence[str] = (),
         optional: Collection[str] = (),
     ) -> Examples:
-        table, targets = (
-            self.open(data.source, run, reporter),
-            Targets.of(data, settings, self.label),
-        )
+        table = self.open(data.source, run, reporter)
+        targets = Targets.of(data, settings, self.label).completed(table, data)
         if targets.label and fold(targets.label) in map(fold, self.feature_spec.names):
             name = quoted(targets.label)
             raise OptionError(f"column {name} is one of the model's features, not its label")
@@ -159,9 +175,9 @@ class TableFeaturizer(Featurizer):
 
     def encode(self, chunk: Chunk, places: Sequence[int]) -> LabeledBatch:
         encoded = EncodedChunk(self.feature_spec, chunk, places[: self.n_inputs])
-        if name := self.offset_column:
-            column = OffsetColumn(name, amount_mode(self.feature_spec, name))
-            encoded.batch.offsets = column.read(chunk, places[-1])
+        if name := self.offset:
+            known, is_optional = known_amounts(self.feature_spec), name in self.optional_columns
+            encoded.batch.offsets = read_offsets(chunk, places[-1], name, known, is_optional)
         return LabeledBatch(encoded.batch, encoded, chunk)
 
     def bounded_tasks(self, tasks: Iterable[ChunkTask]) -> Iterable[ChunkTask]:

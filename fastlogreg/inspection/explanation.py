@@ -43,7 +43,7 @@ def explain(model: FittedModel, row: Mapping[Any, Any]) -> list[ExplanationRow]:
         rows.append(ExplanationRow(column, value, float(dense[term])))
     rows += _pair_rows(model, batch, rows[1:])
     if batch.offsets is not None:
-        name = model.spec.settings.offset_column or "(offset)"
+        name = model.spec.featurizer.as_table().offset or "(offset)"
         rows.append(ExplanationRow(name, f"{batch.offsets[0]:.6g} (offset)", batch.offsets.item()))
     return sorted(rows, key=lambda each: -abs(each.contribution))
 

@@ -38,6 +38,11 @@ class Spans(NamedTuple):
         """The cells of a text array, without a copy."""
         return cls(*arrays.text_buffers(array), point=point)
 
+    def sizes(self, field: int, rows: int) -> np.ndarray:
+        """The length of a field's cell in each of the first rows."""
+        starts, ends = (self.bounds[at :: self.stride][:rows] for at in (field, field + 1))
+        return ends - starts - self.gap
+
     def copy(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bytes of these cells end to end, and their offsets."""
         offsets = np.zeros(len(cells) + 1, np.int32)

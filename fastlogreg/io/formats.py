@@ -15,6 +15,7 @@ from fastlogreg.io.paths import File, is_paths
 from fastlogreg.io.reader import FileReader, Reader
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.signatures import is_json, refuse_other_formats
+from fastlogreg.io.sparse.signatures import is_libffm, is_libsvm, is_vw
 from fastlogreg.io.splits import Segment
 from fastlogreg.io.streams import Contents
 from fastlogreg.options import RunOptions
@@ -56,6 +57,9 @@ FILE_FORMATS = {
         is_text=False,
     ),
     "jsonl": FileFormat("JSON lines", "fastlogreg.io.json.reader:JsonReader", is_json),
+    "vw": FileFormat("Vowpal Wabbit's text", "fastlogreg.io.sparse.wabbit:WabbitReader", is_vw),
+    "libffm": FileFormat("libffm", "fastlogreg.io.sparse.numbered:LibffmReader", is_libffm),
+    "libsvm": FileFormat("LIBSVM", "fastlogreg.io.sparse.numbered:LibsvmReader", is_libsvm),
     "csv": FileFormat("delimited text", "fastlogreg.io.csv.reader:CsvReader", starts_with(b"")),
 }
 MEMORY_FORMATS: dict[Callable[[object], bool], Callable[[Any, ReadRequest], Reader]] = {

@@ -11,6 +11,7 @@ from fastlogreg.io.chunk import ChunkTask
 from fastlogreg.io.keys import KeyTree
 from fastlogreg.io.paths import File
 from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.sparse.layout import SparseLayout
 from fastlogreg.io.splits import Segment
 from fastlogreg.io.streams import Contents
 
@@ -25,6 +26,7 @@ class Reader(ABC):
     names: list[str]  # of the columns; none if the input is empty
     groups: Mapping[str, list[str]] = MappingProxyType({})  # each struct, with its columns
     has_all_names = True  # or else later rows may have more
+    sparse_layout: SparseLayout | None = None  # if the format itself says what they are for
 
     @property
     def is_empty(self) -> bool:

@@ -17,6 +17,8 @@ class ReadRequest:
     expected: Sequence[str] = ()  # names that help to tell a header from a title
     label: str | None = None  # the column that a file without a header may lack
     named: Sequence[str] = ()  # by the options of a new model
+    known: Sequence[str] = ()  # all that the model has met, or else the first file of sparse text
+    optional: Sequence[str] = ()  # columns that are empty, if an input of any format lacks them
     last_dialect: Dialect | None = None  # serves again for a file that starts alike
     passed_over: Counter[str] = field(default_factory=Counter)
     cache: ChunkCache = field(default_factory=ChunkCache)

@@ -21,6 +21,7 @@ from fastlogreg.io.keys import KeyTree
 from fastlogreg.io.paths import File, find_files, is_paths
 from fastlogreg.io.reader import FileReader, Reader
 from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.sparse.layout import SparseLayout
 from fastlogreg.runtime import urls
 
 
@@ -54,6 +55,9 @@ class Table:
             self.header = PartialHeader(self.header, lambda: self._find_keys(request.expected))
         more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
         self.name = reader.name + more
+        self.sparse_layout = layout = reader.sparse_layout
+        # The columns whose cells may be left out, which then means a default.
+        self.optional = {*request.optional, *(layout.leading if layout else ())}
         dialect = request.last_dialect
         self.has_header = not (dialect and (request.run.header is False or request.run.columns))
 
@@ -111,6 +115,9 @@ class Table:
             return header, [header.position(name) for name in wanted]
 
         for reader, file, progress in itertools.chain([self.first], self.parts):
+            if (kind := _title(reader.sparse_layout)) != _title(self.sparse_layout):
+                problem = f"{reader.name} is {kind}, unlike {self.first.reader.name}"
+                raise DataError(f"{problem}; name files of one kind, or give --format")
             _include(reader, file, [name for name in wanted if name not in self.partitions])
             width, partitions = len(reader.names), file.partitions
             header, positions = found(*map(tuple, (reader.names, reader.groups, partitions)))
@@ -154,7 +161,7 @@ class Table:
 
     def _header(self, reader: Reader, file: File) -> Header:
         header = Header(reader.name, reader.names, reader.groups)
-        for keys in file.partitions, self.request.run.fixed or ():
+        for keys in file.partitions, self.request.run.fixed or (), self.request.optional:
             if added := [key for key in keys if key not in header]:
                 header = Header(reader.name, [*header.names, *added], reader.groups)
         return header
@@ -222,6 +229,10 @@ class Table:
 def _include(reader: Reader, file: File, names: Iterable[str]) -> None:
     keys = set(map(fold, file.partitions))
     reader.include([name for name in names if fold(name) not in keys])
+
+
+def _title(layout: SparseLayout | None) -> str:
+    return layout.title if layout else "a table"
 
 
 def _constant(value: object, rows: int) -> pa.Array:

@@ -224,6 +224,9 @@ class RunOptions(Options):
         None, SWITCH, "whether the first row names the columns", action="either")
     columns: Any = option(None, names, "column names, for a file without a header", metavar="COLS")
     encoding: str = option("utf-8", encoding, "the encoding of text files")
+    zero_based: bool | None = option(
+        None, SWITCH, "whether a LIBSVM file's indices count from 0 (default: inferred)",
+        action="either")
     negative_rate: float | None = option(
         None, RATE, "the fraction of its negatives that this input kept", metavar="R")
     validation_negative_rate: float | None = option(

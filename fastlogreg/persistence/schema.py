@@ -216,6 +216,8 @@ def _dump_featurizer(featurizer: Featurizer, header: Json, arrays: Arrays) -> No
     elif isinstance(featurizer, MatrixFeaturizer):
         header |= {"label": None, "layout": None, "unused": {}}
         header |= {"encoding": None, "width": featurizer.width}
+        if featurizer.first_index is not None:
+            header["first_index"] = featurizer.first_index
         own = featurizer.moments
         arrays["moments"] = np.array(
             [own.columns, own.center, own.spread, own.largest, own.density]
@@ -226,7 +228,9 @@ def _load_featurizer(header: Json, arrays: Arrays, settings: Settings) -> Featur
     if not (encoding := header["encoding"]):
         columns, center, spread, largest, density = arrays["moments"]
         moments = Moments(columns, center, spread, largest, density)
-        return MatrixFeaturizer(header["width"], len(arrays["linear"]) > 0, moments)
+        first_index = header.get("first_index")
+        require(first_index in (None, 0, 1), "first index")
+        return MatrixFeaturizer(header["width"], len(arrays["linear"]) > 0, moments, first_index)
     require(len(encoding["columns"]) <= limits.MAX_COLUMNS, "number of columns")
     columns, targets = (list(map(COLUMN.load, encoding[key])) for key in ("columns", "targets"))
     require(all(column.role in ("whole", "real") for column in targets), "targets")

@@ -118,8 +118,8 @@ class RowScorer:
             except IndexError:
                 scratch = self._new_scratch()
             margin = self.score(text, *scratch[0])
-            if self.featurizer.offset_column:
-                margin += _offset(cells.get(self.featurizer.offset_column))
+            if name := self.featurizer.offset:  # which may be absent, unless an option named it
+                margin += _offset(cells.get(name, None if self.featurizer.offset_column else 0))
             try:
                 if margin == margin and not scratch[1]:
                     return margin + self.model.intercept

@@ -129,7 +129,9 @@ class ShardedExecutor(Executor):
         if self.spec.loss.is_multiclass and self._add_classes(pool.fetch(results, "report")):
             return self._round(shards, learned, epoch)
         self.state = pool.attribute(merged, "state")
-        if not epoch:  # beside the merge, on another worker
+        if (
+            not epoch and self.spec.featurizer.column_groups()
+        ):  # beside the merge, on another worker
             sketches = [pool.attribute(each, "sketch") for each in results]
             self.sketch = pool.reduce(merge_sketches, [self.sketch, *sketches])
         reports = pool.fetch(results, "report")

@@ -105,7 +105,9 @@ def largest_safe_step(losses: np.ndarray) -> float:
 
 
 def _slots_of(learner: Learner, slots: np.ndarray, dispersion: float) -> RoundStart:
-    return RoundStart.of(learner.storage.slots_at(slots), learner.step(0), dispersion)
+    state = learner.storage.slots_at(slots)
+    penalty = as_column(learner.config.standardization.of_slots(slots)[1], state[:, 0])
+    return RoundStart.of(state, learner.step(0, penalty), dispersion)
 
 
 def _terms_of(learner: Learner, dispersion: float) -> RoundStart:

@@ -207,7 +207,7 @@ def merge_round(
         with np.errstate(all="ignore"):
             step_size = merge(learner, update.change, plan.dispersion, held_out, offset, mean)
             learner.step_state += update.step_state
-            if plan.epoch == 0:
+            if plan.epoch == 0 and spec.featurizer.column_groups():
                 meter = ImportanceMeter(spec.featurizer.as_table())
                 batches = itertools.islice(evenly([held_out], MAX_ENTRIES), IMPORTANCE_BATCHES)
                 importance = [meter.measure(learner, 0, batch, offset) for batch in batches]

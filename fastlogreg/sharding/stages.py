@@ -29,14 +29,14 @@ class FirstState(NamedTuple):
     """What the rounds start from. The client fetches only `summary`."""
 
     state: SharedState
-    sketch: SketchSnapshot
+    sketch: SketchSnapshot | None  # a matrix needs none
     summary: tuple[ModelSpec, TrainingLog, ShardReport]
 
     @classmethod
     def of(cls, state: TrainState, report: ShardReport) -> "FirstState":
-        assert state.sketch is not None
         shared = SharedState.of(state.spec, state.learner)
-        return cls(shared, state.sketch.snapshot(), (state.spec, state.log, report))
+        sketch = state.sketch.snapshot() if state.sketch else None
+        return cls(shared, sketch, (state.spec, state.log, report))
 
 
 def train_whole(
@@ -89,9 +89,9 @@ def with_classes(state: SharedState, labels: Labels) -> SharedState:
     return SharedState.of(replace(state.spec, labels=labels), learner)
 
 
-def final_model(state: SharedState, sketch: SketchSnapshot, log: TrainingLog) -> FittedModel:
+def final_model(state: SharedState, sketch: SketchSnapshot | None, log: TrainingLog) -> FittedModel:
     """The model that the run has trained."""
     spec, learner = state.spec.with_own_labels(), Learner.from_snapshot(state.learner)
-    final = TrainState(spec, log.copy(), learner, sketch_at(sketch, spec, log.rows))
+    final = TrainState(spec, log.copy(), learner, sketch and sketch_at(sketch, spec, log.rows))
     final.freeze_labels()
     return final.to_model()

@@ -11,6 +11,7 @@ from fastlogreg.options import RunOptions, Settings, spelled
 from fastlogreg.sharding import shards, stages
 from fastlogreg.sharding.evidence import ShardedObserver
 from fastlogreg.sharding.executor import ShardedExecutor
+from fastlogreg.sharding.matrix_shape import holds_matrix, sharded_shape
 from fastlogreg.sharding.messages import BufferedReporter, replay
 from fastlogreg.sharding.pool import Connect, Future, WorkerPool, gather
 from fastlogreg.sharding.splits import files_of, plan_splits
@@ -71,11 +72,16 @@ def _in_shards(
     pool: WorkerPool, job: TrainingJob, start: NewModel | FittedModel, settings: Settings
 ) -> tuple[FittedModel, int] | None:
     """None if one worker does better: the input is small, or can be fitted to its optimum."""
-    found = plan_splits(pool, job.data.source, _read_request(job, start, pool.run))
+    request = _read_request(job, start, pool.run)
+    is_matrix = pool.submit(holds_matrix, files=job.data.source, request=request)
+    found = plan_splits(pool, job.data.source, request)
     # The warm start need not wait for the other splits, unless it may be any of the rows.
     splits = list(found) if settings.shuffle is True else shards.take_rows(found, 2 * WARM_ROWS)
     if sum(split.rows for split in splits) <= 2 * WARM_ROWS:
         return None
+    if isinstance(start, NewModel) and is_matrix.result():  # whose width any row may set
+        splits += found
+        job = replace(job, data=replace(job.data, shape=sharded_shape(pool, splits)))
     identities = _identify_files(pool, job)
     first, unlearned = _submit_start(pool, job, start, shards.shuffled(splits, settings, 0))
     later = list(found)
@@ -100,7 +106,7 @@ def _in_shards(
 
 def _read_request(job: TrainingJob, start: NewModel | FittedModel, run: RunOptions) -> ReadRequest:
     if isinstance(start, FittedModel):
-        return start.spec.featurizer.as_table().read_request(run)
+        return start.spec.featurizer.read_request(run)
     columns = job.data.label_column, start.settings.weight_column, start.settings.impressions_column
     return ReadRequest(run, [name for name in columns if name is not None])
 

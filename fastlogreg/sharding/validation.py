@@ -22,7 +22,7 @@ class ShardedValidation:
 
     def __init__(self, pool: WorkerPool, data: Data, spec: ModelSpec, reporter: Reporter) -> None:
         self.pool, self.name, self.reporter = pool, data.source[0].name, reporter
-        request = spec.featurizer.as_table().read_request(pool.run)
+        request = spec.featurizer.read_request(pool.run)
         self.shards = make_shards(plan_splits(pool, data.source, request), pool.n_shards)
         self.source = ShardInput(data.label_column, validation_weights(pool.run))
         self.has_reported = False

@@ -63,8 +63,8 @@ IN_ORDER, HEAD_ONLY = OrderRules(), MemoryUse()
 
 
 def fits_in_memory(rows: int, featurizer: Featurizer) -> bool:
-    """Whether a loader can hold so many rows, going by the features that every row has."""
-    return rows * (featurizer.n_fixed + featurizer.n_terms + ROW_ENTRIES) <= MEMORY_ENTRIES
+    """Whether a loader can hold so many rows, going by the features of a typical one."""
+    return rows * (featurizer.row_entries + featurizer.n_terms + ROW_ENTRIES) <= MEMORY_ENTRIES
 
 
 def clip_weights(batch: Batch) -> Batch:

@@ -1,0 +1,60 @@
+"""Copies of pipes, for the text that must be read twice."""
+
+import io
+import itertools
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from fastlogreg.errors import DataError
+from fastlogreg.io.failures import reading
+from fastlogreg.io.lines import LineReader
+from fastlogreg.io.paths import File
+from fastlogreg.io.pipes import START_BYTES
+from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.table import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpooledPipe(File):
+    """A pipe's text, under the pipe's name. The copy has no path, so it cannot be left behind."""
+
+    descriptor: int  # which one reader at a time may use
+
+    def open(self, read_ahead: int = 0) -> io.BufferedReader:
+        os.lseek(self.descriptor, 0, os.SEEK_SET)
+        return io.BufferedReader(io.FileIO(os.dup(self.descriptor)), START_BYTES)
+
+
+def rereadable(table: Table) -> Table:
+    """A table of lines that `can_reopen`: itself, or else one over copies of its files."""
+    if table.can_reopen:
+        return table
+    assert table.first is not None
+    run, copies = table.request.run, []
+    with table:
+        for reader, file, _ in itertools.chain([table.first], table.parts):
+            assert isinstance(reader, LineReader)
+            copies.append(_spooled(file, _texts(reader), run.temp_dir))
+    return Table(copies, ReadRequest(replace(run, encoding="utf-8")))
+
+
+def _texts(reader: LineReader) -> Iterator[memoryview]:
+    with reading(reader.name):
+        for block in reader.blocks():
+            block.set_line_count()
+            yield block.data.data
+
+
+def _spooled(file: File, texts: Iterator[memoryview], folder: str | None) -> SpooledPipe:
+    try:
+        with tempfile.TemporaryFile(dir=folder) as copy:
+            copy.writelines(texts)
+            spooled = SpooledPipe(file.path, copy.tell(), descriptor=os.dup(copy.fileno()))
+            weakref.finalize(spooled, os.close, spooled.descriptor)
+    except OSError as error:
+        problem = f"cannot copy {file.name} to {folder or tempfile.gettempdir()}: {error.strerror}"
+        raise DataError(f"{problem}; name a file, or a roomier folder with --temp-dir") from None
+    return spooled
