@@ -122,11 +122,13 @@ def tokens(table: pa.Table) -> Iterator[pa.ChunkedArray]:
         yield pc.binary_join_element_wise(column_tag(index), column.cast(pa.string()), "")
 
 
-def write_vw(tables: Iterable[pa.Table], path: Path) -> None:
+def write_vw(tables: Iterable[pa.Table], path: Path, signs: bool = True) -> None:
     """Write Vowpal Wabbit text, kept short: one namespace, one-letter tags, gaps left out."""
     with open(path, "wb") as file:
         for table in tables:
             labels = pc.if_else(pc.equal(table[LABEL], 1), "1 |f", "-1 |f")
+            if not signs:
+                labels = pc.binary_join_element_wise(table[LABEL].cast(pa.string()), "|f", " ")
             lines = pc.binary_join_element_wise(labels, *tokens(table), " ", null_handling="skip")
             file.write(("\n".join(lines.to_pylist()) + "\n").encode())
 

@@ -52,3 +52,16 @@ def planted_pair(rows, seed=0):
     columns = {"user": user, "item": item, "site": site, "hour": hour}
     frame = pd.DataFrame({name: [f"{name}{n}" for n in own] for name, own in columns.items()})
     return frame.assign(click=(random.logistic(size=rows) < margin).astype(int))
+
+
+def outcomes(rows, classes=4, seed=0):
+    """A synthetic log whose label `kind` is a softmax of its columns. All seeds share one truth."""
+    truth, random = np.random.default_rng(0), np.random.default_rng([seed, 2])
+    site, user = random.integers(12, size=rows), random.zipf(1.3, rows) % 300
+    price = random.normal(50, 10, rows).round(2)
+    margins = truth.normal(size=(12, classes))[site] + truth.normal(size=(300, classes))[user] / 2
+    margins += np.outer(price - 50, truth.normal(size=classes)) / 20
+    kind = (margins + random.gumbel(size=margins.shape)).argmax(axis=1)
+    columns = {"site": site, "user": user, "kind": kind}
+    frame = pd.DataFrame({name: [f"{name}{n:02}" for n in own] for name, own in columns.items()})
+    return frame.assign(price=price)

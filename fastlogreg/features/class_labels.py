@@ -1,6 +1,7 @@
 """The labels of a multiclass model: any number of classes, each known by its number."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -65,14 +66,14 @@ class ClassLabels(Labels):
         if len(values) > limits.MAX_CLASSES:
             raise DataError(f"y {TOO_MANY}")
         if not self.classes:
-            self.classes = [[word_of(cell_text(value)), value] for value in values]
+            self.classes = [[_word(value, cell_text(value)), value] for value in values]
             self.__post_init__()
 
     def classify(self, value: Any, text: str) -> int:
         """The label's number. Raises the rest of a sentence that starts with the label."""
         if (number := self._by_value.get(value)) is not None:
             return number
-        if (number := self._by_word.get(word := word_of(text))) is not None:
+        if (number := self._by_word.get(word := _word(value, text))) is not None:
             return number
         if self.is_frozen:
             raise DataError(f"is not one of the model's {len(self.classes):,} classes")
@@ -169,6 +170,11 @@ class NotClasses(OptionError):
     """The labels are ids or amounts. No one row is to blame, so none is skipped for it."""
 
 
+def _word(value: Any, text: str) -> str:
+    """`word_of`, but exact for integers of any size."""
+    return str(value) if type(value) is int else word_of(text)
+
+
 def _is_fraction(value: Any) -> bool:
     return isinstance(value, float) and not value.is_integer()
 
@@ -194,6 +200,7 @@ class ManyClassColumn(ClassColumn):
     def _value(self, text: str) -> Any:
         """A code such as `007`, and a word such as `nan`, stay as they are written."""
         value, text = value_of(text), text.strip()
-        is_code = isinstance(value, int) and len(text) > 1 and text[0] == "0" and text.isdigit()
-        is_word = isinstance(value, float) and not math.isfinite(value)
-        return text if is_code or is_word or isinstance(value, str) else value
+        if re.fullmatch("-?[1-9][0-9]{0,30}", text):
+            return int(text)
+        is_word = isinstance(value, str) or not math.isfinite(value)
+        return text if is_word or re.fullmatch("0[0-9]+", text) else value

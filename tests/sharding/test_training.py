@@ -9,6 +9,7 @@ import fastlogreg
 from fastlogreg.errors import DataError
 from fastlogreg.persistence.model_file import to_bytes
 from fastlogreg.sharding.pool import WorkerPool
+from tests.helpers import outcomes
 
 pytestmark = pytest.mark.usefixtures("shares")
 
@@ -174,3 +175,19 @@ def test_resuming_from_a_bucket_on_the_command_line(client, bucket, clicks, unse
     facts = fastlogreg.load(model).info()
     assert (facts["rows"], facts["runs"], len(facts["files"])) == (12_000, 2, 2)
     assert losses[1] < losses[0]
+
+
+@pytest.mark.parametrize("options", [{"learning_rate": 0.1}, {"optimizer": "lbfgs", "l2": 3}])
+def test_classes_that_only_later_shards_have(client, shares, tmp_path, options):
+    shares(4)
+    frame = outcomes(40_000, 6).rename(columns={"kind": "click"})
+    frame = frame[(frame.click != "kind01") | (frame.index > 15_000)]
+    frame.to_csv(path := tmp_path / "log.csv", index=False)
+    test = outcomes(5000, 6, seed=1).rename(columns={"kind": "click"})
+    options |= {"multiclass": True, "epochs": 15 if "l2" in options else 1, "shuffle": False}
+    ours, home = (fit(path, on, numeric="price", **options) for on in (client, None))
+    assert ours.classes_.tolist() == home.classes_.tolist() == sorted(set(test.click))
+    assert ours.model_.log.class_sums == home.model_.log.class_sums
+    assert loss(ours, test) == pytest.approx(loss(home, test), rel=0.005)
+    ours.partial_fit(path, "click", scheduler=client, validation=path)
+    assert ours.info()["rows"] == 2 * len(frame)

@@ -1,0 +1,123 @@
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastlogreg
+from fastlogreg import DataError, LogisticRegression, OptionError
+from fastlogreg.persistence.model_file import to_bytes
+from tests.helpers import loss, outcomes
+
+ONE_PASS = {"multiclass": True, "learning_rate": 0.1, "epochs": 1}
+
+
+def late_classes(rows=20_000, classes=20):
+    """Mixed rows in which the classes appear one by one, the last of them at 90%."""
+    frame = outcomes(rows, classes)
+    first = frame.kind.str[4:].astype(int) * 7 % classes
+    return frame[(first < 3) | (frame.index > first * rows * 0.9 / classes)]
+
+
+def test_a_third_value_is_an_error_that_names_both_ways_out(clicks):
+    frame = clicks(200)
+    frame.loc[150, "click"] = 2
+    with pytest.raises(DataError, match=r"--positive.*--multiclass"):
+        LogisticRegression().fit(frame, "click")
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["b", " B", "a", "c "], ["a", "b", "c"]),
+        (["10", "2", "2.0", "-1"], [-1, 2, 10]),
+        (["007", "010", "020"], ["007", "010", "020"]),
+        (["inf", "3", "true", "x"], [True, 3, "inf", "x"]),
+        (["9007199254740993", "9007199254740992", "1"], [1, 2**53, 2**53 + 1]),
+    ],
+)
+def test_classes_as_files_spell_them(tmp_path, cells, classes):
+    (path := tmp_path / "log.csv").write_text("x,y\n" + "".join(f"u,{y}\n" for y in cells * 5))
+    assert LogisticRegression(**ONE_PASS).fit(path, "y").classes_.tolist() == classes
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (np.arange(30_000), "over 10,000 classes"),
+        (np.arange(3000), "look like ids"),
+        (np.arange(3000) / 7, "continuous"),
+        (np.zeros(50, int), "only one class"),
+    ],
+)
+@pytest.mark.parametrize("as_array", [False, True])
+def test_ids_fractions_and_constants_are_refused(labels, message, as_array):
+    frame = pd.DataFrame({"x": np.arange(len(labels)) % 3, "y": labels})
+    y = frame.pop("y").to_numpy() if as_array else "y"
+    with pytest.raises(fastlogreg.errors.FastlogregError, match=message):
+        LogisticRegression(multiclass=True, on_bad_rows="skip").fit(frame, y)
+
+
+@pytest.mark.parametrize("options", [{}, {"optimizer": "sgd", "batch_size": 64}])
+def test_late_classes_give_one_model_however_the_rows_are_cut(all_are_large, tmp_path, options):
+    frame, models = late_classes(), []
+    for rows in 100_000, 700:
+        frame.to_parquet(path := tmp_path / "log.parquet", row_group_size=rows)
+        model = LogisticRegression(shuffle=False, n_jobs=1 + (rows < 1000), **ONE_PASS | options)
+        models.append(model.fit(path, "kind"))
+    first, second = (model.predict_proba(frame[-50:]) for model in models)
+    assert (first == second).all() and models[0].classes_.tolist() == sorted(set(frame.kind))
+    assert loss(models[0], outcomes(3000, 20, seed=1)) < 0.95 * np.log(20)
+
+
+def test_a_file_sorted_by_class_is_as_good_as_a_mixed_one(all_are_large):
+    frame, test = outcomes(30_000, 20), outcomes(5000, 20, seed=1)
+    mixed, ordered = (
+        loss(LogisticRegression(multiclass=True).fit(rows, "kind"), test)
+        for rows in (frame, frame.sort_values("kind", ascending=False))
+    )
+    assert ordered == pytest.approx(mixed, rel=0.005)
+
+
+def test_a_later_run_adds_classes_and_a_failed_one_does_not(tmp_path):
+    frame, test = outcomes(12_000, 6), outcomes(3000, 6, seed=1)
+    first = frame[:4000][frame.kind[:4000] > "kind02"]
+    model = LogisticRegression(**ONE_PASS).fit(first, "kind")
+    with pytest.raises(DataError, match="not one of the model's 3 classes"):
+        model.evaluate(test)
+    before = to_bytes(copy.deepcopy(model).partial_fit(first, "kind").model_)
+    model.partial_fit(first, "kind")  # so that it is a state, which the next run changes in place
+    broken = [*frame[4000:].to_dict("records"), {"site": "a", "user": "b", "kind": None}]
+    with pytest.raises(DataError, match="label missing"):
+        model.partial_fit(broken, "kind")
+    assert to_bytes(model.model_) == before
+    model.save(tmp_path / "m")
+    for either in model, fastlogreg.load(tmp_path / "m"):
+        either.partial_fit(frame[4000:], "kind")
+        assert either.classes_.tolist() == sorted(set(frame.kind))
+    assert (model.predict_proba(test) == either.predict_proba(test)).all()
+    assert loss(model, test) < 1.03 * loss(LogisticRegression(**ONE_PASS).fit(frame, "kind"), test)
+
+
+def test_validation_adds_no_class():
+    frame, test = outcomes(3000), outcomes(1000, seed=1).sort_values("kind", ascending=False)
+    with pytest.warns(UserWarning, match="leaves out classes that training lacks: 'kind00'"):
+        model = LogisticRegression(**ONE_PASS).fit(
+            frame[frame.kind != "kind00"], "kind", validation=test
+        )
+    assert len(model.classes_) == 3
+    [measured] = model.info()["validation_history"]
+    assert measured == pytest.approx(loss(model, test[test.kind != "kind00"]), rel=1e-5)
+
+
+def test_class_weights_are_row_weights_by_name(all_are_large):
+    frame = late_classes()
+    given = {"kind17": 3.0, "kind02": 0.5}
+    by_name = LogisticRegression(class_weight=given, shuffle=True, **ONE_PASS).fit(frame, "kind")
+    weights = frame.kind.map(given).fillna(1)
+    by_row = LogisticRegression(shuffle=True, **ONE_PASS).fit(frame, "kind", weights)
+    for _ in range(2):
+        assert (by_name.predict_proba(frame[:20]) == by_row.predict_proba(frame[:20])).all()
+        by_name.partial_fit(frame, "kind"), by_row.partial_fit(frame, "kind", sample_weight=weights)
+    with pytest.raises(OptionError, match="'kind99', which is not a class"):
+        LogisticRegression(class_weight={"kind99": 2}, **ONE_PASS).fit(frame, "kind")
