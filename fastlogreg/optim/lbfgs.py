@@ -3,6 +3,7 @@
 It minimises an `Objective`. SciPy has neither OWL-QN nor a way to give a first Hessian.
 """
 
+import functools
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
@@ -28,17 +29,15 @@ class Iterate(NamedTuple):
 
 
 def minimize(
-    objective: Objective, vector: np.ndarray, hessian: np.ndarray, rows: int
+    objective: Objective, vector: np.ndarray, hessian: np.ndarray | Preconditioner, rows: int
 ) -> Iterator[Iterate]:
     """Yield the best point so far after each pass over the rows, until it has converged.
 
-    `hessian` is a rough Hessian of the losses, or its diagonal.
+    `hessian` is a rough Hessian of the losses, or its diagonal; or else a function that multiplies
+    by the inverse of the objective's.
     """
     l1, has_l1 = objective.l1, objective.l1.any()
-    if hessian.ndim == 1:  # one-hot features overlap, so the diagonal overstates their differences
-        inverse = 1 / ((hessian + objective.l2) ** 0.75)
-    else:
-        inverse = np.linalg.inv(hessian + np.diag(objective.l2))
+    multiply = hessian if callable(hessian) else _times_inverse(hessian, objective.l2)
     tolerance = min(max(rows, 300) / 1e5, 1) ** 2 * 1e-6  # a few rows are cheap to fit closely
     history: History = deque(maxlen=HISTORY_SIZE)
     point = Iterate(vector, *objective.evaluate(vector))
@@ -50,7 +49,7 @@ def minimize(
             at_zero = gradient - np.clip(gradient, -l1, l1)
             gradient = np.where(vector == 0, at_zero, gradient + l1 * np.sign(vector))
             free = (vector != 0) | (gradient != 0)
-        direction = _direction(gradient, _preconditioner(inverse, free), history)
+        direction = _direction(gradient, _preconditioner(multiply, free), history)
         if has_l1:
             direction[(vector == 0) & (direction * gradient >= 0)] = 0
         if not -dot(gradient, direction) > tolerance * value + 1e-20:
@@ -92,12 +91,14 @@ def _line_search(
     return None
 
 
-def _preconditioner(inverse: np.ndarray, free: np.ndarray | None) -> Preconditioner:
+def _times_inverse(hessian: np.ndarray, l2: np.ndarray) -> Preconditioner:
+    if hessian.ndim == 1:  # one-hot features overlap, so the diagonal overstates their differences
+        return functools.partial(np.multiply, 1 / ((hessian + l2) ** 0.75))
+    return functools.partial(np.einsum, "ij,j", np.linalg.inv(hessian + np.diag(l2)))
+
+
+def _preconditioner(multiply: Preconditioner, free: np.ndarray | None) -> Preconditioner:
     """Multiplication by the inverse, among the weights that L1 leaves free to move."""
-
-    def multiply(vector: np.ndarray) -> np.ndarray:
-        return inverse * vector if inverse.ndim == 1 else np.einsum("ij,j", inverse, vector)
-
     return multiply if free is None else lambda vector: multiply(vector * free) * free
 
 
