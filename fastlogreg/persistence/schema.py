@@ -140,7 +140,9 @@ def dump(model: FittedModel) -> tuple[Json, Arrays]:
         "record": RECORD.dump(model.log),
     }
     gaps = np.diff(model.slots, prepend=model.slots.dtype.type(0))
-    arrays = {"slot_gaps": _smallest(gaps), "hashed": model.hashed, "linear": model.linear}
+    arrays = {"slot_gaps": _smallest(gaps)}
+    for name, weights in ("hashed", model.hashed), ("linear", model.linear):
+        arrays.update(_dump_weights(name, weights))
     sums = model.log.importance_sums
     header["record"]["importance_sums"] = sums and IMPORTANCE_SUMS.dump(sums)
     arrays.update({"importance_products": sums.products} if sums else {})
@@ -167,6 +169,8 @@ def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
     loss = SOFTMAX if header["loss"] == SOFTMAX.name else LOSSES[header["loss"]]
     classes = MANY_CLASSES if loss.is_multiclass else CLASSES
     labels = NumericLabels() if header["classes"] is None else classes.load(header["classes"])
+    for name in "hashed", "linear":
+        arrays[name] = _load_weights(name, arrays)
     featurizer = _load_featurizer(header, arrays, settings)
     spec = ModelSpec(LINEAR, loss, settings, labels, featurizer)
     slots, log = np.cumsum(arrays["slot_gaps"], dtype=np.int64), RECORD.load(header["record"])
@@ -196,6 +200,28 @@ def load_progress(version: int, header: Json) -> Progress | None:
     for old in range(version, FORMAT_VERSION):
         MIGRATIONS[old](header, {})
     return RECORD.load(header["record"]).unfinished
+
+
+def _dump_weights(name: str, weights: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Weights by feature and class are stored without their zeros, if those are most of them."""
+    if weights.ndim == 1 or 2 * np.count_nonzero(weights) >= weights.size:
+        yield name, weights
+        return
+    places = np.flatnonzero(weights)
+    yield name, weights.take(places)
+    yield f"{name}_gaps", _smallest(np.diff(places, prepend=0))
+    yield f"{name}_shape", np.array(weights.shape, np.uint64)
+
+
+def _load_weights(name: str, arrays: Arrays) -> np.ndarray:
+    if f"{name}_shape" not in arrays:
+        return arrays[name]
+    values, (features, classes) = arrays[name], arrays[f"{name}_shape"].tolist()
+    require(features * classes * values.itemsize <= limits.MAX_MODEL_BYTES, "weights")
+    weights, places = np.zeros((features, classes), values.dtype), arrays[f"{name}_gaps"]
+    require(values.shape == places.shape, "weights")
+    weights.put(places.cumsum(dtype=np.int64), values)
+    return weights
 
 
 def _dump_labels(labels: Labels) -> Json:
