@@ -1,4 +1,9 @@
-"""Where a job runs: on this machine, or on the cluster that its options name."""
+"""Where a job runs: on this machine, or on the cluster that its options name.
+
+Training and clusters are imported late, so that scoring on one machine does not wait for them.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,13 +21,12 @@ from fastlogreg.scoring.score_columns import OutputColumns
 from fastlogreg.scoring.scored_rows import ScoringJob
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.train_state import TrainState
-from fastlogreg.training import new_model, resumed_model
-from fastlogreg.training.job import TrainingJob
-from fastlogreg.training.new_model import NewModel
 
 if TYPE_CHECKING:
     from fastlogreg.sharding.pool import Connect
     from fastlogreg.sharding.scoring import Measure, Measured
+    from fastlogreg.training.job import TrainingJob
+    from fastlogreg.training.new_model import NewModel
 
 # One machine leaves a state, which can learn more at no cost. A cluster returns a model.
 Trained = TrainState | FittedModel
@@ -42,6 +46,8 @@ def as_model(trained: Trained, n_jobs: int | None = None) -> FittedModel:
 
 def train(job: TrainingJob, new: NewModel) -> TrainingResult:
     """Train a new model."""
+    from fastlogreg.training import new_model
+
     if job.run.scheduler is None:
         return TrainingResult(*new_model.train(job, new)[:2])
     from fastlogreg.sharding import training
@@ -61,6 +67,8 @@ def prepare_more(
 
     If `trained` is a checkpoint, `base` is the model that its run started from.
     """
+    from fastlogreg.training import resumed_model
+
     if job.run.scheduler is None:
         run = resumed_model.ResumedRun(job, trained, given, base)
         return lambda: TrainingResult(*run.train()[:2])
@@ -96,8 +104,9 @@ def compare(old: FittedModel, new: FittedModel, job: ScoringJob) -> comparison.C
 
 
 def _measure(
-    task: "Measure[Measured]", models: Mapping[str, FittedModel], job: ScoringJob
-) -> "Measured":
+    task: Measure[Measured], models: Mapping[str, FittedModel], job: ScoringJob
+) -> Measured:
+    job.options.check()
     if is_paths(job.data.source):
         job = replace(job, data=replace(job.data, source=find_files(job.data.source)))
         for title, model in models.items():
@@ -109,7 +118,7 @@ def _measure(
     return scoring.measure(task, list(models.values()), job, _dask())
 
 
-def _dask() -> "Connect":
-    from fastlogreg.distributed.connection import connected  # late, so that one machine needs none
+def _dask() -> Connect:
+    from fastlogreg.distributed.connection import connected
 
     return connected

@@ -13,7 +13,7 @@ from fastlogreg.cli.printing import (
     write_table,
 )
 from fastlogreg.cli.requirement import check_requirement
-from fastlogreg.commands import scoring, training
+from fastlogreg.commands import scoring
 from fastlogreg.commands.arguments import Arguments, check_output_of, data_in, refuse_cluster
 from fastlogreg.errors import OptionError
 from fastlogreg.inspection.info import information
@@ -27,6 +27,8 @@ LATEST_EPOCHS = 5
 
 def train(arguments: Arguments, reporter: Reporter) -> None:
     """Train a new model or resume one, and save it."""
+    from fastlogreg.commands import training
+
     result = training.train(arguments, reporter)
     if arguments["json"]:
         print_result(result, reporter)
@@ -34,6 +36,8 @@ def train(arguments: Arguments, reporter: Reporter) -> None:
 
 def tune(arguments: Arguments, reporter: Reporter) -> None:
     """Train a grid of candidates, save the best, and print their ranking."""
+    from fastlogreg.commands import training
+
     print_rows(training.tune(arguments, reporter), arguments["json"], reporter)
 
 

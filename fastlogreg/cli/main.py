@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from types import FrameType
 from typing import NoReturn
 
@@ -32,6 +33,9 @@ def main(argv: Sequence[str] | None = None, on_start: Callable[[], None] = lambd
         warn_of_idle(arguments["command"], arguments, reporter)
         with prepare_memory(arguments):
             from fastlogreg.cli import commands
+
+            if arguments["command"] in ("train", "tune"):  # which the others do without
+                import_module("fastlogreg.commands.training")
         on_start()
         commands.BY_NAME[arguments["command"]](arguments, reporter)
         sys.stdout.flush()

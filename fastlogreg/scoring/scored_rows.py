@@ -37,6 +37,14 @@ class EvaluationOptions(NamedTuple):
     impressions_column: str | None = None
     group: str | None = None
 
+    def check(self) -> None:
+        """Refuse values, such as an array of groups, where a column's name belongs."""
+        listed = self.by if isinstance(self.by, list | tuple) else [self.by]
+        for option, name in [*(("by", each) for each in listed), ("group", self.group)]:
+            if not isinstance(name, str | None):
+                kind = type(name).__name__
+                raise OptionError(f"{option} must be the name of a column as text, not {kind}")
+
 
 AS_IN_TRAINING = EvaluationOptions()
 

@@ -83,8 +83,8 @@ class Slices:
     def _shown(self, by: str) -> Iterator[tuple[str, int]]:
         """A time without a unit goes by day, or by hour if it has several hours of one day."""
         days, hours = self.counts[Split(by, DAY)], self.counts[Split(by, HOUR)]
-        unit = HOUR if days < min(hours, 2) else DAY if days else None
-        shown = Split(by, unit)
+        units = [HOUR] if days < min(hours, 2) else [DAY] if days else [None, DAY, HOUR]
+        shown = next((Split(by, unit) for unit in units if Split(by, unit) in self.counts), None)
         return ((value, at) for (split, value), at in self.numbers.items() if split == shown)
 
 

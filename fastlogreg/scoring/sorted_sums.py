@@ -70,7 +70,7 @@ class SortedSums:
                 pieces.append(piece[: np.searchsorted(_both_keys(piece), bound)])
                 cursors[at] += len(pieces[-1])
             if any(map(len, pieces)):
-                yield _summed(np.concatenate(pieces))
+                yield self._summed(np.concatenate(pieces))
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"waiting": list(self.parts()), "runs": [], "file": None}
@@ -85,10 +85,14 @@ class SortedSums:
 
     def _take_waiting(self) -> np.ndarray:
         rows, self.waiting = np.concatenate([np.empty((0, WIDTH)), *self.waiting]), []
-        return _summed(self._prepared(rows)) if len(rows) else rows
+        return self._summed(rows) if len(rows) else rows
 
-    def _prepared(self, rows: np.ndarray) -> np.ndarray:
-        return rows
+    def _summed(self, rows: np.ndarray) -> np.ndarray:
+        # Three plain sorts, which NumPy vectorizes, take less time than one `lexsort`.
+        order = np.argsort(rows[:, 1])
+        ranks = np.unique(rows[:, 0], return_inverse=True)[1]
+        packed = np.sort(ranks[order].astype(np.int64) << 32 | np.arange(len(rows)))
+        return _added_up(rows.take(order[packed & 0xFFFFFFFF], axis=0))
 
     def _write(self, rows: np.ndarray) -> None:
         start = self.runs[-1].stop if self.runs else 0
@@ -113,13 +117,18 @@ class SortedSums:
 
 
 class RoundedSums(SortedSums):
-    """The same, with the second key rounded once rows are many, so that few sums need the disk."""
+    """The same for small whole first keys. Second keys, once many, are rounded to spare disk."""
 
-    def _prepared(self, rows: np.ndarray) -> np.ndarray:
-        if self.rows > EXACT_ROWS:
-            bits = rows[:, 1].view(np.int64)
-            bits[:] = (bits + (1 << DROPPED_BITS - 1)) >> DROPPED_BITS << DROPPED_BITS
-        return rows
+    def _summed(self, rows: np.ndarray) -> np.ndarray:
+        if self.rows <= EXACT_ROWS:
+            return super()._summed(rows)
+        bits = rows[:, 1].view(np.int64)
+        codes = (bits + (1 << DROPPED_BITS - 1)) >> DROPPED_BITS
+        bits[:] = codes << DROPPED_BITS
+        sign = 1 << 63 - DROPPED_BITS
+        rising = np.where(codes < 0, -sign - codes, codes)  # a float's bits are sign and magnitude
+        packed = (rows[:, 0].astype(np.int64) << 64 - DROPPED_BITS) + rising
+        return _added_up(rows.take(np.argsort(packed), axis=0))
 
 
 def _both_keys(rows: np.ndarray) -> np.ndarray:
@@ -127,12 +136,8 @@ def _both_keys(rows: np.ndarray) -> np.ndarray:
     return rows[:, :2].copy().view(np.complex128)[:, 0]
 
 
-def _summed(rows: np.ndarray) -> np.ndarray:
-    # Three plain sorts, which NumPy vectorizes, take less time than one `lexsort`.
-    order = np.argsort(rows[:, 1])
-    ranks = np.unique(rows[:, 0], return_inverse=True)[1]
-    packed = np.sort(ranks[order].astype(np.int64) << 32 | np.arange(len(rows)))
-    rows = rows.take(order[packed & 0xFFFFFFFF], axis=0)
+def _added_up(rows: np.ndarray) -> np.ndarray:
+    """Sorted rows, with one for each pair of keys."""
     starts = first_rows(rows[:, 0], rows[:, 1])
     if len(starts) == len(rows):
         return rows

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from fastlogreg import DataError, LogisticRegression, limits
+from fastlogreg import DataError, LogisticRegression, OptionError, limits
 from fastlogreg.io.csv import reader as csv_reader
 
 TIMES = pd.Series(pd.date_range("2026-03-13 22:00:01", periods=600, freq="307s"))
@@ -44,9 +44,17 @@ def test_dates_clock_times_and_gaps(model, clicks, tmp_path, monkeypatch):
     assert sizes(model, path, "never") == sizes(model, path, "never:day") == {"(missing)": 600}
 
 
+def test_a_models_time_column_that_is_now_empty(clicks):
+    model = LogisticRegression(bits=12).fit(clicks(600).assign(time=TIMES), "click")
+    for by in "time", "time:hour":
+        assert sizes(model, clicks(9).assign(time=None), by) == {"(missing)": 9}
+
+
 def test_what_cannot_be_sliced_is_refused(model, clicks, monkeypatch):
     with pytest.raises(DataError, match="'site' does not hold times"):
         model.evaluate(clicks(100), by="site:day")
+    with pytest.raises(OptionError, match="group must be the name of a column"):
+        model.evaluate(rows := clicks(100), group=rows.user)
     monkeypatch.setattr(limits, "MAX_SLICES", 30)
     for by in "price", "time:hour":
         with pytest.raises(DataError, match=f"--by {by} has over 30 values"):

@@ -42,6 +42,16 @@ def test_many_rows_with_few_keys_are_rounded_and_stay_in_memory():
     np.testing.assert_allclose(part[:, 1], part[:, 3] / part[:, 2], rtol=5e-4)
 
 
+def test_rounded_keys_of_either_sign_stay_in_order():
+    random = np.random.default_rng(0)
+    scores = random.choice([-1, -0.0, 0, 1], 3000) * 2.0 ** random.integers(-900, 900, 3000)
+    rows = np.c_[random.integers(4, size=3000), scores, np.ones((3000, 2))]
+    found, exact = (
+        np.vstack([*filled(kind(None), rows).parts()]) for kind in (RoundedSums, SortedSums)
+    )
+    np.testing.assert_array_equal(found, exact)
+
+
 def test_a_folder_that_cannot_be_written_is_named(tmp_path):
     with pytest.raises(DataError, match=r"cannot keep rows in .*absent.*--temp-dir"):
         filled(SortedSums(tmp_path / "absent"), np.random.default_rng(0).random((900, 4)))
