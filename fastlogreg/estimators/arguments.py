@@ -84,7 +84,7 @@ def row(estimator: Fitted, given: Source, fixed: Mapping[str, object] | None) ->
         )
     if not hasattr(given, "keys"):
         raise DataError("a row is a dict, a series, or a data frame of one row")
-    if not fixed:
+    if not (fixed := estimator.fixed if fixed is None else fixed):
         return given
     run = RunOptions.of({"fixed": fixed})
     check_fixed([estimator.model_], run)

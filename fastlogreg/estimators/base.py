@@ -170,7 +170,7 @@ class Estimator(Fitted):
 
     def explain(self, row: Source, *, fixed: Mapping[str, object] | None = None) -> pd.DataFrame:
         """Each feature's contribution to one row's score. With the intercept's, they sum to it."""
-        row = arguments.row(self, row, fixed or self.fixed)
+        row = arguments.row(self, row, fixed)
         return pd.DataFrame(explanation.explain(self.model_, row))
 
     def select_features(
@@ -268,9 +268,7 @@ class Estimator(Fitted):
     def _margin_of_one(self, row: Source, fixed: Mapping[str, object] | None) -> Intercept:
         scorer = getattr(self, "_scorer", None) or self._row_scorer()
         if type(row) is not dict or fixed or self.fixed:
-            row = arguments.row(self, row, fixed or self.fixed)
-        if scorer.model.linear.ndim == 2:
-            return scorer.model.weights.margins(scorer.featurizer.encode_row(row).batch)[0]
+            row = arguments.row(self, row, fixed)
         return scorer.margin(row)
 
     def _evaluation(

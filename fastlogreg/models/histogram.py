@@ -21,9 +21,11 @@ class ScoreHistogram:
         self.bins: np.ndarray | None = None
 
     def add(self, margins: np.ndarray, negatives: np.ndarray, positives: np.ndarray) -> None:
+        """Count some rows."""
         self._extend([np.array([margins, negatives, positives])])
 
     def merge(self, other: "ScoreHistogram") -> None:
+        """Add the rows that another has counted."""
         if other.bins is not None:
             self.bins = other.bins.copy() if self.bins is None else self.bins + other.bins
         self._extend(other.exact)

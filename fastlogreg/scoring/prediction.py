@@ -16,7 +16,7 @@ from fastlogreg.io.writers import check_kept, column_types, writer_for
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.outputs import Place, check_outputs, replacing
 from fastlogreg.runtime.reporter import Reporter
-from fastlogreg.scoring.fixed_columns import check_fixed
+from fastlogreg.scoring.fixed_columns import FixedValueMonitor, check_fixed
 from fastlogreg.scoring.score_columns import OutputColumns, score_columns
 from fastlogreg.state.fitted import FittedModel
 
@@ -56,7 +56,8 @@ def _map_rows(
     reporter: Reporter,
 ) -> np.ndarray:
     _check_options(model, run)
-    return model.spec.featurizer.map_rows(source, function, model.drift_monitor(), run, reporter)
+    monitor = FixedValueMonitor(model, run)
+    return model.spec.featurizer.map_rows(source, function, monitor, run, reporter)
 
 
 def _check_options(model: FittedModel, run: RunOptions) -> None:
@@ -102,7 +103,7 @@ def predict_to(
         classes, numbers = scores.of(margins)
         return chunk.rows, writer.render([*copied, *classes], numbers)
 
-    score, monitor, rows = model.weights.margins, model.drift_monitor(), 0
+    score, monitor, rows = model.weights.margins, FixedValueMonitor(model, run), 0
     step = step_rows(count) if (count := model.spec.labels.n_classes) > FEW_CLASSES else None
     parts = featurizer.map_chunks(table, kept, score, render, monitor, reporter, step)
     with contextlib.nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:

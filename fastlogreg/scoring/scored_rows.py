@@ -5,22 +5,24 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 import numpy as np
+from pyarrow.types import is_nested
 
-from fastlogreg.errors import OptionError, quoted
+from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import modes
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.cell_reader import cells_of
-from fastlogreg.features.conversions import check_type, with_common_types
+from fastlogreg.features.conversions import with_common_types
 from fastlogreg.features.data import Data
 from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.featurizer import Examples, Featurizer, LabeledBatch
 from fastlogreg.features.labels import SEED, BinaryLabels, Labels
+from fastlogreg.io.arrays import value_type
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.headers import fold
 from fastlogreg.options import RunOptions, flag_of
 from fastlogreg.runtime.reporter import Reporter
-from fastlogreg.scoring.fixed_columns import check_fixed
+from fastlogreg.scoring.fixed_columns import FixedValueMonitor, check_fixed
 from fastlogreg.scoring.prediction import step_rows
 from fastlogreg.scoring.shared_labels import margin_function, shared_labels
 from fastlogreg.scoring.slices import Slicer, Slices, column_and_unit
@@ -88,7 +90,7 @@ def scored_rows(
         step_rows(labels.n_classes),
     )
     encoders = [_encoder(model.spec.featurizer, examples, places) for model in others]
-    monitors = [model.drift_monitor() for model in (models[0], *others)]
+    monitors = [FixedValueMonitor(model, job.run) for model in (models[0], *others)]
     negative_weight = float(np.exp(models[0].spec.loss.sampling_offset(job.run.negative_rate)))
     slicers, done = None, 0
     reporter.restart()
@@ -194,7 +196,8 @@ def _usable(
 def _alone(labeled: LabeledBatch, index: int, name: str) -> Chunk:
     assert labeled.chunk is not None
     chunk = with_common_types(replace(labeled.chunk, cells=[labeled.chunk.cells[index]]), [0])
-    check_type(chunk, 0, name, is_list=False)
+    if not isinstance(cells := chunk.cells[0], int) and is_nested(value_type(cells.type)):
+        raise DataError(f"--by and --group need one value a row, but {quoted(name)} has several")
     return chunk
 
 

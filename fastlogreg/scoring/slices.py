@@ -27,7 +27,7 @@ NO_TIME = "(not a time)"
 ALL_ROWS = 0  # the number of the slice that has them all
 
 
-class Split(NamedTuple):
+class Division(NamedTuple):
     """One way to divide the rows into slices."""
 
     by: str  # as the user wrote it
@@ -46,20 +46,20 @@ class Slices:
     def __init__(self, by: str | Sequence[str] | None) -> None:
         self.by = by
         self.titles = [by] if isinstance(by, str) else list(dict.fromkeys(by or ()))
-        self.numbers: dict[tuple[Split, str], int] = {}
-        self.counts: Counter[Split] = Counter()  # of the slices that have a value
+        self.numbers: dict[tuple[Division, str], int] = {}
+        self.counts: Counter[Division] = Counter()  # of the slices that have a value
 
     def __len__(self) -> int:
         return len(self.numbers) + 1
 
-    def number(self, split: Split, value: str) -> int:
+    def number(self, division: Division, value: str) -> int:
         """The number of a slice, which may be new."""
-        if (split, value) not in self.numbers:
-            self.numbers[split, value] = len(self)
-            self.counts[split] += value not in (MISSING, NO_TIME)
-            if self.counts[split] > limits.MAX_SLICES:
-                raise _too_many(split)
-        return self.numbers[split, value]
+        if (division, value) not in self.numbers:
+            self.numbers[division, value] = len(self)
+            self.counts[division] += value not in (MISSING, NO_TIME)
+            if self.counts[division] > limits.MAX_SLICES:
+                raise _too_many(division)
+        return self.numbers[division, value]
 
     def merge(self, other: Self) -> np.ndarray:
         """Add another's slices. Returns the number here for each of its numbers."""
@@ -67,7 +67,7 @@ class Slices:
 
     def is_one_day(self, by: str) -> bool:
         """Whether a time column has shown no second day."""
-        return self.counts[Split(by, DAY)] <= 1
+        return self.counts[Division(by, DAY)] <= 1
 
     def table(self, figures: Sequence[Mapping[str, object]]) -> dict[str, object]:
         """The `by` and `slices` of a result, given the figures of each number."""
@@ -82,10 +82,10 @@ class Slices:
 
     def _shown(self, by: str) -> Iterator[tuple[str, int]]:
         """A time without a unit goes by day, or by hour if it has several hours of one day."""
-        days, hours = self.counts[Split(by, DAY)], self.counts[Split(by, HOUR)]
+        days, hours = self.counts[Division(by, DAY)], self.counts[Division(by, HOUR)]
         units = [HOUR] if days < min(hours, 2) else [DAY] if days else [None, DAY, HOUR]
-        shown = next((Split(by, unit) for unit in units if Split(by, unit) in self.counts), None)
-        return ((value, at) for (split, value), at in self.numbers.items() if split == shown)
+        shown = next((Division(by, unit) for unit in units if Division(by, unit) in self.counts), None)
+        return ((value, at) for (division, value), at in self.numbers.items() if division == shown)
 
 
 class Slicer:
@@ -99,11 +99,11 @@ class Slicer:
         self.numbers: dict[int, int] = {}  # by the key of a cell
 
     def slices_of(self, chunk: Chunk, rows: np.ndarray) -> list[np.ndarray]:
-        """For each split, the slices of some rows of a chunk that has only this column."""
+        """For each division, the slices of some rows of a chunk that has only this column."""
         self.column = self.column or self._inferred(chunk)
-        if self.column is None:  # no value yet, so it is missing whichever way it is split
-            splits = (Split(self.by, unit) for unit in (None, DAY, HOUR))
-            return [np.full(len(rows), self.slices.number(each, MISSING)) for each in splits]
+        if self.column is None:  # no value yet, so it is missing however it is divided
+            divisions = (Division(self.by, unit) for unit in (None, DAY, HOUR))
+            return [np.full(len(rows), self.slices.number(each, MISSING)) for each in divisions]
         if self.column.role != "time":
             return [self._by_value(chunk, rows)]
         seconds = times.seconds(chunk.column(0, rows), self.column)
@@ -128,15 +128,15 @@ class Slicer:
         return column
 
     def _by_value(self, chunk: Chunk, rows: np.ndarray) -> np.ndarray:
-        split, numbers = Split(self.by, None), self.numbers
+        division, numbers = Division(self.by, None), self.numbers
         keys = cells_of(chunk.column(0), SEED, modes.TEXT).keys[0, rows]
         distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
         new = [at for at, key in enumerate(distinct.tolist()) if key not in numbers]
         if len(numbers) + len(new) > limits.MAX_SLICES:
-            raise _too_many(split)
+            raise _too_many(division)
         for at, text in zip(new, chunk.texts(0, rows[firsts[new]]), strict=True):
             value = spell(text.encode(), "text") or MISSING
-            numbers[int(distinct[at])] = self.slices.number(split, value)
+            numbers[int(distinct[at])] = self.slices.number(division, value)
         return np.array([numbers[key] for key in distinct.tolist()], np.int64)[places]
 
     def _by_time(self, seconds: np.ndarray, unit: str, shown: slice) -> np.ndarray:
@@ -149,8 +149,8 @@ class Slicer:
             else (MISSING if np.isnan(start) else NO_TIME)
             for start in distinct.tolist()
         )
-        split = Split(self.by, unit)
-        return np.array([self.slices.number(split, value) for value in values], np.int64)[places]
+        division = Division(self.by, unit)
+        return np.array([self.slices.number(division, value) for value in values], np.int64)[places]
 
 
 class SliceSums:
@@ -175,6 +175,6 @@ class SliceSums:
         return self.table[:count]
 
 
-def _too_many(split: Split) -> DataError:
-    problem = f"--by {split.by} has over {limits.MAX_SLICES:,} values, the limit"
+def _too_many(division: Division) -> DataError:
+    problem = f"--by {division.by} has over {limits.MAX_SLICES:,} values, the limit"
     return DataError(f"{problem}; choose a coarser column, or give it as --group")

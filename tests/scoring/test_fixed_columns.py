@@ -60,3 +60,12 @@ def test_the_constructors_values_serve_every_score_but_not_training(model, click
 def test_a_column_that_the_model_does_not_read_is_refused(model, clicks, method):
     with pytest.raises(OptionError, match="does not read 'visit'; did you mean 'visits'"):
         getattr(model, method)(clicks(1), fixed={"visit": 1})
+
+
+def test_a_value_that_the_model_never_met_is_blamed_on_the_option(model, clicks):
+    rows = clicks(100, seed=1)
+    with pytest.warns(UserWarning) as caught:
+        model.predict(rows, fixed={"site": "site1.exmaple", "price": None})
+    assert [str(each.message) for each in caught] == [
+        "--set (fixed): the model has not met this value of 'site'; check its spelling"
+    ]

@@ -55,6 +55,8 @@ def test_what_cannot_be_sliced_is_refused(model, clicks, monkeypatch):
         model.evaluate(clicks(100), by="site:day")
     with pytest.raises(OptionError, match="group must be the name of a column"):
         model.evaluate(rows := clicks(100), group=rows.user)
+    with pytest.raises(DataError, match="need one value a row, but 'tags'"):
+        model.evaluate(clicks(2).assign(tags=[["a"], []]), by="tags")
     monkeypatch.setattr(limits, "MAX_SLICES", 30)
     for by in "price", "time:hour":
         with pytest.raises(DataError, match=f"--by {by} has over 30 values"):
