@@ -108,8 +108,8 @@ class Fitted(RunOptions, Settings, BaseEstimator):
 
     def _record_columns(self, source: Source) -> None:
         """Those of a frame from pandas, Polars or pyarrow. Other inputs leave none."""
-        names = getattr(source, "column_names", getattr(source, "columns", ()))
-        self._columns = tuple(names) if hasattr(source, "shape") else ()
+        frame = source if hasattr(source, "shape") else None  # a lazy one would run its query
+        self._columns = tuple(getattr(frame, "column_names", None) or getattr(frame, "columns", ()))
 
     def _source(self) -> Trained:
         check_is_fitted(self)

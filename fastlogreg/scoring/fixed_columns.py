@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from fastlogreg.errors import OptionError, quoted, suggestion
 from fastlogreg.features.drift import ColumnChange, DriftMonitor
 from fastlogreg.features.encoder import EncodedChunk
-from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.io.headers import fold
 from fastlogreg.options import RunOptions, spelled
+from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.fitted import FittedModel
 
 

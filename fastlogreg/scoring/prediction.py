@@ -11,7 +11,9 @@ import pyarrow as pa
 from fastlogreg.errors import OptionError, quoted
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.data import Source
+from fastlogreg.features.declared_roles import matching
 from fastlogreg.io.chunk import Chunk
+from fastlogreg.io.table import Table
 from fastlogreg.io.writers import check_kept, column_types, writer_for
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.outputs import Place, check_outputs, replacing
@@ -66,6 +68,11 @@ def _check_options(model: FittedModel, run: RunOptions) -> None:
         model.spec.loss.sampling_offset(run.negative_rate)  # which refuses one
 
 
+def kept_columns(table: Table, columns: OutputColumns) -> list[str]:
+    """The columns to copy, as the table spells them. A pattern such as `id_*` may name several."""
+    return [name for pattern in columns.keep for name in matching(table.header, pattern)]
+
+
 def predict_to(
     model: FittedModel,
     source: Source,
@@ -82,7 +89,7 @@ def predict_to(
     _check_options(model, run)
     featurizer, scores = model.spec.featurizer, score_columns(model.spec, columns)
     table = featurizer.open(source, run, reporter)
-    kept = [table.header.spelling(name) for name in columns.keep]
+    kept = kept_columns(table, columns)
     names = [*kept, *scores.names]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         problem = f"the output would have two columns {quoted(repeated[0])}"

@@ -84,7 +84,9 @@ class Slices:
         """A time without a unit goes by day, or by hour if it has several hours of one day."""
         days, hours = self.counts[Division(by, DAY)], self.counts[Division(by, HOUR)]
         units = [HOUR] if days < min(hours, 2) else [DAY] if days else [None, DAY, HOUR]
-        shown = next((Division(by, unit) for unit in units if Division(by, unit) in self.counts), None)
+        shown = next(
+            (Division(by, unit) for unit in units if Division(by, unit) in self.counts), None
+        )
         return ((value, at) for (division, value), at in self.numbers.items() if division == shown)
 
 

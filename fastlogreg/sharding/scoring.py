@@ -59,7 +59,7 @@ def predict_to(
     with connect(run) as pool:
         shards = make_shards(_splits(pool, model, files), pool.n_shards)
         shared = pool.put(model.for_scoring())
-        kept = pool.submit(_kept_types, shared, files=files, keep=columns.keep, run=pool.run)
+        kept = pool.submit(_kept_types, shared, files=files, columns=columns, run=pool.run)
         types = kept.result()
         _make_folder(folder)
         submit = functools.partial(
@@ -131,10 +131,10 @@ def _make_folder(folder: str) -> None:
 
 
 def _kept_types(
-    model: FittedModel, files: list[File], keep: Sequence[str], run: RunOptions
+    model: FittedModel, files: list[File], columns: OutputColumns, run: RunOptions
 ) -> list[pa.DataType | None]:
     with model.spec.featurizer.open(files, run, BufferedReporter()) as table:
-        return column_types(table, [table.header.spelling(name) for name in keep])
+        return column_types(table, prediction.kept_columns(table, columns))
 
 
 def _score(

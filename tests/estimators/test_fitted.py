@@ -59,3 +59,9 @@ def test_a_pickle_keeps_the_tuning_table(matrix):
     model = fastlogreg.tune(*matrix, l2=[0, 1])
     assert pickle.loads(pickle.dumps(model)).tuning_.equals(model.tuning_)
     assert not hasattr(clone(model), "tuning_")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_lazy_frame_is_not_asked_for_its_columns(clicks):
+    model = LogisticRegression(bits=12).fit(pl.from_pandas(clicks(200)).lazy(), "click")
+    assert model.n_features_in_ == 5

@@ -58,3 +58,8 @@ def test_the_score_column_can_be_named(cli, clicks, tmp_path):
     assert list(pd.read_parquet(tmp_path / "out.parquet")) == ["click"]
     with pytest.raises(OptionError, match="two columns 'click'"):
         model.predict_to(rows, tmp_path / "out.csv", "click", score_column="click")
+
+
+def test_a_pattern_keeps_several_columns(model, clicks, tmp_path):
+    model.predict_to(clicks(9), tmp_path / "out.csv", keep=["*i?e", "USER"])
+    assert list(pd.read_csv(tmp_path / "out.csv")) == ["site", "price", "user", "probability"]
