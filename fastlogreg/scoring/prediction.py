@@ -70,7 +70,9 @@ def _check_options(model: FittedModel, run: RunOptions) -> None:
 
 def kept_columns(table: Table, columns: OutputColumns) -> list[str]:
     """The columns to copy, as the table spells them. A pattern such as `id_*` may name several."""
-    return [name for pattern in columns.keep for name in matching(table.header, pattern)]
+    header = table.header
+    found = ([header.spelling(n)] if n in header else matching(header, n) for n in columns.keep)
+    return [name for names in found for name in names]
 
 
 def predict_to(

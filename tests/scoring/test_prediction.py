@@ -3,6 +3,7 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -61,5 +62,9 @@ def test_the_score_column_can_be_named(cli, clicks, tmp_path):
 
 
 def test_a_pattern_keeps_several_columns(model, clicks, tmp_path):
-    model.predict_to(clicks(9), tmp_path / "out.csv", keep=["*i?e", "USER"])
+    model.predict_to(clicks(9), tmp_path / "out.csv", keep=["[sp]*e", "USER"])
     assert list(pd.read_csv(tmp_path / "out.csv")) == ["site", "price", "user", "probability"]
+    model.predict_to(
+        pa.table(clicks(1).assign(ad=[{"id": 1}])), tmp_path / "out.parquet", keep="ad"
+    )
+    assert pq.read_table(tmp_path / "out.parquet")["ad"].to_pylist() == [{"id": 1}]
