@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastlogreg.io.chunk import copy_runs
-from fastlogreg.jit import Lanes, Memory, Var, for_range, traced_kernel
+from fastlogreg.jit import Lanes, Memory, Var, for_range, if_, traced_kernel
 
 BY_ENTRY = ("slots", "values", "origins")
 BY_ROW = ("dense", "labels", "weights", "offsets")
@@ -150,11 +150,11 @@ def renumber(slots: Memory, numbers: Memory, out: Memory, distinct: Memory, firs
     for entry in for_range(0, slots.size):
         numbers.prefetch(slots[np.minimum(entry + AHEAD, slots.size - 1)])
         slot = slots[entry]
-        known = numbers[slot]
-        distinct.store(count.get(), slot)  # which the next overwrites, unless this one is new
-        count.add(known == 0)
-        numbers.store(slot, number := np.where(known == 0, count.get(), known))
-        out.store(entry, number - 1)
+        with if_(numbers[slot] == 0):
+            distinct.store(count.get(), slot)
+            count.add(1)
+            numbers.store(slot, count.get())
+        out.store(entry, numbers[slot] - 1)
     return count.get()
 
 

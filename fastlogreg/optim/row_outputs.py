@@ -8,7 +8,7 @@ import numpy as np
 from fastlogreg.jit import Lanes, Memory, Value, for_range
 from fastlogreg.models.losses import Loss
 from fastlogreg.models.softmax import softmax
-from fastlogreg.optim.tables import SlotStateTable, StateTable
+from fastlogreg.optim.tables import StateTable
 
 LEAST_PROBABILITY = 1e-15  # a smaller gradient's square is subnormal, and those are slow
 
@@ -36,9 +36,6 @@ class RowOutputs(ABC):
 
     @abstractmethod
     def store_margins(self, out: Memory, row: Lanes) -> None: ...
-
-    def prefetch(self, slots: SlotStateTable) -> None:
-        slots.prefetch()
 
 
 class CandidateOutputs(RowOutputs):
@@ -103,8 +100,3 @@ class ClassOutputs(RowOutputs):
         for first in for_range(0, self.count, self.lanes):
             own = self.margins.load_some(first, self.lanes, self.count - first)
             out.store_some(row * self.count + first, own, self.count - first)
-
-    def prefetch(self, slots: SlotStateTable) -> None:
-        """Only the first group's state; the processor follows on from there."""
-        slots.select_classes(self.count * 0)
-        slots.prefetch()

@@ -9,12 +9,13 @@ from fastlogreg import limits
 from fastlogreg.errors import OptionError
 from fastlogreg.features.batch import Batch, renumber
 from fastlogreg.features.sparse_rows import put_rows
-from fastlogreg.models.outputs import class_lanes
+from fastlogreg.models.outputs import MAX_CLASS_LANES, class_lanes
 from fastlogreg.optim.config import LearnerConfig
 from fastlogreg.optim.minibatch import GradientSums
 from fastlogreg.optim.tables import BLOCK_BYTES, STATE, TAIL_BLOCK, aligned_zeros
 
 CACHED_WEIGHTS = 1 << 15  # as many as NumPy can work on within the processor's cache
+SPARE_ROWS = 2  # which the lanes past the last row's classes read
 FIRST_BYTES = 1 << 29  # that are reserved for slots with classes; the system gives them when used
 
 
@@ -27,7 +28,7 @@ class Storage:
         block = BLOCK_BYTES // np.dtype(config.term_dtype).itemsize
         padded, size = (config.n_terms // block + 1) * block, config.optimizer.state_size
         self.slot_state = aligned_zeros((rows, size, width), config.slot_dtype)
-        self.term_state = aligned_zeros((padded, size, width), config.term_dtype)
+        self.term_state = aligned_zeros((padded, size, width + -width % lanes), config.term_dtype)
         self.slot_scaling = config.standardization.slots
         self.term_scaling = np.zeros((3, padded))
         self.term_scaling[:, : config.n_terms + 1] = config.standardization[:3]
@@ -37,7 +38,7 @@ class Storage:
 
     def clear_sums(self) -> None:
         """Drop the gradient of an unfinished mini-batch."""
-        (rows, _, width), terms = self.slot_state.shape, len(self.term_state)
+        rows, (terms, _, width) = len(self.slot_state), self.term_state.shape
         self.sums = GradientSums.zeros(rows, terms, width) if self.config.batch_size > 1 else None
 
     def slots_at(self, slots: np.ndarray, lane: int = 0) -> np.ndarray:
@@ -85,7 +86,7 @@ class Storage:
         return batch
 
     def _scratch(self, features: int, dtype: type | np.dtype) -> np.ndarray:
-        _, size, width = self.slot_state.shape
+        _, size, width = self.term_state.shape
         room = (features // 16 + 2) * 16 * self.lanes  # whole cache lines, and a block to spare
         return aligned_zeros((width // self.lanes, STATE + size, room), dtype)
 
@@ -131,7 +132,8 @@ class ClassStorage(Storage):
         old, new, width = self.n_classes, len(sources), self.slot_state.shape[2]
         _check_size(self.n_rows, new)
         if new > width or class_lanes(new) != self.lanes:
-            self._reallocate(self.n_rows, max(new, old + old // 4) if new > width else new)
+            spare = new // 4 if new > MAX_CLASS_LANES else 0  # so that few additions copy it all
+            self._reallocate(self.n_rows, new + spare)
         self.n_classes = new
         is_appending = sources.tolist() == [*range(old), *[-1] * (new - old)]
         for table in () if is_appending else (self.slot_state[: self.n_rows], self.term_state):
@@ -159,7 +161,7 @@ class ClassStorage(Storage):
         new = self.row_slots[self.n_rows : count]
         try:
             _check_size(count, self.n_classes)
-            if count > len(self.slot_state):
+            if count + SPARE_ROWS > len(self.slot_state):
                 self._reallocate(count, self.slot_state.shape[2])
         except BaseException:
             self.numbers[new] = 0
@@ -171,11 +173,9 @@ class ClassStorage(Storage):
 
     def _allocate(self, config: LearnerConfig, rows: int, classes: int) -> None:
         """Room for at least twice so many rows, and for so many classes."""
-        lanes = class_lanes(classes)
-        width = classes + -classes % lanes
-        row_bytes = width * config.optimizer.state_size * np.dtype(config.slot_dtype).itemsize
-        capacity = min(max(2 * rows, FIRST_BYTES // row_bytes), config.n_slots + 1)
-        Storage.__init__(self, config, lanes, capacity, width)
+        row_bytes = classes * config.optimizer.state_size * np.dtype(config.slot_dtype).itemsize
+        capacity = min(max(2 * rows, FIRST_BYTES // row_bytes), config.n_slots + 1) + SPARE_ROWS
+        Storage.__init__(self, config, class_lanes(classes), capacity, classes)
         if (scaling := config.standardization.slots) is not None:
             self.slot_scaling = np.ones((capacity, 2))
             self.slot_scaling[1 : self.n_rows] = scaling[self.row_slots[1 : self.n_rows]]

@@ -20,6 +20,7 @@ from fastlogreg.optim.step_state import Hyper, Step, StepState
 BLOCK_BYTES = 64
 TAIL_BLOCK = 4  # features
 SLOT_PREFETCH = 256  # entries ahead; a whole row, if that is longer
+CLASS_PREFETCH = 48
 VALUE_PREFETCH = 512
 CENTER, SCALE, PENALTY = range(3)  # the rows of `term_scaling`
 INPUTS, WEIGHTS, STATE = range(3)  # the rows of scratch memory; the state takes several
@@ -109,6 +110,15 @@ class StateTable(ParameterTable):
         rows = (feature * size + at for feature in features for at in range(size))
         return [row * width + self.first_class for row in rows], self.lanes
 
+    def _store_state(self, places: Sequence[Lanes], state: Lanes) -> None:
+        """Lanes past the last class hold whatever lies next in memory, and are not stored."""
+        if self.first_class is None:
+            self.state.scatter(places, state)
+            return
+        count = self.arrays.class_margins.shape[1] - self.first_class
+        for at, place in reversed(list(enumerate(places))):
+            self.state.store_some(place, state[at * self.lanes : (at + 1) * self.lanes], count)
+
     def _saved(self, row: int, block: Block) -> Lanes:
         return self.scratch.load(self._place(row, block), block.size * self.lanes)
 
@@ -160,6 +170,8 @@ class SlotStateTable(StateTable):
 
     def load(self, block: Block) -> tuple[Lanes, Lanes]:
         raw = self._raw_inputs(block)
+        if self.first_class is not None:
+            self._prefetch_classes(block)
         stored = self.state.gather(*self._state_places(block.slots))
         scale, penalty = self._scaling(block.slots)
         inputs = self._for_each_candidate(raw) * scale
@@ -169,16 +181,25 @@ class SlotStateTable(StateTable):
         step = self._step(self._scaling(block.slots)[1])
         step = step._replace(rate_scale=self._rate_scales(block, step.rate_scale))
         places, _ = self._state_places(block.slots)
-        self.state.scatter(places, self._updated(block, gradient, step))
+        self._store_state(places, self._updated(block, gradient, step))
 
     def prefetch(self) -> None:
         """Start to fetch the state for later rows, in whole eights of entries."""
+        if self.first_class is not None:
+            return
         ahead = np.maximum(self.count, SLOT_PREFETCH)
         end = np.minimum(self.end + ahead, self.slots.size - 7)
         for entry in for_range((self.start + ahead + 7) & -8, end, 8):
             for index in range(8):
-                for place in self._state_places([self._slot(entry + index)])[0]:
-                    self.state.prefetch(place)
+                self.state.prefetch(self._slot(entry + index) * self.stride)
+
+    def _prefetch_classes(self, block: Block) -> None:
+        """A whole row's state is too many cache lines to ask for at once, so each block does."""
+        ahead = self.start + block.first + CLASS_PREFETCH
+        entries = (np.minimum(ahead + at, self.slots.size - 1) for at in range(block.size))
+        places, _ = self._state_places(list(map(self._slot, entries)))
+        for place in *places, *(each + self.lanes for each in places[-1:]):
+            self.state.prefetch(place)
 
     def _slot(self, entry: Lanes) -> Lanes:
         return self.slots[entry].astype(np.uint32).astype(np.int64)
@@ -243,7 +264,7 @@ class TermStateTable(StateTable):
 
     def apply_gradient(self, block: Block, gradient: Lanes) -> None:
         updated = self._updated(block, gradient, self._block_step(block))
-        self.state.scatter(self._block_places(block)[0], updated)
+        self._store_state(self._block_places(block)[0], updated)
 
     def _block_places(self, block: Block) -> tuple[list[Lanes], int]:
         if self.first_class is None:  # it is all one piece

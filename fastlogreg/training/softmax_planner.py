@@ -9,6 +9,7 @@ import numpy as np
 
 from fastlogreg.models.outputs import class_lanes
 from fastlogreg.optim.config import Hyperparams
+from fastlogreg.runtime.threads import run_together
 from fastlogreg.training.bayes_fit import CompactRows
 from fastlogreg.training.folds import FEWEST_ROWS
 from fastlogreg.training.plan import Plan
@@ -83,8 +84,16 @@ class SoftmaxPlanner(Planner):
         return replace(plan, averages=False) if self.is_separable else plan
 
     def _search(self, candidate: Hyperparams, epochs: int | None) -> CrossValidation:
+        """A second thread tries half the rate meanwhile, since that is likely to be next."""
         if (candidate, epochs) not in self._searches:
-            self._searches[candidate, epochs] = self._run_search([candidate], epochs, WORTHWHILE)
+            half = candidate._replace(learning_rate=rounded(candidate.learning_rate / 2))
+            tried = [candidate, half][: self.loader.threads]
+
+            def run(thread: int) -> None:
+                own = tried[thread]
+                self._searches[own, epochs] = self._run_search([own], epochs, WORTHWHILE)
+
+            run_together(run, len(tried))
         return self._searches[candidate, epochs]
 
     def _affordable_epochs(self) -> int:
