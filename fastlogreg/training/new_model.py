@@ -28,9 +28,9 @@ from fastlogreg.training.job import (
     with_last_steps,
 )
 from fastlogreg.training.loader import OrderRules, SortedInput
+from fastlogreg.training.member_planner import MemberPlanner
 from fastlogreg.training.pair_planner import PairPlanner, candidate_kinds
 from fastlogreg.training.pipeline import InputPipeline
-from fastlogreg.training.planner import Planner
 from fastlogreg.training.softmax_planner import SoftmaxPlanner
 from fastlogreg.training.summary import report_choices
 
@@ -96,7 +96,7 @@ def _train(
             pipeline.check_totals(spec, examples.name, job.is_partial)
 
         offset = spec.loss.sampling_offset(job.run.negative_rate)
-        linear = SoftmaxPlanner if spec.loss.is_multiclass else Planner
+        linear = SoftmaxPlanner if spec.loss.is_multiclass else MemberPlanner
         setup = linear(spec, loader, offset, new.grid, job.is_partial, bool(validation)).setup()
         planner = PairPlanner(spec, loader, offset, setup, job.is_partial, bool(validation))
         setup, pair_choices = planner.setup(kinds)

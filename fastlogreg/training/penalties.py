@@ -18,6 +18,7 @@ POOLED_WEIGHTS = 2  # each feature counts as having so many more, with the sprea
 ITERATIONS = 3  # on each quadratic approximation of the losses
 MAX_FALL = 10  # of a penalty in one step, since the approximation only holds nearby
 OVERLAP_TOLERANCE = 1e-3
+SELDOM_DETERMINED = 5  # where fewer than one weight in so many is, the tolerance is tighter
 LIMITS = 1e-12, 1e12
 
 
@@ -67,10 +68,14 @@ class PenaltyEstimator:
         penalties, split, shaped = self.penalties(), self.solver.n_slots, self.solver.space.shaped
         probe = np.sqrt(penalties) * np.random.default_rng(0).choice([-1, 1], len(penalties))
         shaped(probe)[split:] = 0
-        solved = self.solver.solve(at, probe, penalties, max_passes, OVERLAP_TOLERANCE)
         hessian = _centered_hessian(at)[0]
-        together = self._by_feature(1 - shaped(probe * solved)[:split])
         alone = self._by_feature(hessian / (hessian + shaped(penalties)[:split]))
+        tolerance = OVERLAP_TOLERANCE
+        if self.solver.rows.origins is not None:
+            # The error grows with all the weights, and rare members must not swamp the others.
+            tolerance *= min(SELDOM_DETERMINED * alone.sum() / max(hessian.size, 1), 1) ** 2
+        solved = self.solver.solve(at, probe, penalties, max_passes, tolerance)
+        together = self._by_feature(1 - shaped(probe * solved)[:split])
         self.overlap = np.clip((together + POOLED_WEIGHTS) / (alone + POOLED_WEIGHTS), 0.1, 1)
         if crosses is not None:
             self.overlap[slice(*crosses)] = 1

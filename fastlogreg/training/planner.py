@@ -165,10 +165,14 @@ class Planner:
         rows = self.loader.rows
         return math.ceil(TEXTBOOK_STEPS / math.ceil(rows / min(self.config.batch_size, rows)))
 
+    def _rates(self, rows: int) -> list[float]:
+        """Those to try side by side."""
+        return rates_around(self.config, rows, self.rate_unit)
+
     def _one_epoch_rate(self, l1: float, l2: float) -> float:
         if self.spec.uses_solver or not self.is_mixed:
             return self.config.optimizer.default_rate * self.rate_unit
-        rates = rates_around(self.config, len(self.sample), self.rate_unit)
+        rates = self._rates(len(self.sample))
         candidates = [Hyperparams(rate, l1, l2) for rate in rates]
         noise = self.config.standardization.gradient_unit * self.rate_unit
         sample = CompactRows.of(self.sample, self.config)
@@ -176,7 +180,7 @@ class Planner:
 
     def _rate_for_epochs(self, first: Hyperparams, epochs: int | None) -> tuple[float, int]:
         """The best rate, and the epochs unless they are given. `first` suits one epoch."""
-        rates = rates_around(self.config, self.loader.rows, self.rate_unit)
+        rates = self._rates(self.loader.rows)
         tried = [first._replace(learning_rate=rate) for rate in rates]
         epochs, best, _ = self._cross_validate(tried, epochs)
         return rates[best], epochs
