@@ -10,7 +10,7 @@ from fastlogreg import dispatch
 from fastlogreg.commands.arguments import Arguments, check_output_of, data_in, refuse_cluster
 from fastlogreg.errors import OptionError
 from fastlogreg.io.headers import fold
-from fastlogreg.models.losses import LOSSES, Loss
+from fastlogreg.models.losses import LOGISTIC, LOSSES, Loss
 from fastlogreg.models.metrics import Figures
 from fastlogreg.options import FIELDS, TUNABLE, RunOptions, Settings
 from fastlogreg.persistence import model_file
@@ -139,7 +139,8 @@ def _remove_checkpoint(job: TrainingJob, job_ids: list[str | None]) -> None:
 
 
 def _refuse_conflicts(arguments: Arguments, spec: ModelSpec) -> None:
-    for name, had in ("loss", spec.loss.name), ("label", spec.featurizer.label):
+    loss = LOGISTIC if spec.loss.is_multiclass else spec.loss  # as `--loss` spells it
+    for name, had in ("loss", loss.name), ("label", spec.featurizer.label):
         given = arguments[name]
         if given and had and fold(given) != fold(had):
             raise OptionError(
