@@ -139,6 +139,9 @@ def take(array: pa.Array, rows: np.ndarray, missing: np.ndarray | None = None) -
 def _without_views(kind: pa.DataType) -> pa.DataType:
     if is_list(kind) and (inner := _without_views(kind.value_type)) != kind.value_type:
         return pa.large_list(inner)
+    if types.is_map(kind):
+        key, item = (f.with_type(_without_views(f.type)) for f in (kind.key_field, kind.item_field))
+        return pa.map_(key, item, kind.keys_sorted)
     if types.is_struct(kind):
         return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
     views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}

@@ -1,3 +1,4 @@
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -13,3 +14,12 @@ def test_long_offsets_are_shortened(cells, start):
     short.validate(full=True)
     assert short.type in (pa.string(), pa.binary())
     assert short.cast(pa.binary()).to_pylist() == cells[start:]
+
+
+def test_rows_are_taken_from_views_inside_maps_and_structs():
+    view = pa.string_view()
+    for kind, rows in [
+        (pa.map_(view, pa.float64()), [[("a", 1.0)], [("b", 2.0)]]),
+        (pa.struct({"a": view}), [{"a": "x"}, {"a": "y"}]),
+    ]:
+        assert arrays.take(pa.array(rows, kind), np.array([1])).to_pylist() == rows[1:]

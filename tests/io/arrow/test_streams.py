@@ -31,3 +31,11 @@ def test_a_scan_is_read_as_often_as_training_needs(scanned, monkeypatch):
     model, expected = new().fit(source, "click"), new().fit(rows[x >= 0], "click")
     assert np.array_equal(model.coef_, expected.coef_)
     assert np.array_equal(model.predict_proba(source), expected.predict_proba(rows[x >= 0]))
+
+
+def test_a_datasets_row_groups_keep_their_order_and_their_partition(columns_in, tmp_path):
+    for day in 1, 2:
+        (tmp_path / f"day={day}").mkdir()
+        pd.DataFrame({"n": range(5)}).to_parquet(tmp_path / f"day={day}/part", row_group_size=2)
+    found = columns_in(dataset.dataset(tmp_path, partitioning="hive"))
+    assert found == {"n": [*range(5)] * 2, "day": [1] * 5 + [2] * 5}
