@@ -79,9 +79,11 @@ class HoldOut:
 
     @property
     def label_sum(self) -> float:
+        """The weighted sum of the labels so far."""
         return float(self.sums[1])
 
     def labels(self) -> LabelSummary:
+        """The weight, mean and variance of the labels so far, and whether they come in runs."""
         mean, square = self.sums[1:] / (self.sums[0] or 1)
         return LabelSummary(self.sums[0], mean, square - mean**2, self.has_runs)
 

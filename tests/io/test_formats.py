@@ -13,6 +13,8 @@ from pyarrow import csv, orc, parquet
 import fastlogreg
 from fastlogreg.errors import DataError
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(has learned|missing in every row)")
+
 
 def write_json(table, path, opener=open):
     """As a logger would: with no key for a null, and the keys in any order."""
@@ -156,6 +158,18 @@ def test_every_format_works_on_a_cluster(name, scheduler, events, tmp_path, monk
     scores = parquet.read_table(tmp_path / "scores.parquet")
     assert np.array_equal(scores["probability"], model.predict_proba(events)[:, 1])
     assert scores["late"].equals(events["late"])
+
+
+def test_a_delta_table_works_here_and_on_a_cluster(scheduler, events, from_csv, tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    # Copies, since its writer aborts on a slice of nested structs.
+    old, new = (events.take(rows) for rows in np.split(np.arange(len(events)), [11_000]))
+    deltalake.write_deltalake(log := tmp_path / "log", old.drop("late"))
+    deltalake.write_deltalake(log, new, mode="append", schema_mode="merge")
+    model = fastlogreg.LogisticRegression(bits=16).fit(log, "click")
+    assert np.array_equal(model.coef_, from_csv[0].coef_)
+    model.set_params(scheduler=scheduler).predict_to(log, tmp_path / "out.parquet", keep=["late"])
+    assert np.array_equal(parquet.read_table(tmp_path / "out.parquet")["probability"], from_csv[1])
 
 
 def test_a_format_that_the_bytes_contradict_is_refused(read, tmp_path):
