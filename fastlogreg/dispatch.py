@@ -67,9 +67,10 @@ def prepare_more(
 
     If `trained` is a checkpoint, `base` is the model that its run started from.
     """
-    from fastlogreg.training import resumed_model
+    from fastlogreg.training import resumed_model, wider_model
 
     if job.run.scheduler is None:
+        job, trained, base = wider_model.with_room(job, trained, base)
         run = resumed_model.ResumedRun(job, trained, given, base)
         return lambda: TrainingResult(*run.train()[:2])
     from fastlogreg.sharding import training

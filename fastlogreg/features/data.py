@@ -19,7 +19,7 @@ class Data:
     y: str | np.ndarray | None = None
     sample_weight: np.ndarray | None = None
     y_name: str | None = None  # of the series that the array came from
-    shape: MatrixShape | None = None  # of a whole input of LIBSVM files, if these are only some
+    shape: MatrixShape | None = None  # of all the LIBSVM files of a job, once a pass has found it
 
     @property
     def label_column(self) -> str | None:

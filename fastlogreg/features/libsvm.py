@@ -15,7 +15,7 @@ from fastlogreg.jit import kernel
 MOST_COLUMNS = 1 << limits.MAX_BITS
 STANDARD_ERRORS = 3
 SAY_WHICH = "give --zero-based or --no-zero-based (zero_based)"
-LOWEST, HIGHEST, OUTSIDE, UNSORTED, VALUED = range(5)
+LOWEST, HIGHEST, UNSORTED, VALUED = range(4)
 
 
 class LibsvmRows(NamedTuple):
@@ -24,13 +24,12 @@ class LibsvmRows(NamedTuple):
     batch: Batch
     lowest: int  # these two as written
     highest: int  # -1 if there is none
-    outside: int  # how many entries the batch lacks, since they have no column
 
 
 def libsvm_rows(chunk: Chunk, place: int, first_index: int, width: int) -> LibsvmRows:
     """Read a column of `index:value` pairs. They may be in any order, and repeats add up."""
     starts, indices, values = indexed_values(chunk, place)
-    slots, tally = np.empty(len(indices), np.int32), np.zeros(5, np.int64)
+    slots, tally = np.empty(len(indices), np.int32), np.zeros(4, np.int64)
     _to_slots(starts, indices, values, first_index, width, slots, tally)
     if tally[HIGHEST] >= MOST_COLUMNS:
         _reject_large_indices(chunk, place)
@@ -44,7 +43,7 @@ def libsvm_rows(chunk: Chunk, place: int, first_index: int, width: int) -> Libsv
     batch = Batch(
         starts, slots, np.empty((chunk.rows, 0)), values=values if tally[VALUED] else None
     )
-    return LibsvmRows(batch, *tally[[LOWEST, HIGHEST, OUTSIDE]].tolist())
+    return LibsvmRows(batch, *tally[[LOWEST, HIGHEST]].tolist())
 
 
 def _reject_large_indices(chunk: Chunk, place: int) -> None:
@@ -87,7 +86,7 @@ def _to_slots(
     for row in range(1, len(starts) - 1):  # which is in order where a row begins
         at = starts[row]
         falls -= starts[row - 1] < at < starts[-1] and slots[at] <= slots[at - 1]
-    tally[LOWEST], tally[HIGHEST], tally[OUTSIDE] = lowest, highest, len(indices) - starts[-1]
+    tally[LOWEST], tally[HIGHEST] = lowest, highest
     tally[UNSORTED], tally[VALUED] = falls, valued
 
 

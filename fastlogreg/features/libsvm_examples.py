@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 
+from fastlogreg.errors import DataError
 from fastlogreg.features import matrices
 from fastlogreg.features.data import Data
 from fastlogreg.features.examples import ChunkExamples
 from fastlogreg.features.featurizer import LabeledBatch
 from fastlogreg.features.labels import Labels
-from fastlogreg.features.matrix_featurizer import MatrixFeaturizer, refuse_table_options
+from fastlogreg.features.matrix_featurizer import (
+    MatrixFeaturizer,
+    given_first_index,
+    refuse_table_options,
+)
 from fastlogreg.features.matrix_survey import matrix_shape
 from fastlogreg.features.targets import TargetReader, Targets
 from fastlogreg.io.chunk import Chunk
@@ -59,7 +64,9 @@ def fit_libsvm(
     """The featurizer of some files, which takes a pass over them; and their rows."""
     refuse_table_options(settings, "LIBSVM's numbered features")
     table = rereadable(source)
-    shape = data.shape or matrix_shape(table, reporter)
+    shape = data.shape or matrix_shape(table, reporter, given_first_index(table.request.run))
+    if shape.lowest_index < shape.first_index:
+        raise DataError(f"{table.name} has the index 0; leave out --no-zero-based (zero_based)")
     if data.y is None or data.label_column == LABEL:
         labels.expect([int(each) if each.is_integer() else each for each in shape.labels])
     featurizer = MatrixFeaturizer(shape.width, False, shape.moments, shape.first_index)

@@ -50,6 +50,7 @@ class MatrixShape(NamedTuple):
 
     width: int
     first_index: int  # that of its first column: 0 or 1
+    lowest_index: int  # that any row has
     moments: Moments
     labels: list[float]  # the distinct ones that are numbers, unless they are very many
 
@@ -74,13 +75,10 @@ class ColumnSums(NamedTuple):
     @classmethod
     def of_stream(cls, batches: Iterable[Batch], width: int) -> "ColumnSums":
         """The same for any number of rows."""
-        rows, sums = 0, np.zeros((width, SUMS))
+        table = SumTable(width)
         for batch in batches:
-            rows += len(batch)
-            for part in batch.steps():
-                add_sparse(*part.tight().for_kernels()[1:3], sums)
-        used = np.flatnonzero(sums[:, 0] != 0)
-        return cls(rows, used, sums.take(used, axis=0))
+            table.add(batch, width)
+        return table.used()
 
     def merged(self, other: "ColumnSums") -> "ColumnSums":
         """The sums of both sets of rows."""
@@ -101,6 +99,28 @@ class ColumnSums(NamedTuple):
         spread = np.sqrt(np.maximum(squares / self.rows - mean**2, 0))
         largest[largest == 0] = 1
         return Moments(np.append(self.columns, np.inf), mean, spread, largest, entries / self.rows)
+
+
+class SumTable:
+    """`ColumnSums` while they are added up: with a row for every column, used or not."""
+
+    def __init__(self, width: int) -> None:
+        self.rows, self.sums = 0, np.zeros((width, SUMS))
+
+    def add(self, batch: Batch, width: int) -> None:
+        """Add sparse rows whose slots are less than `width`, which may be more than before."""
+        if width > len(old := self.sums):
+            self.sums = np.zeros((width + width // 4, SUMS))
+            used = np.flatnonzero(old[:, 0] != 0)
+            self.sums[used] = old.take(used, axis=0)
+        self.rows += len(batch)
+        for part in batch.steps():
+            add_sparse(*part.tight().for_kernels()[1:3], self.sums)
+
+    def used(self) -> ColumnSums:
+        """The sums of the columns that any row has used."""
+        used = np.flatnonzero(self.sums[:, 0] != 0)
+        return ColumnSums(self.rows, used, self.sums.take(used, axis=0))
 
 
 def matrix_batch(matrix: "np.ndarray | csr_array") -> Batch:

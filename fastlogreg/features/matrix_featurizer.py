@@ -91,7 +91,9 @@ class MatrixFeaturizer(Featurizer):
     def slot_scales(self) -> np.ndarray | None:
         if self.is_dense or matrices.is_unit_scale(self.moments):
             return None
-        return 1 / self.moments.at(np.arange(self.width)).largest
+        scales = np.ones(self.width)
+        scales[self.moments.columns[:-1].astype(np.int64)] = 1 / self.moments.largest[:-1]
+        return scales
 
     def examples(
         self,
@@ -121,10 +123,15 @@ class MatrixFeaturizer(Featurizer):
     def read_request(self, run: RunOptions) -> ReadRequest:
         return ReadRequest(run)
 
-    def open(self, source: Source, run: RunOptions, reporter: Reporter) -> Table:
+    def open_libsvm(self, source: Source, run: RunOptions) -> Table:
+        """Open the one kind of table that a matrix can be read from."""
         table = Table(source, self.read_request(run)) if is_paths(source) else None
         if table is None or not is_libsvm(table):
             raise DataError(NEEDS_A_MATRIX)
+        return table
+
+    def open(self, source: Source, run: RunOptions, reporter: Reporter) -> Table:
+        table = self.open_libsvm(source, run)
         if self.first_index and run.zero_based is None and 0 in _first_indices(table):
             reporter.warn(
                 f"{table.name} has the index 0, which is left out since training counted from 1; "
@@ -135,8 +142,8 @@ class MatrixFeaturizer(Featurizer):
     def for_table(self, table: Table) -> Self:
         from fastlogreg.features.libsvm import likely_first_index
 
-        if (zero_based := table.request.run.zero_based) is not None:
-            return replace(self, first_index=int(not zero_based))
+        if (given := given_first_index(table.request.run)) is not None:
+            return replace(self, first_index=given)
         if self.first_index is not None:
             return self
         first = likely_first_index(_first_indices(table), self.width, self.moments, table.name)
@@ -245,6 +252,11 @@ class MatrixStats(FeatureStats):
 def is_libsvm(table: Table) -> bool:
     """Whether a table's features are the numbered columns of a matrix."""
     return bool(table.sparse_layout and table.sparse_layout.matrix_sample)
+
+
+def given_first_index(run: RunOptions) -> int | None:
+    """The index of a matrix's first column in LIBSVM files, if the options say."""
+    return None if run.zero_based is None else int(not run.zero_based)
 
 
 def refuse_table_options(settings: Settings, kind: str) -> None:

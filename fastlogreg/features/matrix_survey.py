@@ -13,7 +13,7 @@ from fastlogreg.features.batch import Batch, concatenate
 from fastlogreg.features.cell_reader import CellReader
 from fastlogreg.features.labels import SEED
 from fastlogreg.features.libsvm import MOST_COLUMNS, LibsvmRows, libsvm_rows
-from fastlogreg.features.matrices import ColumnSums, MatrixShape
+from fastlogreg.features.matrices import ColumnSums, MatrixShape, SumTable
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.scan import TableScan
 from fastlogreg.io.sparse.layout import FEATURES, LABEL
@@ -31,80 +31,96 @@ class QuietReporter(Reporter):
         pass
 
 
+class RunSample:
+    """The rows that `matrices.moments` would sample, taken from a stream of unknown length."""
+
+    def __init__(self) -> None:
+        self.rows, self.entries, self.step = 0, 0, 1
+        self.parts: list[tuple[Batch, np.ndarray]] = []  # each with its rows' positions
+
+    def add(self, batch: Batch) -> None:
+        """Take the next rows, and thin out the earlier ones if the step has grown."""
+        self.parts.append((batch, np.arange(self.rows, self.rows + len(batch))))
+        self.rows, self.entries = self.rows + len(batch), self.entries + batch.entries
+        old_step, self.step = self.step, matrices.sparse_step(self.entries, self.rows)
+        for at in range(0 if self.step > old_step else len(self.parts) - 1, len(self.parts)):
+            rows, positions = self.parts[at]
+            kept = np.flatnonzero(positions // matrices.RUN % self.step == 0)
+            self.parts[at] = rows.take(kept), positions[kept]
+
+    def sums(self, width: int) -> ColumnSums:
+        """Those of the sampled rows."""
+        if not self.parts:
+            return SumTable(0).used()
+        return ColumnSums.of(concatenate([batch for batch, _ in self.parts]), width)
+
+
 @dataclass(frozen=True)
 class MatrixSurvey:
     """The extent of some rows, with their indices as written, and the sums of a sample of them."""
 
-    rows: int
-    entries: int
     lowest: int
     highest: int
     largest: float  # magnitude of any value
     labels: np.ndarray
     sample: ColumnSums
+    every: ColumnSums | None  # the sums of all the rows, if they have been taken
 
     @classmethod
     def of(cls, table: Table, reporter: Reporter) -> "MatrixSurvey":
-        """Read a table to its end. The sample is the one that `matrices.moments` would take."""
-        rows = entries = 0
+        """Read a table to its end."""
         lowest, highest, largest, labels = MOST_COLUMNS, -1, 0.0, np.empty(0)
-        step, sample, positions = 1, list[Batch](), list[np.ndarray]()
-        for (batch, low, high, _), own_largest, own_labels in _read(table, reporter, _extent):
-            lowest, highest, largest = (
-                min(lowest, low),
-                max(highest, high),
-                max(largest, own_largest),
-            )
+        sample, table_of_all = RunSample(), None
+        for rows, own_largest, own_labels in _read(table, reporter, _extent):
+            lowest, highest = min(lowest, rows.lowest), max(highest, rows.highest)
+            largest = max(largest, own_largest)
             labels = np.union1d(labels, own_labels)[: MOST_LABELS + 1]
-            positions.append(np.arange(rows, rows := rows + len(batch)))
-            sample.append(batch)
-            entries += batch.entries
-            old_step, step = step, matrices.sparse_step(entries, rows)
-            for at in range(0 if step > old_step else len(sample) - 1, len(sample)):
-                kept = np.flatnonzero(positions[at] // matrices.RUN % step == 0)
-                sample[at], positions[at] = sample[at].take(kept), positions[at][kept]
-        sums = ColumnSums.of_stream([], 0)
-        if sample:
-            sums = ColumnSums.of(concatenate(sample, consume=True), highest + 1)
-        return cls(rows, entries, lowest, highest, largest, labels, sums)
+            if not sample.rows and _needs_scaling(rows):  # which spares another pass
+                table_of_all = SumTable(0)
+            if table_of_all:
+                table_of_all.add(rows.batch, highest + 1)
+            sample.add(rows.batch)
+        sampled = sample.sums(highest + 1)
+        every = table_of_all.used() if table_of_all else None
+        return cls(
+            lowest, highest, largest, labels, sampled, sampled if sample.step == 1 else every
+        )
 
     def merged(self, other: "MatrixSurvey") -> "MatrixSurvey":
         """The survey of both sets of rows."""
         return MatrixSurvey(
-            self.rows + other.rows,
-            self.entries + other.entries,
             min(self.lowest, other.lowest),
             max(self.highest, other.highest),
             max(self.largest, other.largest),
             np.union1d(self.labels, other.labels)[: MOST_LABELS + 1],
             self.sample.merged(other.sample),
+            self.every.merged(other.every) if self.every and other.every else None,
         )
 
     def shape(
-        self, name: str, zero_based: bool | None, all_sums: Callable[[int], ColumnSums]
+        self, name: str, first: int | None, all_sums: Callable[[int], ColumnSums]
     ) -> MatrixShape:
-        """As scikit-learn loads the rows. `all_sums` makes another pass, if scaling needs one."""
-        if not self.rows:
+        """The matrix whose first column has this index; by default, as scikit-learn has it.
+
+        `all_sums` makes another pass, if scaling turns out to need one.
+        """
+        if not self.sample.rows:
             raise no_rows(name)
         if self.highest < 0:
             raise DataError(f"{name}: no line has any feature")
-        first = int(self.lowest > 0 if zero_based is None else not zero_based)
-        if self.lowest < first:
-            raise DataError(f"{name} has the index 0; leave out --no-zero-based (zero_based)")
+        first = int(self.lowest > 0) if first is None else first
         moments = self.sample.moments()
-        if self.sample.rows < self.rows and not matrices.is_unit_scale(moments, self.largest):
-            moments = all_sums(self.highest + 1).moments()
+        if not matrices.is_unit_scale(moments, self.largest):
+            moments = (self.every or all_sums(self.highest + 1)).moments()
         labels = self.labels.tolist() if len(self.labels) <= MOST_LABELS else []
         moments = moments._replace(columns=moments.columns - first)
-        return MatrixShape(self.highest + 1 - first, first, moments, labels)
+        return MatrixShape(self.highest + 1 - first, first, self.lowest, moments, labels)
 
 
-def matrix_shape(table: Table, reporter: Reporter) -> MatrixShape:
+def matrix_shape(table: Table, reporter: Reporter, first_index: int | None) -> MatrixShape:
     """Read a table that can be opened again to its end."""
     return MatrixSurvey.of(table, reporter).shape(
-        table.name,
-        table.request.run.zero_based,
-        lambda width: sums_of_all(table.reopened(), width, reporter),
+        table.name, first_index, lambda width: sums_of_all(table.reopened(), width, reporter)
     )
 
 
@@ -130,7 +146,13 @@ def _rows(chunk: Chunk) -> LibsvmRows:
         return rows
     batch = rows.batch.take(np.setdiff1d(np.arange(chunk.rows), chunk.rejected))
     extent = int(batch.slots.min(initial=MOST_COLUMNS)), int(batch.slots.max(initial=-1))
-    return LibsvmRows(batch, *extent, outside=0)
+    return LibsvmRows(batch, *extent)
+
+
+def _needs_scaling(rows: LibsvmRows) -> bool:
+    if rows.batch.values is None or not rows.batch:
+        return False
+    return not matrices.is_unit_scale(ColumnSums.of(rows.batch, rows.highest + 1).moments())
 
 
 def _extent(chunk: Chunk) -> tuple[LibsvmRows, float, np.ndarray]:

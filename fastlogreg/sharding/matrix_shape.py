@@ -3,8 +3,9 @@
 import functools
 from typing import TypeVar
 
+from fastlogreg.features.featurizer import Featurizer
 from fastlogreg.features.matrices import ColumnSums, MatrixShape
-from fastlogreg.features.matrix_featurizer import is_libsvm
+from fastlogreg.features.matrix_featurizer import MatrixFeaturizer, given_first_index, is_libsvm
 from fastlogreg.features.matrix_survey import MatrixSurvey, sums_of_all
 from fastlogreg.io.paths import File
 from fastlogreg.io.request import ReadRequest
@@ -24,15 +25,21 @@ def holds_matrix(files: list[File], request: ReadRequest) -> bool:
         return is_libsvm(table)
 
 
-def sharded_shape(pool: WorkerPool, splits: list[Split]) -> MatrixShape:
-    """What `matrix_shape` finds on one machine, but for the rows that are sampled."""
+def sharded_shape(pool: WorkerPool, splits: list[Split], known: Featurizer | None) -> MatrixShape:
+    """What `matrix_shape` finds on one machine, but for the rows that are sampled.
+
+    `known` is the featurizer of a model that is resumed.
+    """
+    first_index = given_first_index(pool.run)
+    if first_index is None and isinstance(known, MatrixFeaturizer):
+        first_index = known.first_index
     shards = make_shards(splits, pool.n_shards)
 
     def all_sums(width: int) -> ColumnSums:
         return pool.reduce(_merged, pool.map_shards(_sums, shards, width=width)).result()
 
     survey: MatrixSurvey = pool.reduce(_merged, pool.map_shards(_survey, shards)).result()
-    return survey.shape(splits[0].file.name, pool.run.zero_based, all_sums)
+    return survey.shape(splits[0].file.name, first_index, all_sums)
 
 
 def _survey(shard: Shard, run: RunOptions) -> MatrixSurvey:

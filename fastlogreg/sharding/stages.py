@@ -23,6 +23,7 @@ from fastlogreg.training.job import TrainingJob
 from fastlogreg.training.new_model import NewModel, train, train_head
 from fastlogreg.training.order import LabelSummary
 from fastlogreg.training.resumed_model import ResumedRun
+from fastlogreg.training.wider_model import with_room
 
 
 class FirstState(NamedTuple):
@@ -44,9 +45,11 @@ def train_whole(
 ) -> tuple[FittedModel, int, BufferedReporter]:
     """A whole run on one worker. Returns the model, the rows and the messages."""
     job = replace(job, reporter=(messages := BufferedReporter()))
-    result = (
-        train(job, start) if isinstance(start, NewModel) else ResumedRun(job, start, given).train()
-    )
+    if isinstance(start, NewModel):
+        result = train(job, start)
+    else:
+        job, model, _ = with_room(job, start)
+        result = ResumedRun(job, model, given).train()
     return result.state.to_model(), result.rows, messages
 
 

@@ -22,6 +22,7 @@ from fastlogreg.training.loader import SortedInput, fits_in_memory
 from fastlogreg.training.new_model import NewModel
 from fastlogreg.training.summary import report_choices
 from fastlogreg.training.trainer import Trainer
+from fastlogreg.training.wider_model import with_room
 
 WARM_ROWS = 200_000
 SORTED = (
@@ -79,9 +80,11 @@ def _in_shards(
     splits = list(found) if settings.shuffle is True else shards.take_rows(found, 2 * WARM_ROWS)
     if sum(split.rows for split in splits) <= 2 * WARM_ROWS:
         return None
-    if isinstance(start, NewModel) and is_matrix.result():  # whose width any row may set
+    if is_matrix.result():  # whose width any row may set
         splits += found
-        job = replace(job, data=replace(job.data, shape=sharded_shape(pool, splits)))
+        known = start.spec.featurizer if isinstance(start, FittedModel) else None
+        job = replace(job, data=replace(job.data, shape=sharded_shape(pool, splits, known)))
+        start = with_room(job, start)[1] if isinstance(start, FittedModel) else start
     identities = _identify_files(pool, job)
     first, unlearned = _submit_start(pool, job, start, shards.shuffled(splits, settings, 0))
     later = list(found)

@@ -185,3 +185,14 @@ def test_the_commands_read_a_compressed_pipe(write, cli, tmp_path):
 def test_real_files(shared, name):
     X, y = load_svmlight_file(shared / name)
     assert same(LogisticRegression().fit(shared / name), LogisticRegression().fit(X, y))
+
+
+def test_many_classes_are_those_of_the_loaded_matrix(write):
+    X, y = rows()
+    path = write(X, np.sort(y + 2 + (X[:, 1].toarray().ravel() > 0)))
+    from_file = LogisticRegression(multiclass=True).fit(path)
+    from_matrix = LogisticRegression().fit(*load_svmlight_file(path))
+    assert from_file.classes_.tolist() == [1, 2, 3, 4]
+    np.testing.assert_allclose(from_file.predict_proba(path), from_matrix.predict_proba(X))
+    with pytest.raises(DataError, match="--multiclass"):
+        LogisticRegression().fit(path)

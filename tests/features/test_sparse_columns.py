@@ -275,3 +275,10 @@ def test_real_files(wabbit, shared, name):
     assert_read_alike(wabbit, path := shared / "formats" / "sparse-text" / name)
     model, labels = LinearRegression().fit(path), our_rows(path)[0].labels
     assert np.mean((model.predict(path) - labels) ** 2) < labels.var()
+
+
+def test_labels_from_one_to_k_are_classes(write):
+    path = write(f"{1 + at % 3} {1 + at % 2} 'r |a v{at % 3}" for at in range(90))
+    model = LogisticRegression(multiclass=True).fit(path)
+    assert model.predict(path)[:4].tolist() == [1, 2, 3, 1]
+    assert model.evaluate(path)["accuracy"] == 1

@@ -76,3 +76,13 @@ def test_workers_add_the_offset(client, shares, clicks, tmp_path):
     home = loss(model.fit(path, "click"), path)
     ours = model.fit(path, "click", scheduler=client).evaluate(path, scheduler=client)["log_loss"]
     assert ours == pytest.approx(home, rel=0.02) and ours == pytest.approx(loss(model, path))
+
+
+@pytest.mark.parametrize("rows", [1000, 10_000])
+def test_a_resumed_model_grows(client, shares, tmp_path, rows):
+    shares(2)
+    (first := tmp_path / "1").write_text("".join([*lines("libsvm", 5000)][:3000]))
+    (second := tmp_path / "2").write_text("".join(lines("libsvm", rows)))
+    model = LogisticRegression(epochs=1).fit(first)
+    assert model.n_features_in_ < model.partial_fit(second, scheduler=client).n_features_in_ == 201
+    assert model.coef_[0, 200] > 0

@@ -1,19 +1,19 @@
 """Copies of pipes, for the text that must be read twice."""
 
+import codecs
 import io
 import itertools
 import os
 import tempfile
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from fastlogreg.errors import DataError
 from fastlogreg.io.failures import reading
 from fastlogreg.io.lines import LineReader
 from fastlogreg.io.paths import File
 from fastlogreg.io.pipes import START_BYTES
-from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.table import Table
 
 
@@ -29,26 +29,29 @@ class SpooledPipe(File):
 
 
 def rereadable(table: Table) -> Table:
-    """A table of lines that `can_reopen`: itself, or else one over copies of its files."""
+    """A table of lines that `can_reopen`: itself, or else one over copies of its pipes."""
     if table.can_reopen:
         return table
     assert table.first is not None
-    run, copies = table.request.run, []
+    run, files = table.request.run, []
     with table:
         for reader, file, _ in itertools.chain([table.first], table.parts):
             assert isinstance(reader, LineReader)
-            copies.append(_spooled(file, _texts(reader), run.temp_dir))
-    return Table(copies, ReadRequest(replace(run, encoding="utf-8")))
+            texts = _texts(reader)
+            if run.encoding != "utf-8":  # so that the copy reads as the other files do
+                texts = codecs.iterencode(codecs.iterdecode(texts, "utf-8"), run.encoding)
+            files.append(_spooled(file, texts, run.temp_dir) if file.size is None else file)
+    return Table(files, table.request.anew())
 
 
-def _texts(reader: LineReader) -> Iterator[memoryview]:
+def _texts(reader: LineReader) -> Iterator[bytes]:
     with reading(reader.name):
         for block in reader.blocks():
             block.set_line_count()
-            yield block.data.data
+            yield block.text[: block.size]
 
 
-def _spooled(file: File, texts: Iterator[memoryview], folder: str | None) -> SpooledPipe:
+def _spooled(file: File, texts: Iterator[bytes], folder: str | None) -> SpooledPipe:
     try:
         with tempfile.TemporaryFile(dir=folder) as copy:
             copy.writelines(texts)
