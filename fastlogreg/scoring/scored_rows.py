@@ -25,6 +25,7 @@ from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring.fixed_columns import FixedValueMonitor, check_fixed
 from fastlogreg.scoring.prediction import step_rows
 from fastlogreg.scoring.shared_labels import margin_function, shared_labels
+from fastlogreg.scoring.shared_namespaces import has_namespaces, shared_reader
 from fastlogreg.scoring.slices import Slicer, Slices, column_and_unit
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
@@ -141,7 +142,9 @@ def _open(
         raise OptionError("--impressions-column needs a model of two classes")
     if job.options.positive is not None and not isinstance(labels, BinaryLabels):
         job.reporter.warn("--positive changes nothing here: it is for a model of two classes")
-    return spec.featurizer.examples(data, labels, settings, job.run, job.reporter, extra, optional)
+    return shared_reader(models).examples(
+        data, labels, settings, job.run, job.reporter, extra, optional
+    )
 
 
 def _agreed(flag: str, columns: Sequence[str | None]) -> str | None:
@@ -160,14 +163,16 @@ def _layout(
 
     Each input is read once, so that one that is fixed is so for every model.
     """
-    places = {fold(name): at for at, name in enumerate(first.featurizer.roles())}
-    offset = fold(first.settings.offset_column or "")
-    inputs = {fold(name): name for spec in others for name in spec.featurizer.scoring_columns}
+    key_of = str if has_namespaces(first.featurizer) else fold  # namespaces keep their case
+    places = {key_of(name): at for at, name in enumerate(first.featurizer.roles())}
+    offset = key_of(first.settings.offset_column or "")
+    inputs = {key_of(name): name for spec in others for name in spec.featurizer.scoring_columns}
     added = [name for key, name in inputs.items() if key not in places and key != offset]
     # The offset is the last of the columns that come with the labels.
-    ending = [offset, *map(fold, added)]
+    ending = [offset, *map(key_of, added)]
     places |= {key: at - len(ending) - len(keys) for at, key in enumerate(ending)}
-    return [*added, *keys], places
+    wanted = (name for spec in others for name in spec.featurizer.scoring_columns)
+    return [*added, *keys], {name: places[key_of(name)] for name in wanted}
 
 
 def _encoder(
@@ -176,7 +181,7 @@ def _encoder(
     """What gives a model its features, from rows that were read for another."""
     if examples.table is None:  # a matrix is the same for all
         return lambda labeled: labeled
-    own = [places[fold(name)] for name in featurizer.scoring_columns]
+    own = [places[name] for name in featurizer.scoring_columns]
     encode = featurizer.for_table(examples.table).encode
     return lambda labeled: encode(cast(Chunk, labeled.chunk), own)
 
