@@ -108,10 +108,12 @@ def features(arguments: Arguments, reporter: Reporter) -> None:
     else:
         top = 20 if top is None else top
         order, min_count = arguments["order"] or "largest", arguments["min_count"] or 0
-        rows = found = ranking.top_features(model, top, order, min_count, _ranking(arguments))
-        columns = list(ranking.FeatureRow.__annotations__)
+        classes = arguments["of_class"], arguments["by_class"]
+        found = ranking.top_features(model, top, order, min_count, _ranking(arguments), *classes)
+        rows, columns = found, ranking.feature_columns(model)
         shown = [
             {
+                **({"class": str(row["class"])} if "class" in row else {}),
                 "feature": ranking.phrase(row),
                 "weight": row["weight"],
                 "rows": row["count"],

@@ -73,6 +73,8 @@ def features(flags: Flags) -> None:
     flags.ranking()
     flags.add("--min-count", metavar="ROWS", type=COUNT_OR_ZERO, help="hide rarer values")
     instead = flags.main.add_mutually_exclusive_group()
+    instead.add_argument("--class", dest="of_class", metavar="NAME", help="of this class alone")
+    instead.add_argument("--by-class", action="store_true", help="list K for each class")
     instead.add_argument("--by-column", action="store_true", help="rank whole columns instead")
     instead.add_argument("--pairs", action="store_true", help="rank interacting pairs of columns")
     flags.output("TABLE.csv", "write a table for spreadsheets", False)

@@ -20,7 +20,7 @@ from fastlogreg.features.data import Source
 from fastlogreg.inspection import explanation, pairs, refit, selection
 from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
-from fastlogreg.inspection.ranking import FeatureRow, top_features
+from fastlogreg.inspection.ranking import feature_columns, top_features
 from fastlogreg.models.losses import Loss
 from fastlogreg.models.outputs import Intercept
 from fastlogreg.options import RUN_OPTIONS, SETTINGS, RunOptions, Settings
@@ -149,14 +149,17 @@ class Estimator(Fitted):
         min_count: int = 0,
         *,
         ranking: str = "effect",
+        of_class: object = None,
+        by_class: bool = False,
     ) -> pd.DataFrame:
         """Weights by name, ranked by effect or by weight.
 
         A feature's effect is its weight's magnitude times its standard deviation in training.
-        `order` is largest, smallest, positive or negative.
+        `order` is largest, smallest, positive or negative. A multiclass model gives `k` in all,
+        `k` of the class `of_class`, or with `by_class`, `k` of each class.
         """
-        rows = top_features(self.model_, k, order, min_count, ranking)
-        return pd.DataFrame(rows, columns=list(FeatureRow.__annotations__))
+        rows = top_features(self.model_, k, order, min_count, ranking, of_class, by_class)
+        return pd.DataFrame(rows, columns=feature_columns(self.model_))
 
     def column_importance(self) -> pd.DataFrame:
         """How much the loss would rise if each column were left out, most important first."""
@@ -168,10 +171,15 @@ class Estimator(Fitted):
             pairs.pair_importance(self.model_), columns=[*pairs.PairRow.__annotations__]
         )
 
-    def explain(self, row: Source, *, fixed: Mapping[str, object] | None = None) -> pd.DataFrame:
-        """Each feature's contribution to one row's score. With the intercept's, they sum to it."""
+    def explain(
+        self, row: Source, *, fixed: Mapping[str, object] | None = None, of_class: object = None
+    ) -> pd.DataFrame:
+        """Each feature's contribution to one row's score. With the intercept's, they sum to it.
+
+        A multiclass model explains the score of the likeliest class, or that of `of_class`.
+        """
         row = arguments.row(self, row, fixed)
-        return pd.DataFrame(explanation.explain(self.model_, row))
+        return pd.DataFrame(explanation.explain(self.model_, row, of_class))
 
     def select_features(
         self,
@@ -194,9 +202,10 @@ class Estimator(Fitted):
         criteria = selection.Criteria(k, min_weight, columns, ranking, vectors)
         run, reporter = self._run(options, is_training=True)
         run = replace(run, negative_rate=RunOptions.of(options).negative_rate)
-        model = selection.select(self.model_, criteria)
-        if X is not None:
-            data = arguments.data(self, X, y, sample_weight, model.spec)
+        if X is None:
+            model = selection.select(self.model_, criteria)
+        else:
+            data = arguments.data(self, X, y, sample_weight, self.model_.spec)
             model = refit.refit(self.model_, criteria, data, run, reporter)
         smaller = clone(self)._adopt(model)
         smaller._columns = self._columns

@@ -1,8 +1,8 @@
 """One row's score, feature by feature."""
 
 import itertools
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from fastlogreg.features.batch import Batch
 from fastlogreg.features.columns import RAW
 from fastlogreg.features.names import NameCollector
 from fastlogreg.features.table_stats import NameFormatter
+from fastlogreg.inspection.classes import centered, class_number
 from fastlogreg.state.fitted import FittedModel
+
+COMMON = "(all classes)"
 
 
 class ExplanationRow(NamedTuple):
@@ -21,8 +24,14 @@ class ExplanationRow(NamedTuple):
     contribution: float
 
 
-def explain(model: FittedModel, row: Mapping[Any, Any]) -> list[ExplanationRow]:
-    """What each feature and pair adds, largest first. With the intercept, it is the margin."""
+def explain(
+    model: FittedModel, row: Mapping[Hashable, object], of_class: object = None
+) -> list[dict[str, object]]:
+    """What each feature and pair adds, largest first. With the intercept, it is the margin.
+
+    That of a multiclass model is the margin of the likeliest class, unless another is named.
+    """
+    number = None if of_class is None else class_number(model, of_class)
     encoded = model.spec.featurizer.as_table().encode_row(row)
     spec, detail = encoded.feature_spec, encoded.detail(np.arange(1))
     batch = detail.batch
@@ -31,10 +40,18 @@ def explain(model: FittedModel, row: Mapping[Any, Any]) -> list[ExplanationRow]:
         spec, NameCollector(spec).names(encoded, detail, entries * 0, entries)
     )
     sparse, [dense] = model.weights.contributions(batch)
-    rows, first = [ExplanationRow("(intercept)", "", model.intercept)], 0
-    numbers = spec.fixed if batch.origins is None else batch.origins
-    for number, contribution in zip(numbers, sparse.tolist(), strict=True):
-        feature = spec.features[number]
+    parts, first_cells, last_rows = np.concatenate([[model.intercept], sparse, dense]), {}, []
+    if model.spec.loss.is_multiclass:
+        margins = parts.sum(axis=0)
+        number = int(margins.argmax()) if number is None else number
+        parts = centered(parts)[:, number]
+        first_cells = {"class": (model.spec.labels.values or [])[number]}
+        last_rows = [ExplanationRow(COMMON, "", float(margins[number] - parts.sum()))]
+    [intercept], sparse, dense = np.split(parts, [1, 1 + len(sparse)])
+    rows, first = [ExplanationRow("(intercept)", "", float(intercept))], 0
+    origins = spec.fixed if batch.origins is None else batch.origins
+    for origin, contribution in zip(origins, sparse.tolist(), strict=True):
+        feature = spec.features[origin]
         value = formatter.value(feature, range(first, first := first + len(feature)))
         rows.append(ExplanationRow(spec.title(feature), value or "", contribution))
     for term in np.flatnonzero(dense).tolist():
@@ -45,7 +62,8 @@ def explain(model: FittedModel, row: Mapping[Any, Any]) -> list[ExplanationRow]:
     if batch.offsets is not None:
         name = model.spec.featurizer.as_table().offset or "(offset)"
         rows.append(ExplanationRow(name, f"{batch.offsets[0]:.6g} (offset)", batch.offsets.item()))
-    return sorted(rows, key=lambda each: -abs(each.contribution))
+    rows.sort(key=lambda each: -abs(each.contribution))
+    return [first_cells | each._asdict() for each in rows + last_rows]
 
 
 def _pair_rows(

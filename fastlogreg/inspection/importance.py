@@ -8,9 +8,10 @@ from typing import TypedDict
 
 import numpy as np
 
+from fastlogreg.inspection.classes import class_shares, class_variances
 from fastlogreg.inspection.margins import NORMAL
 from fastlogreg.inspection.pairs import measured_pairs
-from fastlogreg.inspection.ranking import effects, smallest
+from fastlogreg.inspection.ranking import WeightSizes, smallest
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.importance_sums import column_blocks, inverse_of
 
@@ -45,7 +46,9 @@ def column_factors(model: FittedModel, kept: np.ndarray) -> np.ndarray:
     half. Such a column cancelled against another, and as it stands would do more harm than good.
     """
     sums, featurizer = model.log.importance_sums, model.spec.featurizer.as_table()
-    groups, linear = featurizer.column_groups(), model.linear * featurizer.term_moments()[1]
+    groups, spreads = featurizer.column_groups(), featurizer.term_moments()[1]
+    # With classes, the sums have a term's contribution within its column's.
+    linear = spreads * (0 if model.spec.loss.is_multiclass else model.linear)
     blocks, factors = column_blocks(groups), np.ones(len(groups.titles))
     for block, products in zip(blocks, sums.matrices(blocks) if sums else [], strict=False):
         weights = np.append(np.ones(len(block.columns)), linear[block.terms])
@@ -58,9 +61,19 @@ def column_factors(model: FittedModel, kept: np.ndarray) -> np.ndarray:
 
 def _from_weights(model: FittedModel) -> np.ndarray:
     """A matrix's columns count as independent, and share what the model saves by their variance."""
-    spec, log = model.spec, model.log
-    parts = np.split(effects(model) ** 2, [len(model.slots)])
-    variances = spec.featurizer.coefficients(model.slots, *parts)
-    total = variances.sum() if log.margin_variance is None else log.margin_variance
-    saved = NORMAL.saved_loss(spec.loss, log.mean_label, total)
+    spec, log, sizes = model.spec, model.log, WeightSizes(model)
+    if not spec.loss.is_multiclass:
+        variances = _by_column(model, sizes.effects**2)
+        total = variances.sum() if log.margin_variance is None else log.margin_variance
+        saved = NORMAL.saved_loss(spec.loss, log.mean_label, total)
+    else:
+        shares, stds = class_shares(model), model.stats.moments()[1]
+        variances = _by_column(model, class_variances(sizes.weights, shares) * stds**2)
+        loss = log.history[-1] if log.history and log.runs <= 1 else log.mean_loss
+        saved = max(-float(shares @ np.log(shares)) - loss, 0)
     return variances / (variances.sum() or 1) * saved
+
+
+def _by_column(model: FittedModel, by_weight: np.ndarray) -> np.ndarray:
+    hashed, linear = np.split(by_weight, [len(model.slots)])
+    return model.spec.featurizer.coefficients(model.slots, hashed, linear)

@@ -3,21 +3,20 @@
 import functools
 import itertools
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batch import Batch, concatenate
 from fastlogreg.features.data import Data
 from fastlogreg.inspection import stepwise
-from fastlogreg.inspection.selection import Criteria, select, with_weights
+from fastlogreg.inspection.kept_objective import KeptObjective, input_matrix, standardization
+from fastlogreg.inspection.refit_penalties import slot_penalties
+from fastlogreg.inspection.selection import Criteria, Selector, select
 from fastlogreg.models.metrics import Figures
+from fastlogreg.models.outputs import as_column, as_intercept
 from fastlogreg.optim import lbfgs
-from fastlogreg.optim.config import Standardization
-from fastlogreg.optim.objective import Objective
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring.evaluation import evaluate
@@ -37,99 +36,64 @@ def refit(
     model: FittedModel, criteria: Criteria, data: Data, run: RunOptions, reporter: Reporter
 ) -> FittedModel:
     """A selection whose weights are fitted again. A few `top` ones are chosen on the data too."""
-    small, log = select(model, criteria), model.log
-    if small.pairs:
+    selector, log = Selector(model), model.log
+    if (small := selector.select(criteria)).pairs:
         raise OptionError("only a linear model is fitted again; drop the rest with --vectors 0")
     check_negative_rate(log, run)
     offset = model.spec.loss.sampling_offset(run.negative_rate)
     with InputPipeline(run, reporter) as pipeline:
         loader = pipeline.side_loader(small.spec.with_own_labels(), data, log.choices.class_weights)
-        loader.fill()
+        sample = _sample(loader, model, min(small.nonzero_weights, MAX_CHOSEN))
         if criteria.ranking == "effect" and (top := criteria.top) and top <= MAX_CHOSEN:
-            allowed = select(model, criteria._replace(top=model.nonzero_weights or 1))
+            allowed = selector.select(criteria._replace(top=model.nonzero_weights or 1))
             if allowed.nonzero_weights > top:
-                small = _stepwise(allowed, int(top), loader, offset)
-        return _converged(small, loader, offset)
+                small = _stepwise(allowed, int(top), sample, offset)
+        penalties = slot_penalties(selector.model)[np.searchsorted(model.slots, small.slots)]
+        gradient = functools.partial(loader_gradient, model.spec.loss, loader, offset)
+        objective = KeptObjective(small, penalties, gradient)
+        start = objective.vector(small.hashed, small.linear, small.intercept)
+        preconditioner = objective.preconditioner(sample, offset, loader.rows)
+        passes = lbfgs.minimize(objective, start, preconditioner, loader.rows)
+        [last] = deque(itertools.islice(passes, lbfgs.MAX_PASSES), maxlen=1)
+    weights = objective.weights(last.vector)
+    hashed = weights.table[objective.rows].astype(small.hashed.dtype)
+    return replace(small, hashed=hashed, linear=weights.linear, intercept=weights.intercept)
 
 
-def _stepwise(model: FittedModel, top: int, loader: EpochLoader, offset: float) -> FittedModel:
+def _sample(loader: EpochLoader, model: FittedModel, top: int) -> Batch:
+    """Rows from all over the data, drawn by their position alone, to choose `top` weights on."""
+    entries = sum(batch.entries for batch in loader.in_any_order())
+    candidates = min(top + SPARE_CANDIDATES, model.nonzero_weights)
+    if n_classes := model.spec.labels.n_classes:  # softmax couples all the weights in every row
+        entries += (candidates + n_classes) * loader.rows
+    size = max(SAMPLE_ENTRIES * loader.rows // entries, ROWS_PER_CANDIDATE * candidates)
+    rows, parts = np.random.default_rng(0).choice(loader.rows, min(size, loader.rows), False), []
+    rows.sort()
+    for batch in loader.in_any_order():
+        if len(own := rows[slice(*rows.searchsorted([0, len(batch)]))]):
+            parts.append(batch.take(own))
+        rows -= len(batch)
+    return concatenate(parts)
+
+
+def _stepwise(model: FittedModel, top: int, sample: Batch, offset: float) -> FittedModel:
     """The model with the `top` weights that together serve best, among those of most effect."""
     candidates = select(model, Criteria(top + SPARE_CANDIDATES))
-    units, n_slots = _standardization(candidates), len(candidates.slots)
-    places = np.flatnonzero(candidates.stored_weights())
-    parts = [
-        (
-            _matrix(rows, candidates, units)[:, places],
-            model.weights.margins(replace(rows, offsets=None)),
-            rows.row_weights(),
-        )
-        for rows in _sample(loader, ROWS_PER_CANDIDATE * len(places))
-    ]
-    inputs, margins, row_weights = zip(*parts, strict=True)
-    targets, loss = np.hstack(margins) + offset, model.spec.loss
-    found = stepwise.choose(
-        sparse.vstack(inputs),
-        targets,
-        np.hstack(row_weights),
-        loss,
-        top,
-        model.spec.settings.fit_intercept,
-    )
-    weights = np.zeros(n_slots + len(model.linear))
-    weights[places] = found[:-1]
-    weights[:n_slots] *= units.of_slots(candidates.slots)[0]
-    weights[n_slots:] *= units.scale[:-1]
-    intercept = found[-1] - weights[n_slots:] @ units.center[:-1] - offset
-    return replace(with_weights(candidates, candidates.stats, weights), intercept=float(intercept))
-
-
-def _sample(loader: EpochLoader, fewest: int) -> Iterator[Batch]:
-    """Rows from all over the data, drawn by their position alone."""
-    size = SAMPLE_ENTRIES * loader.rows // sum(batch.entries for batch in loader.in_any_order())
-    rows = np.random.default_rng(0).choice(loader.rows, min(max(size, fewest), loader.rows), False)
-    for batch in itertools.chain.from_iterable(map(Batch.steps, loader.in_any_order())):
-        if len(own := np.sort(rows[(rows >= 0) & (rows < len(batch))])):
-            yield batch.take(own)
-        rows -= len(batch)
-
-
-def _matrix(rows: Batch, model: FittedModel, units: Standardization) -> sparse.csr_array:
-    """The standardized input of each stored weight, by row."""
-    starts, slots, values, dense = rows.tight().for_kernels()
-    values = np.ones(len(slots)) if values is None else values
-    shape = len(rows), model.spec.featurizer.n_slots
-    by_slot = sparse.csr_array((values * units.of_slots(slots)[0], slots, starts), shape)
-    by_term = sparse.csr_array((dense - units.center[:-1]) * units.scale[:-1])
-    return sparse.hstack([by_slot[:, model.slots], by_term], format="csr")
-
-
-def _converged(model: FittedModel, loader: EpochLoader, offset: float) -> FittedModel:
-    """The model with its non-zero weights fitted by L-BFGS, under an L2 penalty alone."""
-    spec, log = model.spec, model.log
-    gradient = functools.partial(loader_gradient, spec.loss, loader, offset)
-    units, l2 = _standardization(model), max(log.choices.l2, 1.0)
-    objective = Objective(spec.kind, spec.featurizer.n_slots, model.slots, units, 0, l2, gradient)
-    row_hessian = spec.loss.hessian(log.mean_label) * loader.rows / log.rows
-    hessian = np.append(model.stats.counts(), log.rows) * row_hessian + 1
-    start = objective.vector(model.hashed, model.linear, model.intercept)
-    passes = lbfgs.minimize(objective, start, hessian, loader.rows)
-    [last] = deque(itertools.islice(passes, lbfgs.MAX_PASSES), maxlen=1)
-    weights = objective.weights(last.vector)
-    hashed = weights.table[model.slots].astype(model.hashed.dtype)
-    return replace(model, hashed=hashed, linear=weights.linear, intercept=weights.intercept)
-
-
-def _standardization(model: FittedModel) -> Standardization:
-    """The penalty falls on standardized weights. A term that was dropped gets a scale of zero."""
-    featurizer, fit_intercept = model.spec.featurizer, model.spec.settings.fit_intercept
-    center, spread = featurizer.term_moments()
-    scale = np.divide(model.linear != 0, spread, out=np.zeros(len(spread)), where=spread > 0)
-    slots, magnitudes = None, model.stats.slot_magnitudes()
-    if (magnitudes != 1).any():
-        slots = np.ones((featurizer.n_slots, 2))
-        slots[model.slots, 0] = 1 / magnitudes
-    penalty = np.ones(len(scale))
-    return Standardization.of_terms(center * fit_intercept, scale, penalty, fit_intercept, slots)
+    units, n_slots, spec = standardization(candidates), len(candidates.slots), model.spec
+    weights = np.zeros(candidates.stored_weights().shape)
+    cells = np.nonzero(candidates.stored_weights())
+    inputs = input_matrix(sample, candidates, units)[:, cells[0]]
+    rows = model.weights.margins(replace(sample, offsets=None)) + offset, sample.row_weights()
+    if spec.loss.is_multiclass:
+        weights[cells], level = stepwise.choose_with_classes(inputs, cells[1], *rows, top)
+    else:
+        found = stepwise.choose(inputs, *rows, spec.loss, top, spec.settings.fit_intercept)
+        weights[cells], level = found[:-1], found[-1]
+    weights[:n_slots] *= as_column(units.of_slots(candidates.slots)[0], weights)
+    weights[n_slots:] *= as_column(units.scale[:-1], weights)
+    intercept = as_intercept(level - units.center[:-1] @ weights[n_slots:] - offset)
+    small = Selector(candidates).with_weights(candidates.stats, weights)
+    return replace(small, intercept=intercept)
 
 
 def size_curve(
@@ -144,7 +108,8 @@ def size_curve(
     total = model.nonzero_weights
     sizes = {size for power in range(1, 10) for size in (10**power, 3 * 10**power) if size < total}
     sizes = set(sorted(sizes)[-10:]) - {chosen and chosen.nonzero_weights}
-    models = [model, *(select(model, Criteria(size, ranking=ranking)) for size in sizes)]
+    selector = Selector(model)
+    models = [model, *(selector.select(Criteria(size, ranking=ranking)) for size in sizes)]
     models += [chosen] if chosen and chosen.nonzero_weights < total else []
     models.sort(key=lambda each: -each.nonzero_weights)
     results = zip(models, evaluate(models, data, run, reporter), strict=True)

@@ -50,3 +50,23 @@ def test_refitting_a_sparse_matrix_of_small_values():
         for given in (None, tiny)
     ]
     assert losses[1] < 1.02 * losses[0]
+
+
+def test_a_refit_does_not_fit_the_noise_that_training_had_shrunk(clicks):
+    frame, test = (
+        clicks(8000, seed).assign(id=[f"id{n}" for n in random.integers(2000, size=8000)])
+        for seed in (0, 1)
+        for random in [np.random.default_rng([seed, 1])]
+    )
+    model = LogisticRegression().fit(frame, "click")
+    small, refitted = (model.select_features(2000, X=X) for X in (None, frame))
+    assert refitted.evaluate(test)["log_loss"] < small.evaluate(test)["log_loss"] + 0.001
+
+
+def test_a_refit_of_overlapping_features_takes_few_passes(clicks, monkeypatch):
+    frame, passes = clicks(8000), []
+    frame = frame.assign(copy=frame.site, near=frame.price.round(-1))
+    model, gradient = LogisticRegression(epochs=1).fit(frame, "click"), refit.loader_gradient
+    monkeypatch.setattr(refit, "loader_gradient", lambda *own: passes.append(1) or gradient(*own))
+    model.select_features(500, X=frame)
+    assert 0 < len(passes) < 12
