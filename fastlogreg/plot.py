@@ -1,7 +1,8 @@
 """Plots of fitted estimators. Each function draws on `ax`, or on a new figure, and returns it.
 
 Those that take `X` read it as `evaluate` does, with the same options, in bounded memory. Give each
-model a `label` to compare several on one `ax`.
+model a `label` to compare several on one `ax`. With a multiclass model, `of_class` names the class
+that a curve sets against the rest.
 """
 
 import itertools
@@ -10,14 +11,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from fastlogreg.errors import OptionError
-from fastlogreg.estimators import Estimator, LogisticRegression
+from fastlogreg.estimators import Estimator, LogisticRegression, arguments
+from fastlogreg.estimators.arguments import Target
+from fastlogreg.features.data import Source
 from fastlogreg.inspection.ranking import phrase, top_features
 from fastlogreg.models.metrics import BinaryMetrics
 from fastlogreg.runtime.reporter import printable
-from fastlogreg.scoring.evaluation import EvaluationOptions
+from fastlogreg.scoring.scored_rows import EvaluationOptions, ScoringJob
 from fastlogreg.viz import charts
+from fastlogreg.viz.one_class import one_class_metrics
 
 try:
     from matplotlib import pyplot, rcParams
@@ -40,7 +45,7 @@ __all__ = [
 ]
 
 LONGEST_LABEL = 44
-POINT_STYLES = ("wo", "k^", "ws", "kv")  # colours are left for the boundaries
+POINT_STYLES = ("wo", "k^", "kx", "ws", "kv", "k+", "wD", "k*", "w^", "ko")  # lines get the colours
 GRID = 200  # points along each side of a decision boundary's plane
 
 
@@ -70,11 +75,17 @@ def top_weights(
     min_count: int = 0,
     *,
     ranking: str = "effect",
+    of_class: object = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The weights of `top_features` as bars, in its order."""
-    rows = top_features(model.model_, k, order, min_count, ranking)
-    return _bars([(phrase(row), row["weight"]) for row in rows], "weight", ax)
+    rows = top_features(model.model_, k, order, min_count, ranking, of_class)
+    names_classes = model.model_.spec.loss.is_multiclass and of_class is None
+    bars = [
+        (f"{row['class']}: {phrase(row)}" if names_classes else phrase(row), row["weight"])
+        for row in rows
+    ]
+    return _bars(bars, "weight" if of_class is None else _text(f"weight for {of_class}"), ax)
 
 
 def column_importance(model: Estimator, k: int = 20, *, ax: Axes | None = None) -> Axes:
@@ -85,32 +96,34 @@ def column_importance(model: Estimator, k: int = 20, *, ax: Axes | None = None) 
 
 def calibration(
     model: Estimator,
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
+    X: Source,
+    y: Target = None,
+    sample_weight: ArrayLike | None = None,
     *,
     groups: int = 10,
+    of_class: object = None,
     label: str = "",
     ax: Axes | None = None,
-    **options: Any,
+    **options: object,
 ) -> Axes:
     """Observed against predicted rates, in groups of about equal weight."""
-    metrics = _metrics(model, X, y, sample_weight, options)
+    metrics = _metrics(model, X, y, sample_weight, of_class, options)
     return _draw(charts.calibration(metrics, groups), label, ax)
 
 
 def roc(
     model: Estimator,
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
+    X: Source,
+    y: Target = None,
+    sample_weight: ArrayLike | None = None,
     *,
+    of_class: object = None,
     label: str = "",
     ax: Axes | None = None,
-    **options: Any,
+    **options: object,
 ) -> Axes:
     """True against false positive rates, with the AUC in the legend."""
-    metrics = _metrics(model, X, y, sample_weight, options)
+    metrics = _metrics(model, X, y, sample_weight, of_class, options)
     chart = charts.roc(metrics)
     line = chart.lines[0]._replace(label=f"AUC {metrics.auc():.3f}")
     return _draw(chart._replace(lines=[line]), label, ax)
@@ -118,28 +131,29 @@ def roc(
 
 def precision_recall(
     model: Estimator,
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
+    X: Source,
+    y: Target = None,
+    sample_weight: ArrayLike | None = None,
     *,
+    of_class: object = None,
     label: str = "",
     ax: Axes | None = None,
-    **options: Any,
+    **options: object,
 ) -> Axes:
     """Precision against recall, over a line at the share of positives."""
-    metrics = _metrics(model, X, y, sample_weight, options)
+    metrics = _metrics(model, X, y, sample_weight, of_class, options)
     return _draw(charts.precision_recall(metrics), label, ax)
 
 
 def size_curve(
     model: Estimator,
-    X: Any,
-    y: Any = None,
+    X: Source,
+    y: Target = None,
     *,
     ranking: str = "effect",
     label: str = "",
     ax: Axes | None = None,
-    **options: Any,
+    **options: object,
 ) -> Axes:
     """Loss against the number of weights that `select_features` keeps."""
     sizes = model.size_curve(X, y, ranking=ranking, **options).to_dict("records")
@@ -147,11 +161,16 @@ def size_curve(
 
 
 def decision_boundary(
-    model: LogisticRegression, X: Any, y: Any = None, *, label: str = "", ax: Axes | None = None
+    model: LogisticRegression,
+    X: Source,
+    y: Target = None,
+    *,
+    label: str = "",
+    ax: Axes | None = None,
 ) -> Axes:
     """Where a model of two numbers changes its class, around the points `X`.
 
-    `X` is an array or a data frame. With `y`, the points are drawn too.
+    `X` is an array or a data frame. With `y`, the points are drawn too. Any offset is 0.
     """
     spec = model.model_.spec
     if not isinstance(model, LogisticRegression) or model.model_.spec.featurizer.n_inputs != 2:
@@ -163,19 +182,28 @@ def decision_boundary(
     across, up = np.meshgrid(_around(first), _around(second))
     grid = np.column_stack([across.ravel(), up.ravel()])
     points = pd.DataFrame(grid, columns=names) if columns else grid
-    margins = model.decision_function(points)
+    offset = spec.settings.offset_column
+    margins = model._margins(points, {"fixed": {offset: 0}} if offset else {})
+    if spec.loss.is_multiclass:  # a class's region is where it leads the best of the others
+        second_best, best = np.partition(margins, -2)[:, -2:].T
+        winners = margins.argmax(axis=1)
+        leads = [
+            margins[:, at] - np.where(winners == at, second_best, best) for at in np.unique(winners)
+        ]
+    else:
+        leads = [margins - spec.loss.link(spec.settings.threshold)]
 
     ax = _axes(ax)
     if y is not None:
         _scatter(first, second, np.asarray(y), ax)
     [key] = ax.plot([], [], label=_text(label))  # a contour has no entry in a legend
-    level = spec.loss.link(spec.settings.threshold)
-    if margins.min() < level < margins.max():
-        ax.contour(across, up, margins.reshape(across.shape), [level], colors=[key.get_color()])
+    for lead in leads:
+        if lead.min() < 0 < lead.max():
+            ax.contour(across, up, lead.reshape(across.shape), [0], colors=[key.get_color()])
     return _labelled(ax, *names)
 
 
-def _coordinates(X: Any, names: list[str], is_table: bool) -> tuple[np.ndarray, np.ndarray]:
+def _coordinates(X: Source, names: list[str], is_table: bool) -> tuple[np.ndarray, np.ndarray]:
     try:
         columns = pd.DataFrame(X).rename(columns=str)[names] if is_table else X
         first, second = np.asarray(columns, float).T
@@ -197,11 +225,22 @@ def _around(values: np.ndarray) -> np.ndarray:
 
 
 def _metrics(
-    model: Estimator, X: Any, y: Any, weights: Any, options: dict[str, Any]
+    model: Estimator,
+    X: Source,
+    y: Target,
+    weights: ArrayLike | None,
+    of_class: object,
+    options: dict[str, Any],
 ) -> BinaryMetrics:
     of_labels = ("positive", "weight_column", "impressions_column")
-    given = {name: options.pop(name) for name in of_labels if name in options}
-    metrics = model._evaluation(X, y, weights, options, EvaluationOptions(**given)).metrics
+    given = EvaluationOptions(**{name: options.pop(name) for name in of_labels if name in options})
+    if of_class is not None:
+        data = arguments.data(model, X, y, weights, model.model_.spec)
+        job = ScoringJob(data, *model._run(options), given)
+        return one_class_metrics(model.model_, job, of_class)
+    if model.model_.spec.loss.is_multiclass:
+        raise OptionError("this chart sets one class against the rest; name it with of_class")
+    metrics = model._evaluation(X, y, weights, options, given).metrics
     if not isinstance(metrics, BinaryMetrics):
         raise OptionError("this chart is of probabilities, so it needs a logistic model")
     return metrics
@@ -211,7 +250,7 @@ def _axes(ax: Axes | None, height: float = 4.0) -> Axes:
     return ax or pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     """A label that matplotlib shows as it is, neither as mathematics nor left out of a legend."""
     text = printable(str(value))
     if len(text) > LONGEST_LABEL:  # from the middle, since a feature's value is at the end

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot, rc_context
+from sklearn.metrics import roc_auc_score
 
 from fastlogreg import LinearRegression, LogisticRegression, OptionError, plot
+from tests.topics import topics
 
 
 @pytest.fixture(autouse=True)
@@ -124,3 +126,36 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "fastlogreg.plot")
     with pytest.raises(ImportError, match=r"pip install 'fastlogreg\[plot\]'"):
         importlib.import_module("fastlogreg.plot")
+
+
+def test_a_multiclass_model():
+    rows = topics(2000)
+    model = LogisticRegression(multiclass=True, epochs=2).fit(rows, "topic")
+    assert "t0: hint=of-t0" in drawn_texts(plot.top_weights(model))
+    assert "hint=of-t1" in drawn_texts(plot.top_weights(model, 3, of_class="t1"))
+    assert "importance, in log loss" in drawn_texts(plot.column_importance(model))
+    assert plot.loss_curves(model).has_data() and plot.size_curve(model, rows).has_data()
+    for draw in plot.roc, plot.calibration, plot.precision_recall:
+        assert draw(model, rows, of_class="t2").has_data()
+        with pytest.raises(OptionError, match="name it with of_class"):
+            draw(model, rows)
+    auc = roc_auc_score(rows.topic == "t2", model.predict_proba(rows)[:, 2])
+    assert plot.roc(model, rows, of_class="t2").lines[0].get_label() == f"AUC {auc:.3f}"
+
+
+def test_the_boundaries_of_three_classes_lie_where_two_tie():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    model = LogisticRegression().fit(X, (X @ [[1, -1, 0], [0, 0, 1]]).argmax(axis=1))
+    contours = plot.decision_boundary(model, X).collections
+    points = np.vstack([path.vertices for each in contours for path in each.get_paths()])
+    margins = np.sort(model.decision_function(points))
+    assert len(contours) == 3 and np.median(margins[:, 2] - margins[:, 1]) < 1e-3
+
+
+def test_a_model_with_an_offset():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["a", "b", "base"])
+    y = rows.sum(axis=1) > 0
+    model = LogisticRegression(offset_column="base").fit(rows, y)
+    assert plot.decision_boundary(model, rows, y).collections
+    auc = model.evaluate(rows, y)["auc"]
+    assert plot.roc(model, rows, y).lines[0].get_label() == f"AUC {auc:.3f}"

@@ -11,6 +11,7 @@ from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
 from fastlogreg.inspection.pairs import measured_pairs
 from fastlogreg.inspection.ranking import phrase, top_features
+from fastlogreg.models.class_metrics import ClassMetrics
 from fastlogreg.models.metrics import BinaryMetrics, Metrics
 from fastlogreg.options import TUNABLE, RunOptions, Settings
 from fastlogreg.runtime.outputs import Place, replacing
@@ -18,7 +19,8 @@ from fastlogreg.runtime.reporter import Reporter, printable
 from fastlogreg.scoring.evaluation import evaluate
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.viz import charts
-from fastlogreg.viz.heat_map import heat_map
+from fastlogreg.viz.class_table import class_table
+from fastlogreg.viz.heat_map import confusion_map, pair_map
 from fastlogreg.viz.svg import drawing
 
 TOP = 20  # weights, and columns
@@ -45,6 +47,8 @@ def page(model: FittedModel, metrics: Metrics | None = None, ranking: str = "eff
     facts = information(model)
     spec = model.spec
     held_out = metrics and metrics.result()
+    by_class = metrics if isinstance(metrics, ClassMetrics) else None
+    confusion = by_class.confusion if by_class else None
     return (
         _environment()
         .get_template("report.html")
@@ -58,7 +62,9 @@ def page(model: FittedModel, metrics: Metrics | None = None, ranking: str = "eff
             ranking=ranking,
             weights=top_features(model, TOP, ranking=ranking),
             columns=column_importance(model)[:TOP],
-            heat_map=heat_map(measured_pairs(model)),
+            pairs=pair_map(measured_pairs(model)),
+            classes=class_table(model, by_class) if spec.loss.is_multiclass else [],
+            confusion=None if confusion is None else confusion_map(confusion, facts["classes"]),
             roles=spec.featurizer.summary(),
             # Folders and addresses are not for everyone who gets the page.
             files=[os.path.basename(file["name"]) for file in facts["files"]],

@@ -8,6 +8,7 @@ from scipy import sparse
 from fastlogreg import LinearRegression, LogisticRegression
 from fastlogreg.cli.main import main
 from fastlogreg.viz.report import page
+from tests.topics import topics
 
 
 class Page(HTMLParser):
@@ -122,3 +123,29 @@ def test_the_command_imports_no_heavy_library(cli, clicks, tmp_path):
     imports = cli(*command, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "jinja2" in imports
     assert not re.search(r"\| +(matplotlib|pandas|sklearn)$", imports, re.M)
+
+
+@pytest.mark.parametrize("count", [3, 60])
+def test_a_multiclass_model(report, count):
+    rows, held_out = topics(3000, count=count), topics(500, 1, count)
+    model = LogisticRegression(multiclass=True, epochs=1).fit(rows, "topic")
+    text, metrics = report(model, held_out).text, model.evaluate(held_out)
+    assert f"Macro F1{metrics['macro_f1']:.3g}" in text and "Confusion matrix" in text
+    assert ("(all others)" in text) == (count == 60)
+    for row in model.top_features(1, by_class=True).to_dict("records"):
+        assert re.search(rf"\n{row['class']}[\d.]+%.*{re.escape(row['value'])}", text)
+    alone = report(model).text
+    assert "Each class" in alone and "Confusion" not in alone and "positive" not in alone
+
+
+def test_class_names_stay_text(report):
+    names = {"t0": "<script>alert(1)</script>", "t1": '"><img src=x onload=y>', "t2": "a\u202eb"}
+    rows = topics(300, count=3).replace({"topic": names})
+    text = report(LogisticRegression(multiclass=True).fit(rows, "topic"), rows).text
+    assert text.count(names["t0"]) >= 3 and names["t1"] in text and "\u202e" not in text
+
+
+def test_a_model_with_an_offset(report, clicks):
+    rows = clicks(500).assign(base=lambda rows: (rows.price - 50) / 20)
+    found = report(LogisticRegression(offset_column="base", epochs=1).fit(rows, "click"), rows)
+    assert "base is added to each score" in found.text and "ROC curve" in found.charts
