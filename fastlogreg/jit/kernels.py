@@ -11,7 +11,6 @@ import hashlib
 import os
 import pickle
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from importlib import resources
@@ -23,6 +22,7 @@ import numba
 from numba.core import caching, compiler, compiler_lock, config, serialize, types
 from numba.core.base import BaseContext
 from numba.core.codegen import Codegen
+from numba.misc.appdirs import AppDirs
 
 Function = Callable[..., Any]  # its arguments are arrays outside a kernel, and lanes inside
 
@@ -104,16 +104,18 @@ SOURCE_DIGEST = source_digest()
 @functools.cache
 def cache_folder() -> Path | None:
     """A folder for this source, in the first of Numba's cache folders that is writable."""
-    locators = [caching.InTreeCacheLocator, caching.UserWideCacheLocator]
+    user_wide = AppDirs("numba", appauthor=False).user_cache_dir
+    places = [Path(__file__).parent / "__pycache__", Path(user_wide, "fastlogreg")]
     if config.CACHE_DIR:
-        locators.insert(0, caching.UserProvidedCacheLocator)
-    for locator in locators:
-        folder = Path(locator(kernel, __file__).get_cache_path(), SOURCE_DIGEST)
+        places.insert(0, Path(config.CACHE_DIR, "fastlogreg"))
+    for folder in (place / SOURCE_DIGEST for place in places):
         if folder.parts[0] == "~":  # a user with no home
             continue
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
+            # Not `tempfile`, which on Windows answers a refusal by trying name after name.
+            (probe := folder / os.urandom(8).hex()).touch()
+            probe.unlink()
             return folder
     return None
 
