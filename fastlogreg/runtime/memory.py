@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import mmap
+import os
 import sys
 import threading
 import weakref
@@ -73,6 +74,16 @@ def reuse_buffers(one_heap: bool = False) -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
         if one_heap:
             libc.mallopt(M_ARENA_MAX, 1)
+
+
+def choose_arrow_allocator() -> None:
+    """Before pyarrow is imported, ask it for jemalloc; its default holds twice what it uses.
+
+    Its builds for other processors lack that, and would say so on standard error.
+    """
+    if sys.platform == "linux" and os.uname().machine == "x86_64":
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
+        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "narenas:1")
 
 
 def raise_thresholds() -> None:

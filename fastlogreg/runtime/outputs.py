@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import sys
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
@@ -13,6 +14,7 @@ from fastlogreg.runtime import uploads, urls, versions
 
 Place = str | os.PathLike[str]
 Identity = tuple[int, int, str] | str
+IN_USE_SECONDS = 10.0  # how long to wait for a program that has the old file open
 
 
 class Loaded(NamedTuple):
@@ -128,8 +130,12 @@ def _identity(place: Place | int) -> Identity | None:
     try:
         status = os.stat(place)
     except OSError:
-        return None if isinstance(place, int) else _name_identity(place)
-    return (status.st_dev, status.st_ino, "") if stat.S_ISREG(status.st_mode) else None
+        status = None
+    if status and not stat.S_ISREG(status.st_mode):
+        return None
+    if status and status.st_ino:  # some of Windows' network drives number every file 0
+        return status.st_dev, status.st_ino, ""
+    return None if isinstance(place, int) else _name_identity(place)
 
 
 def _name_identity(path: str) -> Identity:
@@ -141,7 +147,7 @@ def _name_identity(path: str) -> Identity:
         status = os.stat(folder)
     except OSError:
         return path
-    return status.st_dev, status.st_ino, name
+    return (status.st_dev, status.st_ino, name) if status.st_ino else path
 
 
 def _check_writable(path: str) -> None:
@@ -168,9 +174,17 @@ def _drafting(path: str, loaded: Loaded | None) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        deadline = time.monotonic() + IN_USE_SECONDS
         with _locked(target):
-            _check_unchanged(path, loaded)
-            os.replace(draft, target)
+            while True:
+                _check_unchanged(path, loaded)
+                try:
+                    os.replace(draft, target)
+                    break
+                except PermissionError:  # Windows replaces no file that is open
+                    if sys.platform != "win32" or time.monotonic() > deadline:
+                        raise
+                time.sleep(0.05)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)

@@ -46,7 +46,8 @@ def plain(path: str | os.PathLike[str]) -> str:
         return os.path.expanduser(path)
     scheme, host = match[1].lower(), match[2]
     if scheme == "file" and host in ("", "localhost"):
-        return unquote(path[match.end() :])
+        path = unquote(path[match.end() :])
+        return path[1:] if os.path.splitdrive(path[1:])[0] else path  # as in file:///C:/logs
     has_user = "@" in host and scheme not in ACCOUNT_SCHEMES
     if has_user or PASSWORD.search(path) or QUERY.search(path):
         raise DataError(

@@ -1,6 +1,11 @@
+import os
+import subprocess
+import sys
 import threading
 import time
 import weakref
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -78,3 +83,48 @@ def test_nothing_is_warmed_under_a_cap_or_in_a_process_of_others(mappings, monke
     with memory.warming(memory.WARMING_STEP):
         assert set(threading.enumerate()) <= before
     assert not mappings
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "pool"),
+    [("linux", "x86_64", "jemalloc"), ("linux", "aarch64", None), ("darwin", "x86_64", None)],
+)
+def test_jemalloc_is_asked_for_only_where_pyarrow_has_it(monkeypatch, system, machine, pool):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", system)
+        patch.setattr(os, "uname", lambda: SimpleNamespace(machine=machine), raising=False)
+        patch.setattr(os, "environ", environment := {})
+        memory.choose_arrow_allocator()
+    assert environment.get("ARROW_DEFAULT_MEMORY_POOL") == pool
+
+
+WITHOUT_POSIX = """
+import mmap, os, signal, sys
+import numba, pyarrow.compute, pyarrow.csv  # which must see the real system
+from fastlogreg.cli.main import run
+
+sys.platform = "win32"
+sys.modules.update(dict.fromkeys(["resource", "fcntl", "termios"]))
+for module, names in [
+    (os, "sched_getaffinity register_at_fork fork uname pread getuid"),
+    (signal, "SIGALRM SIGPIPE SIGHUP setitimer"),
+    (mmap, "MADV_HUGEPAGE MADV_DONTNEED"),
+]:
+    for name in names.split():
+        vars(module).pop(name, None)
+run()
+"""
+
+
+def test_commands_need_nothing_that_windows_lacks(cli, clicks, tmp_path):
+    def without_posix(*arguments):
+        command = [sys.executable, "-c", WITHOUT_POSIX, *arguments]
+        env = os.environ | {"PYTHONPATH": str(Path(memory.__file__).parents[2])}
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True, timeout=300)
+
+    clicks(20_000).to_csv(tmp_path / "a.csv", index=False)  # enough to warm memory for
+    train = "train", "a.csv", "--label", "click", "--epochs", "1", "--threads", "2", "-o"
+    cli(*train, "usual")
+    expected = cli("predict", "usual", "a.csv").stdout
+    without_posix(*train, "m")
+    assert without_posix("predict", "m", "a.csv") == expected

@@ -1,11 +1,13 @@
+import errno
 import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from fastlogreg.errors import DataError
-from fastlogreg.runtime import urls
+from fastlogreg.runtime import outputs, urls
 from fastlogreg.runtime.outputs import as_loaded, check_outputs, remove, replacing
 
 
@@ -136,3 +138,36 @@ def test_of_writers_that_finish_together_one_wins(tmp_path, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         errors = [each.exception() for each in [pool.submit(finish) for _ in range(4)]]
     assert errors.count(None) == 1 and os.listdir(tmp_path) == ["m"]
+
+
+def test_on_windows_a_file_is_replaced_once_its_reader_has_closed_it(tmp_path, monkeypatch):
+    save(path := tmp_path / "m", b"old")
+    rename, is_open = os.replace, [True, True, False, True]
+
+    def replace(*names):
+        if is_open.pop(0):
+            raise PermissionError(errno.EACCES, "Access is denied")
+        rename(*names)
+
+    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setitem(sys.modules, "fcntl", None)
+    monkeypatch.setattr(os, "replace", replace)
+    save(path, b"new")
+    monkeypatch.setattr(outputs, "IN_USE_SECONDS", -1)
+    with pytest.raises(DataError, match="Access is denied"):
+        save(path, b"newer")
+    assert os.listdir(tmp_path) == ["m"] and path.read_text() == "new"
+
+
+def test_files_without_inode_numbers_are_told_apart_by_path(tmp_path, monkeypatch):
+    def unnumbered(*arguments, stat=os.stat, **keywords):
+        mode, _, *rest = stat(*arguments, **keywords)
+        return os.stat_result([mode, 0, *rest])
+
+    for path in (first := tmp_path / "a" / "m"), (second := tmp_path / "b" / "m"):
+        path.parent.mkdir()
+        path.touch()
+    monkeypatch.setattr(os, "stat", unnumbered)
+    check_outputs({"the output": first}, {"an input": [second]})
+    with pytest.raises(DataError, match="both an input and the output"):
+        check_outputs({"the output": first}, {"an input": [tmp_path / "b/../a/m"]})

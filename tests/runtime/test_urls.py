@@ -1,6 +1,8 @@
 import gzip
 import http.server
 import io
+import ntpath
+import os
 import threading
 
 import numpy as np
@@ -106,3 +108,19 @@ def test_an_outage_ends_in_an_error_that_does_not_blame_credentials(faults, monk
     faults += [(206, 0)] * 1000
     with pytest.raises(DataError, match=r"read s3://b/a: the store's reply was cut short \(tried"):
         find_files("s3://b/a")[0].open().read()
+
+
+@pytest.mark.parametrize(
+    ("given", "path"),
+    [
+        ("file:///C:/my%20logs/a.csv", "C:/my logs/a.csv"),
+        ("file:////server/share/a.csv", "//server/share/a.csv"),
+        ("C://logs/a.csv", "C://logs/a.csv"),
+        (r"\\?\C:\logs\day=1", r"\\?\C:\logs\day=1"),
+    ],
+)
+def test_a_windows_drive_is_part_of_the_path(monkeypatch, given, path):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "path", ntpath)
+        found = urls.plain(given)
+    assert found == path and not urls.is_url(found)
