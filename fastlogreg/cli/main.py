@@ -70,15 +70,14 @@ def _ending(error: BaseException) -> tuple[int, str]:
 def run() -> NoReturn:
     """`main` as a whole process, which may then skip what a short job would spend most time on."""
     _on_interrupt(_exit_at_once)
-    from fastlogreg.runtime.memory import reuse_buffers
+    from fastlogreg.runtime.memory import choose_arrow_allocator, reuse_buffers
+    from fastlogreg.runtime.stdout import prepare_stdout
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
-    if sys.platform == "linux":  # pyarrow's default there holds twice what it uses
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
-        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "narenas:1")
+    choose_arrow_allocator()
     reuse_buffers(one_heap=True)
     gc.disable()  # until the libraries are imported
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    prepare_stdout()
     status = main(on_start=_start_work)
     with contextlib.suppress(OSError):
         sys.stdout.flush()
