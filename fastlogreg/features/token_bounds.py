@@ -15,11 +15,22 @@ from fastlogreg.features.hashing import U64
 from fastlogreg.features.modes import COMMA, POINT
 from fastlogreg.features.numbers import EXPONENT, MINUS, PLUS, ZERO
 from fastlogreg.features.token_views import AT, BLANKS, ITEMS, LETTERS, NUMERALS, SEPARATOR, WORDS
-from fastlogreg.jit import Lanes, Memory, Value, Var, array_at, for_range, helper, if_, traced
+from fastlogreg.jit import (
+    Lanes,
+    Memory,
+    Value,
+    Var,
+    array_at,
+    for_range,
+    helper,
+    if_,
+    store_set_bits,
+    traced,
+)
 
 STEP, AHEAD = 64, 2048  # bytes
 BURST = 9  # bounds written without a branch; the next step overwrites the spare ones
-SPARE = STEP  # room that `found` needs past its last token
+SPARE = STEP + BURST  # room that `found` needs past its last token
 RAW_QUOTE = 0xFF  # never in UTF-8; it quotes an item whose escapes have been resolved
 SINGLE, DOUBLE, COLON, BRACKET, BRACE, PARENTHESIS = b"'\":[{("
 
@@ -49,23 +60,10 @@ def _cut_runs(
         kept = is_kept(text.get()).bits()
         kept = np.where(end - at < STEP, kept & (1 << (end - at & 63)) - 1, kept)
         before = kept << 1 | carry
-        masks = [Var(kept & ~before), Var(before & ~kept)]
-        counts = [np.bitwise_count(mask.get()).astype(np.int64) for mask in masks]
-        places = [np.minimum(total.get(), room - SPARE) for total in (started, ended)]
-
-        def write(done: Value, count: int) -> None:
-            for mask, first in zip(masks, (places[0], places[1] + room), strict=True):
-                bits = mask.get()
-                for index in range(count):
-                    found.store(first + done + index, at + bits.trailing_zeros())
-                    bits = bits & (bits - 1)
-                mask.set(bits)
-
-        write(0, 1)  # with no token, this leaves an empty one
-        for done in for_range(1, np.maximum(*counts), BURST, unrolls=False):
-            write(done, BURST)
-        started.add(counts[0])
-        ended.add(counts[1])
+        for total, first, edges in (started, 0, kept & ~before), (ended, room, before & ~kept):
+            # With no token, this leaves an empty one.
+            store_set_bits(found, first + np.minimum(total.get(), room - SPARE), edges, at, BURST)
+            total.add(np.bitwise_count(edges).astype(np.int64))
         return kept >> 63
 
     for cell in for_range(0, cells, unrolls=False):

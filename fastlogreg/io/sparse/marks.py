@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlogreg.jit import Lanes, Memory, Var, for_range, traced_kernel
+from fastlogreg.jit import Lanes, Memory, Var, for_range, store_set_bits, traced_kernel
 
 NEWLINE, SPACE, COLON = b"\n :"
 STEP = 64
@@ -44,16 +44,10 @@ def _fill_marks(
         carry.set((partial < words) | (added < partial))
         in_word.set(words >> 63)
 
-        found = Var(separators | (text < SPACE).bits() | odd)
-        count = np.bitwise_count(found.get()).astype(np.int64)
+        found = separators | (text < SPACE).bits() | odd
         out = np.minimum(total.get(), marks.size - STEP - BURST)  # past its room, only count
-        for done in for_range(0, np.maximum(count, 1), BURST, unrolls=False):
-            mask = found.get()
-            for index in range(BURST):
-                marks.store(out + done + index, at + mask.trailing_zeros())
-                mask = mask & (mask - 1)
-            found.set(mask)
-        total.add(count)
+        store_set_bits(marks, out, found, at, BURST)
+        total.add(np.bitwise_count(found).astype(np.int64))
         lines.add(np.bitwise_count((text == NEWLINE).bits()))
 
     whole = data.size & -STEP
