@@ -34,6 +34,8 @@ class ClassLabels(Labels):
     They are numbered as they first appear, and sorted when a run ends.
     """
 
+    class_words = "none", "None", "NONE"
+
     classes: list[list[Any]] = field(default_factory=list)
     is_frozen: bool = False  # a new label is a mistake
 

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -54,6 +54,7 @@ class Labels(ABC):
 
     is_frozen = False
     n_expected = 0
+    class_words: ClassVar[tuple[str, ...]] = ()  # that among numbers would stand for a missing one
 
     @property
     def n_classes(self) -> int:
@@ -159,6 +160,8 @@ class AmountColumn:
 @dataclass
 class BinaryLabels(Labels):
     """Which labels count as 1 and which as 0. Each is listed as a word and as a Python value."""
+
+    class_words = ("none",)  # but `None` is how Python writes a missing label
 
     positive: list[Any] | None = None
     negatives: list[list[Any]] = field(default_factory=list)

@@ -8,13 +8,14 @@ import numpy as np
 from fastlogreg.errors import OptionError, quoted
 from fastlogreg.features import modes, scales
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.cell_reader import CellReader, Cells
+from fastlogreg.features.cell_reader import CellReader, Cells, cells_of
 from fastlogreg.features.columns import Column
 from fastlogreg.features.conversions import check_type
 from fastlogreg.features.data import Data
 from fastlogreg.features.hashing import U64
 from fastlogreg.features.labels import AmountColumn, Labels, NumericLabels
 from fastlogreg.features.spelling import Spelling
+from fastlogreg.io import arrays
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.headers import fold
 from fastlogreg.io.sparse.layout import BASE, IMPORTANCE, LABEL
@@ -130,6 +131,7 @@ class TargetReader:
         labels = NumericLabels() if targets.impressions else labels  # it then counts clicks
         self.y = labels.of_array(data.y) if isinstance(data.y, np.ndarray) else None
         self.label_column = labels.column_reader(targets.label or "")
+        self.class_words = labels.class_words if self.y is None else ()
         self.modes = dict.fromkeys(range(len(targets.names)), modes.NUMBER)
         for place, column in targets.amounts(labels).items():
             self.modes[place] = amount_mode(known, column.name, column.role)
@@ -141,7 +143,17 @@ class TargetReader:
         chunk = source.rearranged({index: self.first_target + index for index in range(count)})
         for index, name in enumerate(self.targets.names):
             check_type(chunk, index, name, is_list=False)
-        return TargetCells(chunk, CellReader.of(chunk, self.modes, np.ones(count, U64)).read())
+        cells = CellReader.of(chunk, self.modes, np.ones(count, U64)).read()
+        if self.class_words and cells.is_missing(0).any():
+            self._restore_class_words(chunk, cells)
+        return TargetCells(chunk, cells)
+
+    def _restore_class_words(self, chunk: Chunk, cells: Cells) -> None:
+        """Labels are read as numbers, among which `none` is a gap. Give it its key as a text."""
+        seed, words = cells.seeds[:1], arrays.from_bytes([*map(str.encode, self.class_words)])
+        keys = CellReader.of(chunk, {0: modes.TEXT}, seed).read().keys[0, : chunk.rows]
+        is_class = np.isin(keys, cells_of(words, seed, modes.TEXT).keys[0, : len(words)])
+        np.copyto(cells.keys[0, : chunk.rows], keys, where=is_class)
 
     def fill(self, batch: Batch, source: Chunk, read: TargetCells) -> np.ndarray:
         """The second step, for each chunk in turn. Returns a mask of the rows to use."""

@@ -26,10 +26,20 @@ def test_a_third_value_is_an_error_that_names_both_ways_out(clicks):
         LogisticRegression().fit(frame, "click")
 
 
+def test_none_is_an_outcome_and_null_is_a_gap():
+    frame = pd.DataFrame({"x": list("abc") * 9, "y": ["none", "click", "purchase"] * 9})
+    with pytest.raises(DataError, match=r"'none'.*--positive.*--multiclass"):
+        LogisticRegression().fit(frame, "y")
+    assert LogisticRegression(positive="click").fit(frame, "y").info()["mean_label"] == 1 / 3
+    with pytest.raises(DataError, match=r"'NULL'.*label missing"):
+        LogisticRegression(multiclass=True).fit(frame.replace("none", "NULL"), "y")
+
+
 @pytest.mark.parametrize(
     ("cells", "classes"),
     [
         (["b", " B", "a", "c "], ["a", "b", "c"]),
+        (["none", "click", "None", "purchase"], ["click", "none", "purchase"]),
         (["10", "2", "2.0", "-1"], [-1, 2, 10]),
         (["007", "010", "020"], ["007", "010", "020"]),
         (["inf", "3", "true", "x"], [True, 3, "inf", "x"]),

@@ -9,7 +9,7 @@ import numpy as np
 from fastlogreg.io.arrays import frozen
 from fastlogreg.io.chunk import Spans
 from fastlogreg.io.csv.dialect import Dialect
-from fastlogreg.jit import Lanes, Memory, Var, for_range, kernel, traced
+from fastlogreg.jit import Lanes, Memory, Var, for_range, kernel, store_set_bits, traced
 
 NEWLINE, RETURN, SPACE = b"\n\r "
 NO_QUOTE = 0xFF  # never in UTF-8
@@ -33,7 +33,7 @@ def scan(data: np.ndarray, dialect: Dialect) -> tuple[Spans | None, bool]:
     start = data[:SAMPLED_BYTES]
     ends = np.count_nonzero((start == separator) | (start == NEWLINE))
     for room in int(ends + 16) * len(data) * 5 // (4 * len(start)), len(data):
-        bounds = np.empty(room + STEP + BURST, np.int32)
+        bounds = np.empty(room + STEP + BURST + 1, np.int32)
         regular = find_cells(data, separator, quote, width, header | CASE, bounds, tally)
         if tally[CELLS] <= room:
             break
@@ -55,16 +55,10 @@ def _find_ends(data: Memory, separator: Lanes, quote: Lanes, bounds: Memory, tal
 
     def step(text: Lanes, at: Lanes) -> None:
         newlines = text == NEWLINE
-        ends = Var((newlines | (text == separator.astype(np.uint8))).bits())
-        count = np.bitwise_count(ends.get()).astype(np.int64)
-        first = np.minimum(cells.get(), bounds.size - STEP - BURST)  # past its room, only count
-        for done in for_range(0, count, BURST):
-            mask = ends.get()
-            for index in range(BURST):
-                bounds.store(first + done + index + 1, at + 1 + mask.trailing_zeros())
-                mask = mask & (mask - 1)
-            ends.set(mask)
-        cells.add(count)
+        ends = (newlines | (text == separator.astype(np.uint8))).bits()
+        first = np.minimum(cells.get(), bounds.size - STEP - BURST - 1)  # past its room, only count
+        store_set_bits(bounds, first + 1, ends, at + 1, BURST)
+        cells.add(np.bitwise_count(ends).astype(np.int64))
         lines.add(np.bitwise_count(newlines.bits()))
         wrappers.add(np.bitwise_count(((text == quote.astype(np.uint8)) | (text == RETURN)).bits()))
         non_ascii.add((text > 127).bits() != 0)
@@ -92,7 +86,7 @@ def find_cells(
     """Fill `bounds`, and say whether every line has `width` cells and none repeats the header."""
     bounds[0] = 0
     _find_ends(data, separator, quote, bounds, tally)
-    if tally[CELLS] != tally[LINES] * width or tally[CELLS] > len(bounds) - STEP - BURST:
+    if tally[CELLS] != tally[LINES] * width or tally[CELLS] >= len(bounds) - STEP - BURST:
         return False
     for row in range(tally[LINES]):
         start, end = bounds[row * width], bounds[(row + 1) * width]
