@@ -9,6 +9,8 @@ import pytest
 from fastlogreg import LogisticRegression
 from fastlogreg.jit import for_range, traced_kernel
 from fastlogreg.optim.step_state import StepState
+from fastlogreg.options import SETTINGS
+from fastlogreg.training.resumed_model import with_changes
 
 FIXED = {"learning_rate": 0.1, "epochs": 1, "bits": 18}
 LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's memory accounting")
@@ -65,3 +67,10 @@ def outcomes(rows, classes=4, seed=0):
     columns = {"site": site, "user": user, "kind": kind}
     frame = pd.DataFrame({name: [f"{name}{n:02}" for n in own] for name, own in columns.items()})
     return frame.assign(price=price)
+
+
+def unlearned(model, rows, y=None, **changes):
+    """The estimator as `partial_fit` has it once it is changed, and before it learns a row."""
+    job = model._job(rows, y, None, None, changes, model.model_.spec)
+    changed = with_changes(job, model.model_, {name: getattr(model, name) for name in SETTINGS})
+    return model.set_params(**vars(changed.spec.settings))._adopt(changed)

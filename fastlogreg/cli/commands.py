@@ -20,6 +20,7 @@ from fastlogreg.inspection.info import information
 from fastlogreg.options import RunOptions
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.training.change_summary import change_lines
 
 MOST_FILES, END_FILES = 10, 3  # that `info` lists: all of a few, or those at each end
 LATEST_EPOCHS = 5
@@ -193,6 +194,8 @@ def info(arguments: Arguments, reporter: Reporter) -> None:
     print_facts(_in_brief(facts))
     for line in model.spec.featurizer.summary():
         print_facts({"columns": line})
+    for change, line in change_lines(model.log.changes):
+        print_facts({"changes": f"{change.time}, after {change.rows:,} rows: {line}"})
 
 
 def _ranking(arguments: Arguments) -> str:
@@ -210,7 +213,7 @@ def _in_brief(facts: dict[str, Any]) -> dict[str, Any]:
         "history": facts["history"][-LATEST_EPOCHS:],
         "validation_history": facts["validation_history"][-LATEST_EPOCHS:],
     }
-    for name in "columns", "crosses", "not_features":
+    for name in "columns", "crosses", "not_features", "changes":
         del brief[name]
     return {name: value for name, value in brief.items() if value not in (None, [], {})}
 

@@ -18,11 +18,13 @@ from fastlogreg.runtime.outputs import Loaded, same_file
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
-from fastlogreg.training import checkpoints, fingerprints, resume, summary
+from fastlogreg.training import checkpoints, fingerprints, summary
+from fastlogreg.training.change_request import requested_changes
 from fastlogreg.training.guard import BrokenRunError
 from fastlogreg.training.job import TrainingJob
 from fastlogreg.training.model_source import new_origin, open_source
 from fastlogreg.training.new_model import NewModel, tune_model
+from fastlogreg.training.resumed_model import with_changes
 
 
 class Training(NamedTuple):
@@ -31,13 +33,15 @@ class Training(NamedTuple):
     start: Callable[[], dispatch.TrainingResult]
     job_ids: list[str | None]  # this job's, then that of the checkpoint that it resumes
     loaded: Loaded | None = None
+    is_changed: bool = False  # even if there are no rows to learn
 
 
 def train(arguments: Arguments, reporter: Reporter) -> Figures:
     """Train a new model or resume one, and save it."""
     started, output = time.monotonic(), arguments["output"]
     job = _job({"checkpoint": _default_checkpoint(arguments)} | arguments, reporter)
-    start, job_ids, loaded = (_resumed if arguments["resume"] else _new)(job, arguments)
+    prepare = _resumed if arguments["resume"] else _new
+    start, job_ids, loaded, is_changed = prepare(job, arguments)
     try:
         trained, rows = start()
     except BrokenRunError:
@@ -48,7 +52,7 @@ def train(arguments: Arguments, reporter: Reporter) -> Figures:
     if rows:
         _save_trained(model, rows, arguments, reporter, started, loaded)
         _remove_checkpoint(job, job_ids)
-    elif not same_file(arguments["resume"], output):
+    elif is_changed or not same_file(arguments["resume"], output):
         model_file.save(model, output, loaded)
     return _outcome(model, rows, time.monotonic() - started)
 
@@ -118,13 +122,16 @@ def _resumed(job: TrainingJob, arguments: Arguments) -> Training:
     model.learner_to_resume()
     _refuse_conflicts(arguments, model.spec)
     given = {name: value for name, value in arguments.items() if name in FIELDS}
-    resume.resumed_spec(model.spec, model.log, given)  # refuses, even with nothing new
+    request = requested_changes(model.spec, model.log, given, job.run)  # even with nothing new
     files, progress = job.data.source, model.log.unfinished
     if not arguments["repeat"]:
         files = fingerprints.new_files(files, model.log, job.reporter)
     if not files:
         job.reporter.note("there is nothing new to learn")
-        return Training(lambda: dispatch.TrainingResult(model, 0), [], loaded)
+        changed = with_changes(job, model, given) if request else model
+        is_changed = changed.log.changes != model.log.changes
+        result = dispatch.TrainingResult(changed if is_changed else model, 0)
+        return Training(lambda: result, [], loaded, is_changed)
     job_ids: list[str | None] = [origin.job_id]
     if progress and job.run.checkpoint and same_file(arguments["resume"], job.run.checkpoint):
         job_ids.append(progress.origin.job_id if progress.origin else None)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import fastlogreg
-from fastlogreg.errors import DataError, FastlogregError
+from fastlogreg.errors import DataError, FastlogregError, MissingColumnError
 from fastlogreg.runtime.memory import reuse_buffers
 
 
@@ -24,6 +24,8 @@ def perform(version: str, task: Callable[..., Any], given: dict[str, Any], *resu
     reuse_buffers()  # Dask sets a trim threshold of 64 KB
     try:
         return task(*results, **given)
+    except MissingColumnError as error:
+        light: DataError = MissingColumnError(str(error), error.column)
     except DataError as error:  # a row's error holds its chunk, which must not travel
-        message = str(error)
-    raise DataError(message)
+        light = DataError(str(error))
+    raise light

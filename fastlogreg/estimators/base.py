@@ -1,5 +1,6 @@
 """What both estimators do, whatever their loss."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -32,9 +33,11 @@ from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring import evaluation, prediction
 from fastlogreg.scoring.score_columns import OutputColumns
 from fastlogreg.scoring.scored_rows import EvaluationOptions, ScoringJob
+from fastlogreg.state.change import SET
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training import summary
+from fastlogreg.training.column_request import COLUMN_OPTIONS
 from fastlogreg.training.job import TrainingJob
 from fastlogreg.training.job_files import check_job_files
 from fastlogreg.training.new_model import NewModel
@@ -88,7 +91,11 @@ class Estimator(Fitted):
         validation: Source = None,
         **options: object,
     ) -> Self:
-        """Learn more rows, from where the model stopped. If that fails, nothing changes."""
+        """Learn more rows, from where the model stopped. If that fails, nothing changes.
+
+        `add_columns`, `drop_columns`, `add_crosses` and `drop_crosses` change the model first.
+        `change=True` says that parameters which differ from the model's are meant.
+        """
         trained = self._to_resume()
         spec = trained.spec if trained else None
         job = replace(self._job(X, y, sample_weight, validation, options, spec), is_partial=True)
@@ -100,7 +107,13 @@ class Estimator(Fitted):
         if classes is not None and trained.spec.labels.is_frozen:
             trained.spec.labels.of_array(classes)  # refuses any that is not the model's
         given = {name: getattr(self, name) for name in SETTINGS}
-        return self._adopt(dispatch.train_more(job, trained, given).trained)
+        changes = len(trained.log.changes)
+        trained = dispatch.train_more(job, trained, given).trained
+        if any(change.action != SET for change in trained.log.changes[changes:]):
+            settings = vars(trained.spec.settings)  # or the parameters would conflict from now on
+            self.set_params(**{name: copy.deepcopy(settings[name]) for name in COLUMN_OPTIONS})
+            self._record_columns(job.data.source)
+        return self._adopt(trained)
 
     def predict_to(
         self,

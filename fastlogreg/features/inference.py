@@ -1,6 +1,7 @@
 """The featurizer of a new model, from the options and the first rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import roles
@@ -23,6 +24,7 @@ from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.features.survey import ColumnSurvey, Finding
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.features.targets import Targets
+from fastlogreg.io.chunk import ChunkTask
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.headers import fold, is_index
 from fastlogreg.io.paths import natural
@@ -55,7 +57,7 @@ def infer_featurizer(
     table.find_all_columns()
     header, settings = table.header, with_all_pairs(settings, table)
     targets = Targets(*(name and header.spelling(name) for name in targets.completed(table, data)))
-    declared = declared_roles(settings, header, _spared(table, targets.names))
+    declared = declared_roles(settings, header, spared_columns(table, targets.names))
     if targets.label in declared and declared[targets.label].role != "ignored":
         raise OptionError(f"column {quoted(targets.label)} is the label, so it cannot be a feature")
 
@@ -70,73 +72,112 @@ def infer_featurizer(
     names = [name for name in [*header.names, *whole] if name not in inside and name not in unused]
     declared = own_features(table, reporter) | declared
     columns = [declared.get(name) or Column(name, "") for name in names]
-    # By name, so that the order of a file's columns does not reach the last bits of the model.
-    columns.sort(key=lambda column: (natural(fold(column.name)), column.name))
-    wanted = [*(column.name for column in columns), *targets.names]
-    header.check_distinct(() if table.sparse_layout else wanted)  # namespaces keep their case
-
-    ahead = Lookahead(table, wanted, columns)
-    if not (first := ahead.first()).chunks:
-        raise DataError(f"{table.name}: there are no rows, only a header")
-    label_place = len(columns) if targets.label else None
-    reader = LabelReader(data, labels, label_place, bool(targets.impressions))
-    survey = ColumnSurvey(ahead, first, columns, _crossed(table, settings), reader)
-    findings = survey.run(table.reopened if table.can_read_again else None)
-    left_out = _left_out(findings, data.y_name)
-    sampled = [(each.column, each.sample) for each in findings if each.column.name not in left_out]
-    if not sampled:
+    inference = ColumnInference(table, data, labels, targets, columns)
+    crossed = _crossed(table, settings)
+    features, left_out, amounts = inference.run(settings, crossed, is_regression, reporter)
+    if not features:
         raise DataError(f"{table.name}: no column is left to learn from; check --sep and --ignore")
-    for name in (each.column.name for each in findings if each.surprise >= SURPRISE):
-        if name not in left_out and len(sampled) > 1:  # in too few rows to be sure
-            reporter.warn(
-                f"column {quoted(name)} gives the label away; if it is not known in advance, "
-                "name it in --ignore"
-            )
-    amounts = targets.amounts(labels)
-    amounts = {at: own for at, own in amounts.items() if not at or own.name not in table.optional}
-    amount_samples = first.samples([len(columns) + place for place in amounts])
-    sampled_amounts = list(zip(amounts.values(), amount_samples, strict=True))
-    roles.infer_columns(sampled, sampled_amounts, settings.decimal, is_regression, reporter)
-
-    features = [column for column, _ in sampled]
-    for column in features if settings.interactions else ():
-        column.binned = column.role in ("numeric", "ordinal", "vector")
     crosses = resolve_crosses(settings, header, features)
     copies = [name for name, reason in left_out.items() if reason == Leak.COPY.value]
     copies.sort(key=lambda name: fold(name) != fold(data.y_name or ""))
     featurizer = TableFeaturizer(
-        FeatureSpec(features, crosses, settings.bits, [], list(amounts.values())),
+        FeatureSpec(features, crosses, settings.bits, [], amounts),
         label=targets.label or next(iter(copies), None),
         layout=None if table.has_header else [n for n in header.names if n not in table.partitions],
         unused=unused | left_out,
         offset_column=settings.offset_column,
     )
-    started = wanted, ahead.chunk_tasks
     examples = TableExamples(
-        table, featurizer.feature_spec, data, labels, targets, reporter, started=started
+        table, featurizer.feature_spec, data, labels, targets, reporter, started=inference.started
     )
     return featurizer, examples
 
 
-def _left_out(findings: list[Finding], y_name: str | None) -> dict[str, str]:
+class ColumnInference:
+    """Works out the roles of some columns, from a table's first rows."""
+
+    def __init__(
+        self,
+        table: Table,
+        data: Data,
+        labels: Labels,
+        targets: Targets,
+        columns: list[Column],
+        known: Sequence[Column] = (),
+    ) -> None:
+        """`known` are the columns that a model has already. They are read too, and not changed."""
+        self.table, self.data, self.labels, self.targets = table, data, labels, targets
+        # By name, so that the order of a file's columns does not reach the last bits of the model.
+        self.columns = sorted(columns, key=lambda column: (natural(fold(column.name)), column.name))
+        self.known, features = known, [*self.columns, *known]
+        self.wanted = [*(column.name for column in features), *targets.names]
+        # Namespaces keep their case.
+        table.header.check_distinct(() if table.sparse_layout else self.wanted)
+        self.ahead = Lookahead(table, self.wanted, features)
+
+    @property
+    def started(self) -> tuple[list[str], Iterator[ChunkTask]]:
+        """The columns that are being read, and all of the table's rows."""
+        return self.wanted, self.ahead.chunk_tasks
+
+    def run(
+        self, settings: Settings, crossed: set[str], is_regression: bool, reporter: Reporter
+    ) -> tuple[list[Column], dict[str, str], list[Column]]:
+        """The features; why each of the other columns is none; and the targets that are amounts."""
+        table, targets, width = self.table, self.targets, len(self.columns) + len(self.known)
+        if not (first := self.ahead.first()).chunks:
+            raise DataError(f"{table.name}: there are no rows, only a header")
+        label_place = width if targets.label else None
+        reader = LabelReader(self.data, self.labels, label_place, bool(targets.impressions))
+        survey = ColumnSurvey(self.ahead, first, self.columns, crossed, reader)
+        findings = survey.run(table.reopened if table.can_read_again else None)
+        left_out = _left_out(findings, width, self.data.y_name)
+        sampled = [(f.column, f.sample) for f in findings if f.column.name not in left_out]
+        if not sampled:
+            return [], left_out, []
+        for name in (each.column.name for each in findings if each.surprise >= SURPRISE):
+            if name not in left_out and width - len(left_out) > 1:  # in too few rows to be sure
+                reporter.warn(
+                    f"column {quoted(name)} gives the label away; if it is not known in advance, "
+                    "name it in --ignore"
+                )
+        amounts = {
+            width + at: own
+            for at, own in targets.amounts(self.labels).items()
+            if not at or own.name not in table.optional
+        }
+        numbers = amounts | {  # all of which may show the table's decimal mark
+            at: replace(own)
+            for at, own in enumerate(self.known, len(self.columns))
+            if own.role in ("whole", "real", "numeric")
+        }
+        others = list(zip(numbers.values(), first.samples(list(numbers)), strict=True))
+        roles.infer_columns(sampled, others, settings.decimal, is_regression, reporter)
+        features = [column for column, _ in sampled]
+        for column in features if settings.interactions else ():
+            column.binned = column.role in ("numeric", "ordinal", "vector")
+        return features, left_out, list(amounts.values())
+
+
+def _left_out(findings: list[Finding], n_columns: int, y_name: str | None) -> dict[str, str]:
     """The row ids and then the leaks, and why; but neither kind if nothing else would be left."""
     ids = {each.column.name: "row id" for each in findings if each.is_row_id}
     leaks = {each.column.name: each.leak.value for each in findings if each.leak}
     for reasons in ids | leaks, ids:
-        if len(reasons) < len(findings) or y_name in reasons.keys() & leaks.keys():
+        if len(reasons) < n_columns or y_name in reasons.keys() & leaks.keys():
             return reasons
     return {}
 
 
 def _crossed(table: Table, settings: Settings) -> set[str]:
     named = (cross for cross in settings.crosses or () if cross != "all")
-    spared = _spared(table, ())
+    spared = spared_columns(table, ())
     return {
         own for cross in named for name in cross for own in matching(table.header, name, spared)
     }
 
 
-def _spared(table: Table, targets: Iterable[str]) -> set[str]:
+def spared_columns(table: Table, targets: Iterable[str]) -> set[str]:
     """The columns that only their own names bring in, and no pattern."""
     return {*targets, *table.optional, *table.partitions, *filter(is_index, table.header.names)}
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from fastlogreg import limits
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features.columns import HOUR, RAW, ROLES, WEEKDAY
 from fastlogreg.features.data import Data, Source
+from fastlogreg.features.declared_roles import WILDCARDS
 from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.examples import TableExamples, bounded_tasks, known_amounts
 from fastlogreg.features.featurizer import (
@@ -126,12 +127,17 @@ class TableFeaturizer(Featurizer):
         names, known = self.feature_spec.names, [*self.feature_spec.index, *self.unused]
         return ReadRequest(run, names, self.label, known=known, optional=self.optional_columns)
 
-    def open(self, source: Source, run: RunOptions, reporter: Reporter) -> Table:
+    def open(
+        self, source: Source, run: RunOptions, reporter: Reporter, named: Sequence[str] = ()
+    ) -> Table:
+        """`named` are the names and patterns of columns that may be added to the model."""
         if not is_table(source):
             raise DataError("this model was trained on a table; pass paths, a data frame or dicts")
         known = [*self.unused, self.label or ""]
         source = frames.with_columns(source, self.scoring_columns, known)
-        table = Table(source, request := self.read_request(run))
+        request = self.read_request(run)
+        new = [name for name in named if WILDCARDS.isdisjoint(name) and name not in request.known]
+        table = Table(source, replace(request, named=named, known=[*request.known, *new]))
         if (
             self.label
             and self.label in (request.run.columns or ())
@@ -151,6 +157,20 @@ class TableFeaturizer(Featurizer):
         optional: Collection[str] = (),
     ) -> Examples:
         table = self.open(data.source, run, reporter)
+        return self.examples_in(table, data, labels, settings, reporter, extra, optional)
+
+    def examples_in(
+        self,
+        table: Table,
+        data: Data,
+        labels: Labels,
+        settings: Settings,
+        reporter: Reporter,
+        extra: Sequence[str] = (),
+        optional: Collection[str] = (),
+        started: tuple[list[str], Iterator[ChunkTask]] | None = None,
+    ) -> Examples:
+        """The same from an open table. `started` is a read of it that has begun already."""
         targets = Targets.of(data, settings, self.label).completed(table, data)
         if targets.label and fold(targets.label) in map(fold, self.feature_spec.names):
             name = quoted(targets.label)
@@ -161,7 +181,9 @@ class TableFeaturizer(Featurizer):
         targets = Targets(
             targets.label, *(None if each in absent else each for each in targets[1:])
         )
-        examples = TableExamples(table, self.feature_spec, data, labels, targets, reporter, extra)
+        examples = TableExamples(
+            table, self.feature_spec, data, labels, targets, reporter, extra, started
+        )
         columns = (column.name for column in self.feature_spec.columns)
         names = [*columns, *self.unused, *targets.names, *table.partitions]
         inner = (
@@ -230,7 +252,7 @@ class TableFeaturizer(Featurizer):
 
     def summary(self) -> list[str]:
         groups: dict[str, list[str]] = {}
-        for name, role in self._role_descriptions().items():
+        for name, role in self.role_descriptions().items():
             groups.setdefault(role, []).append(name)
         groups["crosses"] = [":".join(cross) for cross in self.feature_spec.crosses]
         groups["dropped"] = self.feature_spec.dropped
@@ -245,7 +267,7 @@ class TableFeaturizer(Featurizer):
     def description(self) -> dict[str, object]:
         crosses = self.feature_spec.crosses
         return {
-            "columns": self._role_descriptions(),
+            "columns": self.role_descriptions(),
             "crosses": crosses,
             "not_features": self.unused,
         }
@@ -278,7 +300,8 @@ class TableFeaturizer(Featurizer):
         coefficients = super().coefficients(slots, hashed, first)
         return np.concatenate([coefficients, later]) if len(later) else coefficients
 
-    def _role_descriptions(self) -> dict[str, str]:
+    def role_descriptions(self) -> dict[str, str]:
+        """`roles`, in the words that users see."""
         return {name: ROLES[role].description for name, role in self.roles().items()}
 
 

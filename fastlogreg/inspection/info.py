@@ -1,5 +1,6 @@
 """What `info` says of a model."""
 
+from dataclasses import asdict
 from typing import Any
 
 from fastlogreg.options import AUTO
@@ -31,6 +32,7 @@ def information(model: FittedModel) -> dict[str, Any]:
         "settings": vars(spec.settings) | chosen,
         "chosen": [name for name in chosen if getattr(spec.settings, name) == AUTO],
         **spec.featurizer.description(),
+        "changes": [asdict(change) for change in log.changes],
         "passed_over": log.passed_over,
         "files": [{"name": entry["name"], "bytes": entry["size"]} for entry in log.files],
     }

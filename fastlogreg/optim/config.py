@@ -106,6 +106,11 @@ class LearnerConfig:
         return min(max(singles, 1) / (end - singles), 1.0)
 
     @property
+    def forgetting(self) -> float:
+        """The fraction of the squared gradients that a step forgets."""
+        return 1 - 0.5 ** (1 / self.half_life) if self.half_life else 0.0
+
+    @property
     def penalizes_upfront(self) -> bool:
         """Whether the first epoch's penalties are charged at its start, and not row by row."""
         return self.optimizer.penalizes_upfront and self.batch_size == 1

@@ -317,7 +317,7 @@ def _first_step_state(config: LearnerConfig) -> np.ndarray:
     state[StepState.RATE_SCALE] = 1
     state[StepState.DECAY] = config.decay
     state[StepState.CROSS_RATE_SCALE] = config.cross_rate_scale
-    state[StepState.FORGETTING] = 1 - 0.5 ** (1 / config.half_life) if config.half_life else 0
+    state[StepState.FORGETTING] = config.forgetting
     return state
 
 

@@ -49,6 +49,8 @@ def check_model(model: FittedModel) -> None:
 def _check_log(log: TrainingLog) -> None:
     require(log.rows >= 0 and log.runs >= 0, "count of rows")
     require(all(0 <= change.rows <= log.rows for change in log.changes), "changes")
+    gap = log.margin_gap
+    require(not gap or (gap.rows > 0 and np.isfinite(gap.gaps).all()), "record")
     numbers = [*log.choices.as_settings().values(), *log.choices.class_weights]
     require(np.isfinite(np.array(numbers, float)).all(), "choices")
     require(all(0 <= rise < np.inf for rise in log.pair_importance), "record")

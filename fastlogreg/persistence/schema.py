@@ -34,6 +34,7 @@ from fastlogreg.state.change import Change
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.importance_sums import ImportanceSums
 from fastlogreg.state.log import Choices, PairChoices, Progress, RunOrigin, TrainingLog
+from fastlogreg.state.margin_gap import MarginGap
 from fastlogreg.state.spec import ModelSpec
 
 FORMAT_VERSION = 2
@@ -83,6 +84,7 @@ PAIR_CHOICES = JsonObject(
     PairChoices, same("interactions", "factors", "factor_rate", "factor_l2", "epochs")
 )
 CHANGE = JsonObject(Change, same("time", "rows", "action", "name", "old", "new"))
+MARGIN_GAP = JsonObject(MarginGap, same("rows", "gaps"))
 RECORD = JsonObject(
     TrainingLog,
     same(
@@ -146,6 +148,7 @@ def dump(model: FittedModel) -> tuple[Json, Arrays]:
     sums = model.log.importance_sums
     header["record"]["importance_sums"] = sums and IMPORTANCE_SUMS.dump(sums)
     arrays.update({"importance_products": sums.products} if sums else {})
+    header["record"]["margin_gap"] = (gap := model.log.margin_gap) and MARGIN_GAP.dump(gap)
     if model.log.changes:
         header["changes"] = list(map(CHANGE.dump, model.log.changes))
     _dump_featurizer(spec.featurizer, header, arrays)
@@ -176,6 +179,7 @@ def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
     slots, log = np.cumsum(arrays["slot_gaps"], dtype=np.int64), RECORD.load(header["record"])
     if sums := header["record"]["importance_sums"]:
         log.importance_sums = IMPORTANCE_SUMS.load(sums, products=arrays["importance_products"])
+    log.margin_gap = (gap := header["record"].get("margin_gap")) and MARGIN_GAP.load(gap)
     log.changes = list(map(CHANGE.load, header.get("changes", [])))
     counts = _load_counts(arrays, len(slots)) if header["encoding"] else None
     learner = _load_learner(arrays, spec, slots) if "state_cells" in arrays else None

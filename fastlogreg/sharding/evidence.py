@@ -54,7 +54,8 @@ class ShardedObserver:
 
         source = executor.source._replace(class_weights=(1.0, 1.0))
         self.heads = heads(make_shards(executor.splits, PARTS), source)
-        mention_new_columns(self.heads[0].new_columns if self.heads else [], executor.reporter)
+        new_columns = self.heads[0].new_columns if self.heads else []
+        mention_new_columns(new_columns, old.spec.settings, executor.reporter)
         self.held_out = heads(validation.shards, validation.source) if validation else []
         self.held_out_loss = validation.mean_loss(executor.state) if validation else 0.0
 

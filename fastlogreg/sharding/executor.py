@@ -145,6 +145,7 @@ class ShardedExecutor(Executor):
         if not epoch:
             self._record(rows, report)
         log.margin_variance = report.margin_variance or log.margin_variance
+        log.margin_gap = report.margin_gap or log.margin_gap
         log.add_pair_importance(report.pair_importance)
         _log_round(reports, report, time.perf_counter() - started)
         return rows, report

@@ -24,6 +24,7 @@ from fastlogreg.sharding.shard_reader import HoldOut, ShardInput, read_shard
 from fastlogreg.sharding.shards import Shard
 from fastlogreg.sharding.sketch_merge import added_since, sketch_at
 from fastlogreg.state.log import Measurement
+from fastlogreg.state.margin_gap import MarginGap
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import DIVERGED
 from fastlogreg.training.caches import DiskCache
@@ -106,6 +107,7 @@ class RoundReport(NamedTuple):
     importance: list[Measurement]
     pair_importance: list[float]
     margin_variance: float | None
+    margin_gap: MarginGap | None
     step_size: float
     state_bytes: int
     merge_seconds: float
@@ -197,7 +199,7 @@ def merge_round(
     started = time.perf_counter()
     spec, learner = state.spec.with_own_labels(), Learner.from_snapshot(state.learner)
     offset, step_size, importance = spec.loss.sampling_offset(run.negative_rate), 0.0, []
-    variance, pairs = None, []
+    variance, gap, pairs = None, None, []
     for labels in update.labels:
         spec.labels.merge(labels, spec.featurizer.label)
     if update.rows:
@@ -212,7 +214,7 @@ def merge_round(
                 batches = itertools.islice(evenly([held_out], MAX_ENTRIES), IMPORTANCE_BATCHES)
                 importance = [meter.measure(learner, 0, batch, offset) for batch in batches]
             learner.learn(held_out, offset)
-            variance = learner.margin_variance(held_out)
+            variance, gap = learner.margin_variance(held_out), MarginGap.of(learner, held_out)
             pairs = measure_pairs(learner, held_out, offset)
             if mean:
                 match_mean(learner, held_out, offset, mean)
@@ -221,11 +223,9 @@ def merge_round(
         raise TrainingError(DIVERGED)
     merged, size = SharedState.of(spec, learner), state.learner.slot_state.nbytes
     seconds = update.seconds + time.perf_counter() - started
+    measured = importance, pairs, variance, gap
     return RoundResult(
-        merged,
-        RoundReport(
-            loss, weight, update.label_sum, importance, pairs, variance, step_size, size, seconds
-        ),
+        merged, RoundReport(loss, weight, update.label_sum, *measured, step_size, size, seconds)
     )
 
 

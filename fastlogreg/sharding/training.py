@@ -20,6 +20,7 @@ from fastlogreg.training import fingerprints, resume
 from fastlogreg.training.job import TrainingJob, wants_bayes_fit
 from fastlogreg.training.loader import SortedInput, fits_in_memory
 from fastlogreg.training.new_model import NewModel
+from fastlogreg.training.resumed_model import with_changes
 from fastlogreg.training.summary import report_choices
 from fastlogreg.training.trainer import Trainer
 from fastlogreg.training.wider_model import with_room
@@ -44,9 +45,12 @@ def train_more(
     """Learn more rows. Returns the new model and their number."""
     if model.log.unfinished:
         raise OptionError("a checkpoint's run must be finished on one machine; leave out scheduler")
-    spec = resume.resumed_spec(model.spec, model.log, given)
     resume.check_negative_rate(model.log, job.run)
-    return _run(job, replace(model, spec=spec), spec.settings, connect)
+    job = replace(job, data=replace(job.data, source=files_of(job.data)))
+    model = with_changes(job, model, given)
+    spec = resume.resumed_spec(model.spec, model.spec.settings)
+    with resume.advising_on_columns(spec):
+        return _run(job, replace(model, spec=spec), spec.settings, connect)
 
 
 def _run(

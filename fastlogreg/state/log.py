@@ -11,6 +11,7 @@ import numpy as np
 from fastlogreg.options import FACTOR_OPTIONS, Settings
 from fastlogreg.state.change import SET, Change
 from fastlogreg.state.importance_sums import NO_ROWS, ImportanceSums
+from fastlogreg.state.margin_gap import MarginGap
 from fastlogreg.state.spec import ModelSpec
 
 ClassWeights = tuple[float, ...]  # see `Batch.with_class_weights`
@@ -118,6 +119,7 @@ class TrainingLog:
     passed_over: dict[str, int] = field(default_factory=dict)
     negative_rate: float | None = None
     margin_variance: float | None = None  # on a sample of its rows
+    margin_gap: MarginGap | None = None  # the same, or from the latest run that had enough
     pair_importance: list[float] = field(default_factory=list)  # see training/pair_importance.py
 
     # Sums over the first epoch of every run.
@@ -183,6 +185,8 @@ class TrainingLog:
     def reorder_classes(self, order: list[int]) -> None:
         """Put what is by class in this order of the old numbers."""
         self.class_sums = [self.class_sums[number] for number in order]
+        if (gap := self.margin_gap) and len(gap.gaps) == len(order):
+            self.margin_gap = replace(gap, gaps=[gap.gaps[number] for number in order])
         if len(weights := self.choices.class_weights) > 2:
             weights = *np.take(weights, order, mode="clip").tolist(), weights[-1]
             self.choices = replace(self.choices, class_weights=weights)

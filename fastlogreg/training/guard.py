@@ -13,11 +13,14 @@ from fastlogreg.errors import DataError, quoted
 from fastlogreg.features.drift import ColumnChange, ColumnDrift
 from fastlogreg.features.table_featurizer import some
 from fastlogreg.models.outputs import as_column
+from fastlogreg.options import Settings
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.log import TrainingLog
 from fastlogreg.state.spec import ModelSpec
+from fastlogreg.training.column_request import named
 from fastlogreg.training.expectation import Expectation, ScoredSample
 from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.resume import if_gone
 
 FEWEST_ROWS = 100  # fewer may all be one user's, and cannot undo much
 STANDARD_ERRORS = 5.0  # beyond which chance is no explanation
@@ -63,11 +66,13 @@ class Guard:
 
     def judge(self, new: NewRows, validation: ValidationChange | None) -> None:
         """Refuse a broken run; or only warn of it, if it was forced or is a `partial_fit`."""
-        fatal = [drift for drift in new.drifts if self._matters(drift, new.rows)]
-        for drift in new.drifts:
+        just_added = {each.name for each in self.log.changes if each.rows == self.log.rows}
+        drifts = [drift for drift in new.drifts if drift.name not in just_added]
+        fatal = [drift for drift in drifts if self._matters(drift, new.rows)]
+        for drift in drifts:
             if drift not in fatal:
                 drift.warn(self.reporter)
-        causes = [f"{drift}; has its source changed?" for drift in fatal]
+        causes = [f"{drift}; has its source changed? {_advice(drift)}" for drift in fatal]
         labels = self._classes(new) if self.loss.is_multiclass else self._labels(new)
         if len(self.log.class_sums) != self.spec.labels.n_classes:  # the losses do not compare
             validation = None
@@ -183,13 +188,21 @@ def fraction_at_stake(drift: ColumnDrift, spec: ModelSpec, log: TrainingLog) -> 
     return sum(max(rises.get(title, 0), 0) for title in drift.titles) / (log.mean_loss or math.inf)
 
 
-def mention_new_columns(names: Sequence[str], reporter: Reporter) -> None:
-    """Say which columns of the new rows are passed over."""
-    if names:
+def mention_new_columns(names: Sequence[str], settings: Settings, reporter: Reporter) -> None:
+    """Say which columns of the new rows are passed over, unless they are to be ignored."""
+    ignored = {name for item in settings.ignore or () for name in named(item, names)}
+    if names := [name for name in names if name not in ignored]:
         reporter.warn(
             f"passing over {some([quoted(name) for name in names], 5)}, which the model was not "
-            "trained with; only a new model can use new columns"
+            "trained with; to learn a column, name it in --add-column (add_columns), or else in "
+            "--ignore"
         )
+
+
+def _advice(drift: ColumnDrift) -> str:
+    if drift.change is ColumnChange.MISSING:
+        return if_gone(drift.name).replace("if", "If", 1)
+    return "If so, drop it with --drop-column, or give it another role with --change"
 
 
 def _in_parts(stretches: np.ndarray) -> np.ndarray:

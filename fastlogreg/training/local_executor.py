@@ -14,6 +14,7 @@ from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.optim.learner import Learner, LearnerSnapshot
 from fastlogreg.optim.weight_average import WeightAverage
 from fastlogreg.state.log import Progress
+from fastlogreg.state.margin_gap import MarginGap
 from fastlogreg.state.train_state import DIVERGED, TrainState
 from fastlogreg.training import bayes_fit, recency, solver
 from fastlogreg.training.calibration import InterceptCalibrator, Levels, match_mean
@@ -98,7 +99,7 @@ class LocalExecutor(Executor):
         self.state.learner = learner
         self.log.choices = replace(self.log.choices, **learner.candidates[0]._asdict())
         self.log.levels = self.levels[candidate] if self.levels else []
-        self.log.margin_variance = learner.margin_variance(self.probe)
+        self._measure_margins()
         self.log.add_pair_importance(measure_pairs(learner, self.probe, self.offset))
         if self.plan.calibration is Calibration.MEAN_LABEL:
             rows = self.loader.all_rows()
@@ -123,13 +124,18 @@ class LocalExecutor(Executor):
             )
             log.history, self.has_copies = log.history + fit.losses, fit.has_copies
             log.choices = replace(log.choices, l2=fit.l2)
-        log.margin_variance = learner.margin_variance(self.probe)
+        self._measure_margins()
 
     def follow_drift(self) -> None:
         if self.has_copies:  # earlier rows would seem to forecast their later copies
             return
         if recency.follow_drift(self.state.learner, self.loader, self.offset):
             self.reporter.note("the rows drift, so the latest were learned again, in order")
+
+    def _measure_margins(self) -> None:
+        log, learner = self.log, self.state.learner
+        log.margin_variance = learner.margin_variance(self.probe)
+        log.margin_gap = MarginGap.of(learner, self.probe) or log.margin_gap
 
     def _first_loss(self) -> float:
         config, probe = self.grid.config, self.probe

@@ -1,51 +1,40 @@
-"""Going on from a model or a checkpoint: which options may change, and where the run stands."""
+"""Going on from a model or a checkpoint: the run's definition, and where the run stands."""
 
-from collections.abc import Mapping
+import contextlib
+import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 
-from fastlogreg.errors import DataError, OptionError
-from fastlogreg.features.declared_roles import ROLE_OPTIONS
-from fastlogreg.io.headers import fold
+from fastlogreg.errors import DataError, MissingColumnError, OptionError
 from fastlogreg.optim.learner import Learner
-from fastlogreg.options import AUTO, RunOptions, Settings, spelled
+from fastlogreg.options import RunOptions, Settings, spelled
 from fastlogreg.state.log import Choices, LearnedFile, Progress, RunOrigin, TrainingLog
 from fastlogreg.state.spec import ModelSpec
 
-CHANGEABLE = ("epochs", "shuffle", "random_state", "threshold")
 GOES_ON_WITH_FTRL = "lbfgs would need the earlier rows too, so ftrl learns the new ones"
 
 
-def resumed_spec(spec: ModelSpec, log: TrainingLog, given: Mapping[str, object]) -> ModelSpec:
-    """A copy of a model's definition with the changes of settings that are given and allowed."""
-    stored, chosen = vars(spec.settings), log.chosen(spec.settings)
-    asked = vars(Settings.of(stored | dict(given)))
-    for name, value in asked.items():
-        if name in CHANGEABLE and not log.unfinished:
-            continue
-        if value not in (stored[name], AUTO, chosen.get(name, AUTO)) and not _holds(
-            spec, name, value
-        ):
-            raise OptionError(
-                f"{spelled(name)} {value!r} conflicts with the model, which has "
-                f"{chosen.get(name, stored[name])!r}; leave it out, or train a new model"
-            )
-    settings = Settings(**stored | {name: asked[name] for name in CHANGEABLE})
+def resumed_spec(spec: ModelSpec, settings: Settings) -> ModelSpec:
+    """A copy of a model's definition with a run's settings, and labels that may grow."""
     spec = replace(spec.with_own_labels(), settings=settings)
     spec.labels.unfreeze()
     return spec
 
 
-def _holds(spec: ModelSpec, option: str, value: object) -> bool:
-    """Whether an option only repeats what the model has worked out for itself."""
-    if option == "multiclass":
-        return value == spec.loss.is_multiclass
-    if option == "positive" and (classes := spec.labels.values):
-        return fold(str(value)) == fold(str(classes[1]))
-    if option in ("categorical", "numeric", "ignore") and (roles := spec.featurizer.roles()):
-        roles = {fold(name): role for name, role in roles.items()}
-        names = value if isinstance(value, list) else []
-        return all(roles.get(fold(name), "ignored") == ROLE_OPTIONS[option] for name in names)
-    return False
+@contextlib.contextmanager
+def advising_on_columns(spec: ModelSpec) -> Iterator[None]:
+    """Add to the error for a feature's missing column how the model can go on without it."""
+    try:
+        yield
+    except MissingColumnError as error:
+        if error.column not in spec.featurizer.roles():
+            raise
+        raise DataError(f"{error} ({if_gone(error.column)})") from None
+
+
+def if_gone(column: str) -> str:
+    """Advice on a column that the new rows lack."""
+    return f"if it is gone for good, give --drop-column {shlex.quote(column)}"
 
 
 def start_run(learner: Learner, log: TrainingLog, settings: Settings) -> None:

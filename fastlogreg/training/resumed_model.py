@@ -1,16 +1,23 @@
 """Training an existing model on more rows, on this machine."""
 
 import contextlib
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 
+from fastlogreg.features.batch import Batch, concatenate
 from fastlogreg.features.featurizer import LabeledBatch
 from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.runtime.threads import usable_threads
 from fastlogreg.state.fitted import FittedModel
+from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import resume
 from fastlogreg.training.baseline import Baseline, RowObserver
+from fastlogreg.training.change_request import ChangeRequest, requested_changes
+from fastlogreg.training.change_summary import report_changes
+from fastlogreg.training.changed_model import changed_state
+from fastlogreg.training.changed_spec import changed_spec
 from fastlogreg.training.guard import FEWEST_ROWS, Guard, mention_new_columns
 from fastlogreg.training.job import (
     RunResult,
@@ -24,6 +31,8 @@ from fastlogreg.training.loader import OrderRules
 from fastlogreg.training.pipeline import InputPipeline, OpenInput
 from fastlogreg.training.plan import Plan
 
+SAMPLE_ROWS, SAMPLE_ENTRIES = 10_000, 1 << 22  # at most, of the rows that a change is fitted to
+
 
 class ResumedRun:
     """A run that goes on from a model. Once made, it holds no more of that model than it needs."""
@@ -36,25 +45,35 @@ class ResumedRun:
         base: FittedModel | None = None,
     ) -> None:
         """If `trained` is a checkpoint, `base` is the model that its run started from."""
-        self.job, self.spec = job, resume.resumed_spec(trained.spec, trained.log, given)
+        self.job, self.rows_before = job, trained.log.rows
+        self.request = requested_changes(trained.spec, trained.log, given, job.run)
+        self.spec = resume.resumed_spec(trained.spec, self.request.settings)
         resume.check_negative_rate(trained.log, job.run)
-        self.is_in_place = isinstance(trained, TrainState)
+        self.is_in_place = isinstance(trained, TrainState) and not self.request
         self.baseline: Baseline | None = None
-        if isinstance(trained, TrainState):
+        self.unchanged: FittedModel | None = None  # that this run, or its checkpoint's, changes
+        if self.request:
+            self.unchanged = trained.to_model() if isinstance(trained, TrainState) else trained
+        elif isinstance(trained, TrainState):
             self.state = trained
         else:
             self.state = TrainState.from_model(trained)
-            if trained.log.runs:  # or it is the checkpoint of a new model, which replaces none
+            if base and base.log.changes != trained.log.changes:
+                self.unchanged = base
+            elif trained.log.runs:  # or it is the checkpoint of a new model, which replaces none
                 self.baseline = Baseline.of_model(base or trained)
 
     def train(self) -> RunResult:
         """Learn the rows. A state changes in place, and is as it was if that fails."""
-        job, spec, state = self.job, self.spec, self.state
-        with contextlib.ExitStack() as rollback, InputPipeline(job.run, job.reporter) as pipeline:
-            source = pipeline.open(
-                spec.examples(job.data, job.run, job.reporter), spec.featurizer.n_slots
-            )
-            mention_new_columns(source.examples.new_columns, job.reporter)
+        job = self.job
+        with (
+            resume.advising_on_columns(self.spec),
+            contextlib.ExitStack() as rollback,
+            InputPipeline(job.run, job.reporter) as pipeline,
+        ):
+            source = self._open(pipeline)
+            spec, state = self.spec, self.state
+            mention_new_columns(source.examples.new_columns, spec.settings, job.reporter)
             if self.is_in_place:  # the pipeline's threads stop before it is put back
                 touched = None if state.learner.counts_rows_repeatedly else source.slots
                 rollback.enter_context(state.rollback_on_failure(touched))
@@ -65,6 +84,21 @@ class ResumedRun:
                 guard.judge(new_rows, observer.validation_change(state))
             state.freeze_labels()
         return result
+
+    def _open(self, pipeline: InputPipeline) -> OpenInput:
+        """Begin to read. The first rows settle any change, which the guard then starts from."""
+        self.spec, source = _open(self.job, self.spec, self.rows_before, self.request, pipeline)
+        if self.unchanged:
+            sample, source = _sampled(source, self.spec)
+            state = changed_state(self.unchanged, self.spec, sample)
+            self.baseline = Baseline.of_model(state.to_model(pipeline.threads))
+            if self.request:
+                self.state = state
+                report_changes(
+                    state.log.changes[len(self.unchanged.log.changes) :], self.job.reporter
+                )
+            self.unchanged = None
+        return source
 
     def _observed(self, source: OpenInput) -> tuple[RowObserver | None, OpenInput]:
         """Rows that are all at hand are observed at once, which needs no copy of a state."""
@@ -113,3 +147,39 @@ class ResumedRun:
         plan = with_last_steps(plan, job, spec, loader, is_new=not log.runs)
         grid = LearnerGrid([state.learner])
         return run_plan(job, state, grid, plan, pipeline, source.examples, loader, validation)
+
+
+def with_changes(job: TrainingJob, model: FittedModel, given: Mapping[str, object]) -> FittedModel:
+    """A model as a run would have it before learning a row. Only a change reads the first rows."""
+    request = requested_changes(model.spec, model.log, given, job.run)
+    if not request:
+        return replace(model, spec=replace(model.spec, settings=request.settings))
+    spec = resume.resumed_spec(model.spec, request.settings)
+    with resume.advising_on_columns(spec), InputPipeline(job.run, job.reporter) as pipeline:
+        spec, source = _open(job, spec, model.log.rows, request, pipeline)
+        sample = _sampled(source, spec)[0]
+    state = changed_state(model, replace(spec, labels=model.spec.labels), sample)
+    report_changes(state.log.changes[len(model.log.changes) :], job.reporter)
+    return state.to_model(pipeline.threads)
+
+
+def _open(
+    job: TrainingJob, spec: ModelSpec, rows: int, request: ChangeRequest, pipeline: InputPipeline
+) -> tuple[ModelSpec, OpenInput]:
+    spec, examples = changed_spec(spec, rows, request, job.data, job.run, job.reporter)
+    return spec, pipeline.open(examples, spec.featurizer.n_slots)
+
+
+def _sampled(source: OpenInput, spec: ModelSpec) -> tuple[Batch, OpenInput]:
+    """The first rows, and the input with those rows still to come."""
+    entries = spec.featurizer.row_entries + spec.featurizer.n_terms
+    rows = min(SAMPLE_ROWS, int(SAMPLE_ENTRIES // max(entries, 1)) + 1)
+    if source.in_memory:
+        return source.in_memory[:rows].tight(), source
+    read, count = [], 0
+    while count < rows and (labeled := next(source.labeled, None)):
+        read.append(labeled)
+        count += len(labeled.batch)
+    sample = concatenate([labeled.batch for labeled in read])[:rows].tight()
+    released = (read.pop(0) for _ in range(len(read)))
+    return sample, source._replace(labeled=itertools.chain(released, source.labeled))

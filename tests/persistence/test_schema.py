@@ -16,7 +16,7 @@ OBJECTS = {name: each for name, each in vars(schema).items() if isinstance(each,
 def test_every_attribute_has_a_key(name):
     attributes = {field.name for field in dataclasses.fields(OBJECTS[name].cls)}
     stored_elsewhere = {"feature_spec", "importance_sums", "products", "offset_column"}
-    stored_elsewhere |= {"added", "changes"}
+    stored_elsewhere |= {"added", "changes", "margin_gap"}
     assert attributes - stored_elsewhere == set(OBJECTS[name].keys.values())
 
 

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+import fastlogreg
 from fastlogreg import LogisticRegression
 from fastlogreg.cli.main import main
+from tests.helpers import loss
 
 
 @pytest.mark.parametrize(
@@ -31,3 +33,26 @@ def test_a_broken_day_is_refused(client, shares, clicks, tmp_path, capsys, spoil
     assert line in (messages := capsys.readouterr().err) and "round 1 of" in messages
     assert (path.read_bytes() == before) == bool(status)
     assert main([*map(str, command), "--force"]) == 0 and path.read_bytes() != before
+
+
+def test_a_cluster_changes_a_model_as_one_machine_does(client, shares, clicks, tmp_path, capsys):
+    shares(2)
+    model = LogisticRegression(bits=16, epochs=1).fit(clicks(5000).drop(columns="price"), "click")
+    model.save(tmp_path / "m")
+    (tmp_path / "day").mkdir()
+    for part in range(4):
+        clicks(3000, part + 1).drop(columns="user").to_csv(
+            tmp_path / f"day/{part}.csv", index=False
+        )
+    command = ["train", str(tmp_path / "day"), "--resume", str(tmp_path / "m"), "-o"]
+    shared = [*command, str(tmp_path / "shared"), "--scheduler", client.scheduler.address]
+    assert main(shared) == 1 and "give --drop-column user" in capsys.readouterr().err
+    flags = ["--add-cross", "price:mobile", "--drop-column", "user", "--l2", "2", "--change"]
+    assert main([*shared, *flags]) == 0
+    assert "round 1 of" in (messages := capsys.readouterr().err) and "warning" not in messages
+    assert main([*command, str(tmp_path / "alone"), *flags]) == 0
+    one, other = (fastlogreg.load(tmp_path / name) for name in ("alone", "shared"))
+    assert one.info()["columns"] == other.info()["columns"] and len(other.info()["changes"]) == 4
+    test = clicks(10_000, 9)
+    assert loss(other, test) < min(loss(one, test) + 0.005, loss(model, test) - 0.005)
+    assert "price" in set(other.column_importance().column[:2])

@@ -9,6 +9,7 @@ from fastlogreg import LogisticRegression
 from fastlogreg.cli.main import main
 from fastlogreg.persistence import model_file
 from fastlogreg.training.checkpoints import Checkpointer
+from tests.helpers import same
 
 
 def train(day, *options, resume="m", output="m"):
@@ -110,3 +111,29 @@ def test_a_checkpoint_in_a_store_is_resumed_and_removed(meanwhile, bucket):
     assert train("tue", resume=url, output=url) == 130
     assert train("tue", resume=f"{url}.checkpoint", output=url) == 0
     assert learned(url) == ["mon.csv", "tue.csv"] and bucket.files() == ["m"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--add-column", "b*"], ["--add-column", "bid"]])
+def test_an_interrupted_change_finishes_as_an_unbroken_one(meanwhile, clicks, capsys, flags):
+    day = clicks(6000, 4).assign(bid=lambda day: day.price.round() / 7).drop(columns="site")
+    day.to_csv("thu.csv", index=False)
+    others = ["--drop-column", "site", "--add-cross", "mobile:visits", "--l2", "2", "--change"]
+    assert train("thu", "--add-column", "bid", *others, output="whole") == 0
+    meanwhile(kill)
+    assert train("thu", "--add-column", "bid", *others) == 130
+    assert not fastlogreg.load("m").info()["changes"]
+    assert train("thu", "--drop-column", "user", resume="m.checkpoint") == 2
+    assert "finish it first" in capsys.readouterr().err
+    assert train("thu", *flags, *others * bool(flags), resume="m.checkpoint") == 0
+    assert "warning" not in capsys.readouterr().err
+    whole, finished = fastlogreg.load("whole"), fastlogreg.load("m")
+    assert same(finished, whole) and len(finished.info()["changes"]) == 4
+    assert finished.column_importance().equals(whole.column_importance())
+
+
+def test_the_guard_judges_a_changing_run_too(meanwhile, capsys):
+    meanwhile(kill)
+    assert train("bad", "--drop-column", "price") == 130
+    assert train("bad", resume="m.checkpoint") == train("bad", "--drop-column", "price") == 1
+    assert capsys.readouterr().err.count("are their labels broken?") == 2
+    assert not fastlogreg.load("m").info()["changes"]

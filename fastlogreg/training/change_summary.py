@@ -1,0 +1,31 @@
+"""The record of a model's changes, in words."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from fastlogreg.features.table_featurizer import some
+from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.state.change import SET, Change
+
+MOST_NAMES = 10  # on one line
+
+
+def change_lines(changes: Sequence[Change]) -> Iterator[tuple[Change, str]]:
+    """What one run did by one action, as a line of text, with the first of those changes."""
+    for _, group in itertools.groupby(changes, lambda each: (each.time, each.rows, each.action)):
+        own = list(group)
+        yield own[0], f"{own[0].action} {some(list(map(_described, own)), MOST_NAMES)}"
+
+
+def report_changes(changes: Sequence[Change], reporter: Reporter) -> None:
+    """Say what a run has changed."""
+    for _, line in change_lines(changes):
+        reporter.note(f"change: {line}")
+
+
+def _described(change: Change) -> str:
+    if change.action == SET:
+        old, new = ("none" if each is None else f"{each:g}" for each in (change.old, change.new))
+        return f"{change.name} from {old} to {new}"
+    role = change.new or change.old
+    return f"{change.name} ({role})" if role else change.name
