@@ -41,6 +41,8 @@ def slot_penalties(model: FittedModel) -> np.ndarray:
     hessians = log.weight_sum * (stats.moments()[1][slots] / magnitudes) ** 2
     hessians *= row_hessians(model).mean()
     noise = model.spec.loss.dispersion(log.mean_loss) * weights.shape[1]
+    if not model.spec.settings.impressions_column:  # a weight that only stresses a row is no news
+        noise *= log.weight_sum / max(log.rows, 1)
     penalties = np.full(len(squares), overall_penalty(model))
     for _ in range(ITERATIONS):
         determined = noise * np.bincount(features, hessians / (hessians + penalties[features]))

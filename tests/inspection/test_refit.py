@@ -52,14 +52,17 @@ def test_refitting_a_sparse_matrix_of_small_values():
     assert losses[1] < 1.02 * losses[0]
 
 
-def test_a_refit_does_not_fit_the_noise_that_training_had_shrunk(clicks):
+@pytest.mark.parametrize("weight", [1, 1000])
+def test_a_refit_does_not_fit_the_noise_that_training_had_shrunk(clicks, weight):
     frame, test = (
         clicks(8000, seed).assign(id=[f"id{n}" for n in random.integers(2000, size=8000)])
         for seed in (0, 1)
         for random in [np.random.default_rng([seed, 1])]
     )
-    model = LogisticRegression().fit(frame, "click")
-    small, refitted = (model.select_features(2000, X=X) for X in (None, frame))
+    weights = np.full(8000, weight)
+    model = LogisticRegression().fit(frame, "click", weights)
+    small = model.select_features(2000)
+    refitted = model.select_features(2000, X=frame, sample_weight=weights)
     assert refitted.evaluate(test)["log_loss"] < small.evaluate(test)["log_loss"] + 0.001
 
 
