@@ -12,6 +12,8 @@ from fastlogreg.inspection.main_effects import vector_effects
 from fastlogreg.models.outputs import as_column
 from fastlogreg.state.fitted import FittedModel
 
+NEGLIGIBLE = 1e-6
+
 # The key to sort by, from the features' weights and their sizes under a ranking.
 ORDERS = {
     "largest": lambda weights, sizes: -sizes,
@@ -114,6 +116,12 @@ def top_features(
         row = FeatureRow(column=column, value=value, weight=weight, count=count, effect=effect)
         rows.append({"class": classes[number], **row} if classes else row)
     return rows
+
+
+def without_negligible(rows: list[FeatureRow]) -> list[FeatureRow]:
+    """Less the weights that a penalty has all but removed, beside the largest."""
+    least = NEGLIGIBLE * max((abs(row["weight"]) for row in rows), default=0)
+    return [row for row in rows if abs(row["weight"]) >= least]
 
 
 def phrase(row: FeatureRow) -> str:

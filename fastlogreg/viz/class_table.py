@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.inspection.classes import class_shares
-from fastlogreg.inspection.ranking import FeatureRow, smallest, top_features
+from fastlogreg.inspection.ranking import FeatureRow, smallest, top_features, without_negligible
 from fastlogreg.models.class_metrics import ClassMetrics
 from fastlogreg.models.metrics import Figures
 from fastlogreg.state.fitted import FittedModel
@@ -48,7 +48,7 @@ def _features(model: FittedModel) -> dict[object, list[FeatureRow]]:
     least = model.spec.settings.min_name_count
     rows += top_features(model, TOP, min_count=least, ranking="weight", by_class=True)
     features: dict[object, list[FeatureRow]] = defaultdict(list)
-    for row in sorted(rows, key=lambda row: -abs(row["weight"])):
+    for row in sorted(without_negligible(rows), key=lambda row: -abs(row["weight"])):
         if row not in (own := features[row["class"]]):
             own.append(row)
     return features

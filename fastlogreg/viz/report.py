@@ -10,7 +10,7 @@ from fastlogreg.features.data import Data
 from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
 from fastlogreg.inspection.pairs import measured_pairs
-from fastlogreg.inspection.ranking import phrase, top_features
+from fastlogreg.inspection.ranking import phrase, top_features, without_negligible
 from fastlogreg.models.class_metrics import ClassMetrics
 from fastlogreg.models.metrics import BinaryMetrics, Metrics
 from fastlogreg.options import TUNABLE, RunOptions, Settings
@@ -60,7 +60,7 @@ def page(model: FittedModel, metrics: Metrics | None = None, ranking: str = "eff
             figures={name: drawing(chart) for name, chart in _charts(model, metrics).items()},
             loss_name=spec.loss.title,
             ranking=ranking,
-            weights=top_features(model, TOP, ranking=ranking),
+            weights=without_negligible(top_features(model, TOP, ranking=ranking)),
             columns=column_importance(model)[:TOP],
             pairs=pair_map(measured_pairs(model)),
             classes=class_table(model, by_class) if spec.loss.is_multiclass else [],

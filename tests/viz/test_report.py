@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -149,3 +150,10 @@ def test_a_model_with_an_offset(report, clicks):
     rows = clicks(500).assign(base=lambda rows: (rows.price - 50) / 20)
     found = report(LogisticRegression(offset_column="base", epochs=1).fit(rows, "click"), rows)
     assert "base is added to each score" in found.text and "ROC curve" in found.charts
+
+
+def test_weights_that_are_all_but_zero_are_left_out():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    model = LogisticRegression().fit(X, X.sum(axis=1) > 0).model_
+    html = page(replace(model, linear=model.linear * [1, 1e-12]))
+    assert "x0 (linear)" in Page(html).text and "x1 (linear)" not in Page(html).text
