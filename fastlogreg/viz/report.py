@@ -1,4 +1,4 @@
-"""A model's story as one HTML page, which needs no script and no other file."""
+"""A model's report: one HTML page, which needs no script and no other file."""
 
 import os
 

@@ -1,7 +1,7 @@
 """Where a chart's ticks and lines go in an SVG drawing. The template writes the markup."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ SUFFIXES = ("", "k", "M", "B", "T")
 
 
 class Axis(NamedTuple):
-    """It runs from its first tick to its last. On a log axis, ticks are exponents."""
+    """A chart's axis, from its first tick to its last. On a log axis, ticks are exponents."""
 
     ticks: np.ndarray
     is_log: bool
@@ -28,6 +28,7 @@ class Axis(NamedTuple):
     def covering(
         cls, values: np.ndarray, start: float, end: float, is_log: bool = False, whole: bool = False
     ) -> "Axis":
+        """An axis with round ticks that holds all the values."""
         values = np.log10(values) if is_log else values
         low, high = float(values.min()), float(values.max())
         if high - low <= 1e-5 * abs(high):
@@ -41,10 +42,12 @@ class Axis(NamedTuple):
         return cls(steps * step, is_log, start, end)
 
     def place(self, values: np.ndarray) -> np.ndarray:
+        """The coordinates of some values."""
         values = np.log10(values) if self.is_log else values
         return np.interp(values, self.ticks[[0, -1]], [self.start, self.end]).round(1)
 
     def marks(self) -> list[tuple[float, str]]:
+        """The coordinate and the text of each tick."""
         values = 10**self.ticks if self.is_log else self.ticks
         return list(zip(self.place(values).tolist(), map(_short, values), strict=True))
 
@@ -56,8 +59,20 @@ def _short(number: float) -> str:
     return f"{number / 1000**thousands:.6g}{SUFFIXES[thousands]}"
 
 
-def drawing(chart: Chart) -> dict[str, Any]:
+class Drawing(NamedTuple):
     """A chart in the coordinates of its SVG picture."""
+
+    chart: Chart
+    x_marks: list[tuple[float, str]]
+    y_marks: list[tuple[float, str]]
+    lines: list[tuple[Line, list[tuple[float, float]]]]
+    guide: list[tuple[float, float]] | None
+    size: tuple[int, int] = WIDTH, HEIGHT
+    frame: tuple[int, int, int, int] = LEFT, RIGHT, TOP, BOTTOM
+
+
+def drawing(chart: Chart) -> Drawing:
+    """Lay a chart out."""
     lines = [*chart.lines, chart.guide] if chart.guide else chart.lines
     xs, ys = np.hstack([(line.x, line.y) for line in lines])
     across = Axis.covering(xs, LEFT, RIGHT, chart.log_x, chart.whole_x)
@@ -68,12 +83,6 @@ def drawing(chart: Chart) -> dict[str, Any]:
         x, y = thinned(across.place(line.x[finite]), up.place(line.y[finite]))
         return list(zip(x.tolist(), y.tolist(), strict=True))
 
-    return {
-        "chart": chart,
-        "size": (WIDTH, HEIGHT),
-        "frame": (LEFT, RIGHT, TOP, BOTTOM),
-        "x_marks": across.marks(),
-        "y_marks": up.marks(),
-        "lines": [(line, points(line)) for line in chart.lines],
-        "guide": chart.guide and points(chart.guide),
-    }
+    drawn = [(line, points(line)) for line in chart.lines]
+    guide = points(chart.guide) if chart.guide else None
+    return Drawing(chart, across.marks(), up.marks(), drawn, guide)
