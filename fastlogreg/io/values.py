@@ -56,6 +56,8 @@ def _from_dicts(dicts: list[Mapping[Any, Any] | None], kind: pa.DataType) -> pa.
         fields = [array_of([each.get(f.name) for each in filled], f.type) for f in kind]
         return pa.Array.from_buffers(kind, len(dicts), [valid], children=fields)
     keys = array_of([key for each in filled for key in each], kind.key_type)
+    # pyarrow 21 aborts if a map's keys have validity bits, even with none null.
+    keys = pa.Array.from_buffers(keys.type, len(keys), [None, *keys.buffers()[1:]])
     items = array_of([item for each in filled for item in each.values()], kind.item_type)
     pairs = pa.Array.from_buffers(kind.field(0).type, len(keys), [None], children=[keys, items])
     buffers = [valid, pa.py_buffer(_offsets(filled))]
