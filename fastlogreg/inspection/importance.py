@@ -61,7 +61,7 @@ def column_factors(model: FittedModel, kept: np.ndarray) -> np.ndarray:
 
 def _from_weights(model: FittedModel) -> np.ndarray:
     """A matrix's columns count as independent, and share what the model saves by their variance."""
-    spec, log, sizes = model.spec, model.log, WeightSizes(model)
+    spec, log, sizes = model.spec, model.log, WeightSizes.of(model)
     if not spec.loss.is_multiclass:
         variances = _by_column(model, sizes.effects**2)
         total = variances.sum() if log.margin_variance is None else log.margin_variance

@@ -1,6 +1,9 @@
 """Ranking a model's weights."""
 
 import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -12,6 +15,7 @@ from fastlogreg.inspection.main_effects import vector_effects
 from fastlogreg.models.outputs import as_column
 from fastlogreg.state.fitted import FittedModel
 
+BLOCK_WEIGHTS = 1 << 21
 NEGLIGIBLE = 1e-6
 
 # The key to sort by, from the features' weights and their sizes under a ranking.
@@ -36,26 +40,44 @@ FeatureRow = TypedDict(
 )
 
 
+@dataclass
 class WeightSizes:
-    """The measures that a model's weights are ranked by, in the shape of its `stored_weights`."""
+    """The measures that some features' weights are ranked by, in the shape of those weights."""
 
-    def __init__(self, model: FittedModel) -> None:
-        self.model, self.weights = model, centered(model.stored_weights())
-        if model.pairs:
-            main, _, self.spreads = vector_effects(model)
-            self.weights = self.weights + main
+    weights: np.ndarray  # centred, and with their vectors' main effects
+    units: np.ndarray  # see `FeatureStats.units`
+    stds: np.ndarray
+    spreads: np.ndarray | None  # see `VectorEffects`
+
+    @classmethod
+    def of(cls, model: FittedModel) -> "WeightSizes":
+        """Of all a model's `stored_weights`."""
+        return next(cls.blocks(model, len(model.slots) + len(model.linear) + 1))
+
+    @classmethod
+    def blocks(cls, model: FittedModel, step: int) -> Iterator["WeightSizes"]:
+        """The same for so many features at a time, which bounds memory."""
+        units, stds, n_slots = model.stats.units(), model.stats.moments()[1], len(model.slots)
+        vectors = vector_effects(model) if model.pairs else None
+        for first in range(0, len(stds) or 1, step):
+            own = slice(first, first + step)
+            terms = slice(max(first - n_slots, 0), max(own.stop - n_slots, 0))
+            weights = centered(np.concatenate([model.hashed[own], model.linear[terms]]))
+            if vectors:
+                yield cls(weights + vectors.main[own], units[own], stds[own], vectors.spreads[own])
+            else:
+                yield cls(weights, units[own], stds[own], None)
 
     @functools.cached_property
     def shown(self) -> np.ndarray:
-        """The weights with their vectors' main effects; a number's for one standard deviation."""
-        return self.weights * as_column(self.model.stats.units(), self.weights)
+        """The weights, with a number's for one standard deviation."""
+        return self.weights * as_column(self.units, self.weights)
 
     @functools.cached_property
     def effects(self) -> np.ndarray:
         """Each weight's magnitude times its feature's standard deviation, with its pairs'."""
-        stds = self.model.stats.moments()[1]
-        own = abs(self.weights) * as_column(stds, self.weights)
-        return np.hypot(own, self.spreads) if self.model.pairs else own
+        own = abs(self.weights) * as_column(self.stds, self.weights)
+        return own if self.spreads is None else np.hypot(own, self.spreads)
 
     def under(self, ranking: str) -> np.ndarray:
         """What a ranking compares."""
@@ -98,24 +120,36 @@ def top_features(
     groups = [range(at, at + 1) for at in range(width)] if by_class else [range(width)]
     if of_class is not None:
         groups = [range(at := class_number(model, of_class), at + 1)]
-    sizes, counts = WeightSizes(model), model.stats.counts()
-    weights, effects = sizes.shown.reshape(-1, width), sizes.effects.reshape(-1, width)
-    keys = ORDERS[order](weights, sizes.under(ranking).reshape(-1, width))
-    keys = np.where((weights != 0) & (counts >= min_count)[:, None], keys, np.nan)
-    cells = []
-    for group in groups:
-        own = smallest(keys[:, group.start : group.stop].ravel(), top)
-        cells.append(own // len(group) * width + group.start + own % len(group))
-    places, numbers = cell = np.divmod(np.concatenate(cells), width)
+    counts, step, found = model.stats.counts(), max(BLOCK_WEIGHTS // width, 1), []
+    for first, sizes in zip(itertools.count(0, step), WeightSizes.blocks(model, step)):
+        weights, effects = sizes.shown.reshape(-1, width), sizes.effects.reshape(-1, width)
+        keys = ORDERS[order](weights, sizes.under(ranking).reshape(-1, width))
+        is_shown = (weights != 0) & (counts[first : first + step] >= min_count)[:, None]
+        cell = _best_cells(np.where(is_shown, keys, np.nan), groups, top)
+        found.append((cell[0] + first, cell[1], keys[cell], weights[cell], effects[cell]))
+    places, numbers, keys, weights, effects = map(np.concatenate, zip(*found, strict=True))
+    best = np.lexsort([numbers, places, keys, lists := numbers * by_class])
+    if top is not None:
+        best = best[np.arange(len(best)) - lists[best].searchsorted(lists[best]) < top]
+    places, numbers = places[best], numbers[best]
     distinct = np.unique(places).tolist()
     names = dict(zip(distinct, model.stats.names(distinct), strict=True))
-    columns = places, numbers, weights[cell], counts[places].astype(int), effects[cell]
+    columns = places, numbers, weights[best], counts[places].astype(int), effects[best]
     rows: list[FeatureRow] = []
     for place, number, weight, count, effect in zip(*(c.tolist() for c in columns), strict=True):
         column, value = names[place]
         row = FeatureRow(column=column, value=value, weight=weight, count=count, effect=effect)
         rows.append({"class": classes[number], **row} if classes else row)
     return rows
+
+
+def _best_cells(keys: np.ndarray, groups: list[range], top: int | None) -> tuple[np.ndarray, ...]:
+    """The rows and the columns of the smallest keys within each group of columns."""
+    width, cells = keys.shape[1], []
+    for group in groups:
+        own = smallest(keys[:, group.start : group.stop].ravel(), top)
+        cells.append(own // len(group) * width + group.start + own % len(group))
+    return np.divmod(np.concatenate(cells), width)
 
 
 def without_negligible(rows: list[FeatureRow]) -> list[FeatureRow]:

@@ -39,9 +39,9 @@ class Selector:
     """Makes selections from one model, and works out once what they have in common."""
 
     def __init__(self, model: FittedModel) -> None:
-        self.whole, self.sizes = model, WeightSizes(model)
+        self.whole, self.sizes = model, WeightSizes.of(model)
         self.model = without_vectors(model)
-        self.linear_sizes = WeightSizes(self.model) if model.pairs else self.sizes
+        self.linear_sizes = WeightSizes.of(self.model) if model.pairs else self.sizes
         self.recalibration = Recalibration(self.model, self.linear_sizes.weights)
 
     def select(self, criteria: Criteria) -> FittedModel:

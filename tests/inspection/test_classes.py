@@ -34,6 +34,13 @@ def test_each_class_has_its_own_features(model):
     assert list(model.top_features(0)) == list(best)
 
 
+@pytest.mark.parametrize("given", [{}, {"by_class": True}, {"of_class": "t3"}, {"k": None}])
+def test_ranking_by_blocks_changes_nothing(model, given, monkeypatch):
+    whole = model.top_features(**given)
+    monkeypatch.setattr("fastlogreg.inspection.ranking.BLOCK_WEIGHTS", 45)
+    assert model.top_features(**given).equals(whole)
+
+
 def test_what_all_classes_get_alike_changes_nothing(model, rows):
     own = model.model_
     shifts = np.random.default_rng(0).normal(0, 3, (len(own.slots), 1))
