@@ -49,7 +49,8 @@ def infer_featurizer(
     if not is_table(data.source):
         return MatrixFeaturizer.fit(data, labels, settings, run)
     targets = Targets.of(data, settings, None)
-    table = Table(data.source, ReadRequest(run, targets.names, named=named_columns(settings)))
+    named, fewest = named_columns(settings), settings.min_name_count
+    table = Table(data.source, ReadRequest(run, targets.names, named=named, min_name_count=fewest))
     if is_libsvm(table):
         from fastlogreg.features.libsvm_examples import fit_libsvm
 

@@ -219,7 +219,7 @@ class MatrixExamples(Examples):
 
 
 class MatrixStats(FeatureStats):
-    """Column statistics, from the matrix that the model was first trained on."""
+    """Column statistics, from the rows that first gave the model each column."""
 
     def __init__(self, featurizer: MatrixFeaturizer, slots: np.ndarray, rows: int) -> None:
         self.featurizer, self.slots, self.rows = featurizer, slots, rows

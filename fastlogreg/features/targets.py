@@ -24,6 +24,7 @@ from fastlogreg.options import Settings, spelled
 
 EMPTY_ROW = "empty row"
 NO_LABEL = "name the label column with --label (y), or pass the labels as y"
+ONLY_SCORED = "lines without one can only be scored, and `label:weight` is not read"
 # What training saw of the amounts; None in a model of format 1, which has no spellings.
 KnownAmounts = Sequence[Column] | None
 
@@ -213,7 +214,7 @@ class TargetReader:
             filled |= ~source.is_empty(index, rows)
         fix = "mend the row, or use --on-bad-rows skip"
         if len(rows) == chunk.rows > 1:
-            fix = "lines without one can only be scored" if self.has_own_label else "check --label"
+            fix = ONLY_SCORED if self.has_own_label else "check --label"
         name = quoted(self.targets.label)
         chunk.reject(rows[filled], 0, f"in {name} leaves the label missing; {fix}")
         source.passed_over[EMPTY_ROW] += int(np.count_nonzero(~filled))

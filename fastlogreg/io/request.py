@@ -19,6 +19,7 @@ class ReadRequest:
     named: Sequence[str] = ()  # by the options of a new model
     known: Sequence[str] = ()  # all that the model has met, or else the first file of sparse text
     optional: Sequence[str] = ()  # columns that are empty, if an input of any format lacks them
+    min_name_count: int = 1  # of first lines that must have a namespace, for it to be a column
     last_dialect: Dialect | None = None  # serves again for a file that starts alike
     passed_over: Counter[str] = field(default_factory=Counter)
     cache: ChunkCache = field(default_factory=ChunkCache)

@@ -302,13 +302,18 @@ def _dump_learner(learner: LearnerSnapshot) -> Iterator[tuple[str, np.ndarray]]:
     yield "state_losses", learner.loss_sums
     yield "state_knobs", np.array([own.learning_rate, own.l1, own.l2, units.gradient_unit], float)
     if units.slots is not None:
-        yield "state_scales", units.slots
+        scaled = np.flatnonzero((units.slots != 1).any(axis=1))
+        yield "state_scaled_slots", _smallest(scaled)
+        yield "state_scales", units.slots[scaled]
 
 
 def _load_learner(arrays: Arrays, spec: ModelSpec, slots: np.ndarray) -> LearnerSnapshot:
     rate, l1, l2, gradient_unit = arrays["state_knobs"].tolist()
     center, scale, penalty = arrays["state_frame"]
-    scales = arrays["state_scales"].astype(np.float64) if "state_scales" in arrays else None
+    scales = None
+    if "state_scales" in arrays:  # format 1 has those of all the slots
+        scales = np.ones((spec.featurizer.n_slots, 2))
+        scales[arrays.get("state_scaled_slots", slice(None))] = arrays["state_scales"]
     config = spec.learner_config(Standardization(center, scale, penalty, scales, gradient_unit))
     return LearnerSnapshot(
         replace(config, term_dtype=arrays["state_linear"].dtype),

@@ -196,3 +196,11 @@ def test_many_classes_are_those_of_the_loaded_matrix(write):
     np.testing.assert_allclose(from_file.predict_proba(path), from_matrix.predict_proba(X))
     with pytest.raises(DataError, match="--multiclass"):
         LogisticRegression().fit(path)
+
+
+def test_a_wide_models_file_holds_only_the_columns_in_use(tmp_path):
+    (path := tmp_path / "wide.svm").write_text("1 5:300 1000000:20\n0 5:100 7:900\n" * 20)
+    model = LogisticRegression().fit(path)
+    model.save(tmp_path / "m")
+    assert (tmp_path / "m").stat().st_size < 10_000
+    assert same(load(tmp_path / "m").partial_fit(path), model.partial_fit(path))

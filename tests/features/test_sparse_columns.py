@@ -282,3 +282,25 @@ def test_labels_from_one_to_k_are_classes(write):
     model = LogisticRegression(multiclass=True).fit(path)
     assert model.predict(path)[:4].tolist() == [1, 2, 3, 1]
     assert model.evaluate(path)["accuracy"] == 1
+
+
+def test_a_rare_namespace_is_learned_but_its_name_is_not_stored(write, tmp_path):
+    path = write(f"{at % 2} |u a |{at}@mail.example x" for at in range(50))
+    model = LogisticRegression(names=False, l2=0.01).fit(path)
+    model.export(tmp_path / "m.json")
+    assert list(model.info()["columns"]) == ["(other)", "u"]
+    assert "mail" not in (tmp_path / "m.json").read_text()
+    assert model.evaluate(path)["accuracy"] == 1
+    assert "7@mail.example" in LogisticRegression(ignore="7@*").fit(path).info()["not_features"]
+
+
+def test_the_model_is_the_same_for_any_blocks_threads_and_files(write, monkeypatch):
+    lines = [
+        f"{line.replace(' ', ' 2 0.5 ', at % 700 == 0)}{' |user:2 x :3 |rare y' * (at % 900 == 0)}"
+        for at, line in enumerate(as_vw(planted_pair(4000)))
+    ]
+    whole = LogisticRegression(crosses=["user:site"], n_jobs=1).fit(path := write(lines))
+    monkeypatch.setattr("fastlogreg.io.lines.BLOCK_BYTES", 5000)
+    monkeypatch.setattr("fastlogreg.io.sparse.reader.SAMPLED_BYTES", 5000)
+    for source in path, [write(lines[:1500], "1"), write(lines[1500:], "2")]:
+        assert same(LogisticRegression(crosses=["user:site"], n_jobs=3).fit(source), whole)

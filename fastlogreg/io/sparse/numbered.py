@@ -56,8 +56,8 @@ class LibffmReader(NamedFieldsReader):
     sparse_layout = SparseLayout("libffm", LEADING)
     separators = b"# "  # each feature is a piece, so it needs a mark
 
-    def _names_in(self, text: bytes) -> Iterable[bytes]:
-        return dict.fromkeys(re.findall(rb"(?<!\S)(\d+):\d+:", re.sub(rb"#.*", b"", text)))
+    def _names_in(self, line: bytes) -> Iterable[bytes]:
+        return re.findall(rb"(?<!\S)(\d+):\d+:", line.partition(b"#")[0])
 
     def _cut(
         self, data: np.ndarray, marks: np.ndarray, rows: np.ndarray, pieces: np.ndarray

@@ -5,6 +5,7 @@ import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import ClassVar
 
 import numpy as np
@@ -98,8 +99,8 @@ class SparseReader(LineReader):
 class NamedFieldsReader(SparseReader):
     """A sparse format whose features come in named groups, each of which is a column.
 
-    The columns are those of the model, or else the groups in the table's first lines. Any other
-    group goes to the column `OTHER`, with its name in front of each feature.
+    The columns are those of the model, or else the usual groups in the table's first lines. Any
+    other group goes to the column `OTHER`, with its name in front of each feature.
     """
 
     def __init__(self, file: File, contents: Contents, request: ReadRequest) -> None:
@@ -116,12 +117,22 @@ class NamedFieldsReader(SparseReader):
         )
 
     @abstractmethod
-    def _names_in(self, text: bytes) -> Iterable[bytes]:
-        """The distinct names of the groups in some lines, as they first appear."""
+    def _names_in(self, line: bytes) -> Iterable[bytes]:
+        """The names of a line's groups."""
 
     def _first_columns(self) -> list[str]:
-        text = self.first_lines
-        found = [*filter(None, map(self._column_of, self._names_in(text)))][:MOST_NAMED]
+        """A rare name may be someone's data, so it is not stored unless an option matches it."""
+        text, patterns = self.first_lines, list(map(fold, self.request.named))
+        lines = [names for line in text.split(b"\n") if (names := set(self._names_in(line)))]
+        counts = Counter(name for names in lines for name in names)
+        fewest = min(self.request.min_name_count, len(lines) // 2 + 1)
+        columns = [
+            column
+            for name, count in sorted(counts.items(), key=lambda each: (-each[1], each[0]))
+            if (column := self._column_of(name))
+            and (count >= fewest or any(fnmatchcase(fold(column), each) for each in patterns))
+        ]
+        found = columns[:MOST_NAMED]
         taken = set(map(fold, [*found, *self.sparse_layout.leading, OTHER, *self.file.partitions]))
         named = (name for name in self.request.named if not re.search(r"[*?[]", name))
         unseen = tuple({name: None for name in named if fold(name) not in taken})

@@ -67,7 +67,7 @@ def _has_times(lines: list[bytes]) -> bool:
 def _vw_evidence(line: bytes) -> bool | bytes:
     """Whether a line is Vowpal Wabbit's; or if it could as well be two cells, its namespace."""
     if not (match := re.match(VW_START, line)) or b"\t" in line:
-        return bool(re.match(SURELY_VW, line))
+        return bool(re.match(SURELY_VW, line.replace(b"\t", b" ")))
     labels, word, space, name = match.groups()
     rest = line[match.end() :].strip()
     if re.search(rb"\S\|", rest) or (not labels and rest.endswith(b"|")):

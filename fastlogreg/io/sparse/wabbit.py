@@ -47,8 +47,8 @@ class WabbitReader(NamedFieldsReader):
             named = " with ".join(kind for kind in LABEL_TYPES.values() if kind in kinds)
             raise DataError(f"these are Vowpal Wabbit's {named}, {SIMPLE_LABELS}")
 
-    def _names_in(self, text: bytes) -> Iterable[bytes]:
-        return dict.fromkeys(re.findall(rb"\|([^\0- |:]*)", text))
+    def _names_in(self, line: bytes) -> Iterable[bytes]:
+        return re.findall(rb"\|([^\0- |:]*)", line)
 
     def _cut(
         self, data: np.ndarray, marks: np.ndarray, rows: np.ndarray, pieces: np.ndarray

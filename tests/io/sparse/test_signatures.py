@@ -41,6 +41,7 @@ SPARSE = {
         "'id7 |f a\n",
         "id7|f a b\nid8|f c\n",
         "id7| a b\nid8| c d\n",
+        "1\t|u\ta\tb:2\n-1\t|u\tc\td:1\n",
         "1 |a x|b y\n-1 |a z|b y\n",
         "1 | a |u b\n0 | c |u d\n",
         "cat |f a\ndog |f b\n",
