@@ -19,7 +19,7 @@ from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.margin_gap import MarginGap
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import TrainState
-from fastlogreg.training import changed_pairs, retirement
+from fastlogreg.training import changed_pairs, later_namespaces, retirement
 from fastlogreg.training.standardization import standardization, with_float32_terms
 
 UNMEASURED = [1.0, 0.0, 1.0]  # the `term_powers` of a term that is as its standardization has it
@@ -47,19 +47,20 @@ def changed_state(model: FittedModel, spec: ModelSpec, sample: Batch | None) -> 
     learner = replace(snapshot, config=config, hyperparams=hyperparams, step_state=step_state)
     changed = replace(model, spec=spec, log=log, learner=learner)
 
-    lost_variance = None
-    if sample and any(each.action != change.SET for each in log.changes[len(model.log.changes) :]):
+    lost_variance, actions = None, {each.action for each in log.changes[len(model.log.changes) :]}
+    if sample and actions - {change.SET}:
         changed, lost_variance = _with_features(model, changed, sample)
     state = TrainState.from_model(changed)
     if hyperparams != snapshot.hyperparams or lost_variance is not None:
         state.learner.set_slot_weights(changed.slots, changed.hashed)
         state.learner.set_linear_weights(changed.linear, changed.intercept)
     if sample and lost_variance is not None:
+        later_namespaces.move_weights(model, state, sample)
         retirement.keep_mean(state, changed, sample, lost_variance)
+    if sample and actions & {change.DROP_COLUMN, change.DROP_CROSS}:
         state.log.margin_gap = MarginGap.of(state.learner, sample)
         state.log.margin_variance = state.learner.margin_variance(sample)
-        if np.any(lost_variance):  # the level is now an estimate, so it has no history
-            state.log.levels = []
+        state.log.levels = []  # they count from a level that is now only an estimate
     return state
 
 
@@ -218,11 +219,15 @@ def _evicted(model: FittedModel, taken: np.ndarray, rows: int) -> np.ndarray:
 
     `taken` has the slots of the new features in so many rows. Seen once, a value may be very rare.
     """
-    distinct, counts = np.unique(taken, return_counts=True)
+    distinct, seen = np.unique(taken, return_counts=True)
     shares = np.zeros(len(model.slots))
     _, own, places = np.intersect1d(model.slots, distinct, True, return_indices=True)
-    shares[own] = (counts[places] - 1) / rows
-    return shares > model.stats.counts()[: len(shares)] / max(model.log.rows, 1)
+    shares[own] = (seen[places] - 1) / rows
+    old, counts = model.spec.featurizer.as_table(), model.counts
+    assert counts is not None
+    titles = [*map(old.feature_spec.title, old.feature_spec.features), ""]
+    old_rows = np.array([model.log.rows - old.added.get(title, 0) for title in titles])
+    return shares * old_rows.clip(1)[counts.features] > counts.counts
 
 
 def _mean_contribution(

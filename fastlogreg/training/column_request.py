@@ -9,6 +9,7 @@ from fastlogreg.features.columns import Column
 from fastlogreg.features.declared_roles import ROLE_OPTIONS
 from fastlogreg.features.table_featurizer import TableFeaturizer, some
 from fastlogreg.io.headers import fold
+from fastlogreg.io.sparse.layout import OTHER
 from fastlogreg.options import RunOptions, flag_of, spelled
 from fastlogreg.state.change import DROP_CROSS
 from fastlogreg.state.log import TrainingLog
@@ -105,6 +106,8 @@ class ColumnRequest:
         self._forget(["ignore"], self.add_columns)
         for item in map(str, self.new["ignore"]):
             own = named(item, self.columns)
+            if OTHER in self.columns:  # which would go on learning it
+                self._check_droppable(item)
             if kept := [name for name in own if not any(named(each, [name]) for each in gone)]:
                 problem = f"conflicts with the model, which learns {quoted(kept[0])}"
                 check_meant(run, f"--ignore {item} {problem}", f"--drop-column {item}")
@@ -135,6 +138,8 @@ class ColumnRequest:
             hint = "a cross goes with --drop-cross" * (":" in item) or suggestion(
                 item, self.columns
             )
+            if OTHER in self.columns:
+                hint = f"if it is learned in {OTHER}, give it one with --add-column first"
             raise OptionError(f"the model has no column {quoted(item)}; {hint}")
         if (why := unused[found[0]]) in ("label", "weight", "impressions", "offset"):
             raise OptionError(f"column {quoted(item)} is the model's {why}, which it cannot drop")

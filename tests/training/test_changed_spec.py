@@ -102,6 +102,12 @@ def test_a_later_namespace_gets_a_column_of_its_own(clicks, tmp_path):
     assert (model.decision_function(test) == model.decision_function(without)).all()
 
 
+def test_the_fields_of_an_ignored_struct_are_no_news(model, clicks, recwarn):
+    day = clicks(300, 1).drop(columns="price").assign(geo=[{"city": "a"}] * 300)
+    model.set_params(ignore=["geo"]).partial_fit(day)
+    assert not recwarn.list
+
+
 def test_a_dropped_column_can_come_back(model, clicks):
     day = clicks(500, 1).drop(columns="price")
     model.partial_fit(day, drop_columns="site").partial_fit(day, add_columns="*")
