@@ -1,13 +1,14 @@
 """What `info` says of a model."""
 
 from dataclasses import asdict
+from typing import Any
 
 from fastlogreg.options import AUTO
 from fastlogreg.persistence.schema import FORMAT_VERSION
 from fastlogreg.state.fitted import FittedModel
 
 
-def information(model: FittedModel) -> dict[str, object]:
+def information(model: FittedModel) -> dict[str, Any]:
     """What a model was trained on and how, as plain JSON."""
     spec, log = model.spec, model.log
     chosen = log.chosen(spec.settings)
