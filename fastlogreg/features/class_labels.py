@@ -17,11 +17,11 @@ from fastlogreg.features.labels import (
     Labels,
     distinct_labels,
     value_of,
-    word_of,
 )
 from fastlogreg.io.frames import cell_text
 
 FEW_ROWS = 100  # which may all be of different classes without being ids
+MOST_DISTINCT = 0.6  # classes for each row, so that two rows of each are enough
 CACHE_BITS = 16
 TOO_MANY = f"has over {limits.MAX_CLASSES:,} classes, which is the limit; does it hold ids?"
 FOR_AMOUNTS = "for continuous labels use --loss squared (LinearRegression)"
@@ -55,27 +55,29 @@ class ClassLabels(Labels):
 
     @property
     def values(self) -> list[Any]:
-        return [value for _, value in self.classes]
+        """If any is text, all are."""
+        is_text = any(isinstance(value, str) for _, value in self.classes)
+        return [word if is_text else value for word, value in self.classes]
 
     @property
     def n_classes(self) -> int:
         return len(self.classes)
 
     def expect(self, values: list[Any]) -> None:
-        """Any distinct values are classes here, even `a` and `A`."""
+        """They are the classes, unless there are some already."""
         if fractions := [value for value in values if _is_fraction(value)]:
             raise DataError(f"Unknown label type: y has {fractions[0]:g}; {FOR_AMOUNTS}")
         if len(values) > limits.MAX_CLASSES:
             raise DataError(f"y {TOO_MANY}")
         if not self.classes:
-            self.classes = [[_word(value, cell_text(value)), value] for value in values]
+            self.classes = [[_word(value), value] for value in values]
             self.__post_init__()
 
     def classify(self, value: Any, text: str) -> int:
         """The label's number. Raises the rest of a sentence that starts with the label."""
         if (number := self._by_value.get(value)) is not None:
             return number
-        if (number := self._by_word.get(word := _word(value, text))) is not None:
+        if (number := self._by_word.get(word := _word(value))) is not None:
             return number
         if self.is_frozen:
             raise DataError(f"is not one of the model's {len(self.classes):,} classes")
@@ -112,9 +114,8 @@ class ClassLabels(Labels):
                 self._add(word, value)
 
     def sorted_order(self) -> list[int]:
-        """The classes' numbers in the order of their values, with numbers before texts."""
-        keys = [(isinstance(value, str), value) for value in self.values]
-        return sorted(range(len(keys)), key=keys.__getitem__)
+        """The classes' numbers in the order of their values."""
+        return sorted(range(len(self.classes)), key=self.values.__getitem__)
 
     def freeze(self) -> None:
         self.is_frozen = True
@@ -139,7 +140,9 @@ class ClassLabels(Labels):
     def class_weights(self, given: dict[str, float]) -> tuple[float, ...]:
         weights = [1.0] * max(len(self.classes) + 1, 3) if given else [1.0, 1.0]
         for label, weight in given.items():
-            if (number := self._by_value.get(label, self._by_word.get(word_of(label)))) is None:
+            if (
+                number := self._by_value.get(label, self._by_word.get(_word(class_value(label))))
+            ) is None:
                 raise OptionError(f"--class-weight names {quoted(label)}, which is not a class")
             weights[number] = weight
         return tuple(weights)
@@ -154,7 +157,7 @@ class ClassLabels(Labels):
             raise DataError(f"{source}: the rows have only one class; training needs two or more")
 
     def check_not_ids(self, rows: int, source: str) -> None:
-        if rows > FEW_ROWS and len(self.classes) > rows / 2:
+        if rows > FEW_ROWS and len(self.classes) > MOST_DISTINCT * rows:
             raise DataError(
                 f"{source}: {rows:,} rows have {len(self.classes):,} different labels, which look "
                 f"like ids or amounts and not classes; {FOR_AMOUNTS}"
@@ -172,9 +175,17 @@ class NotClasses(OptionError):
     """The labels are ids or amounts. No one row is to blame, so none is skipped for it."""
 
 
-def _word(value: Any, text: str) -> str:
-    """`word_of`, but exact for integers of any size."""
-    return str(value) if type(value) is int else word_of(text)
+def class_value(text: str) -> Any:
+    """A label's text as a Python value. Codes such as `007` and `1_2` stay as they are written."""
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,17})", text := text.strip()):
+        return int(text)
+    is_number = re.fullmatch(r"[-+]?[0-9]*(\.[0-9]+|\.[0-9]+[eE][-+]?[0-9]{1,2})", text)
+    return value_of(text) if is_number or text.casefold() in ("true", "false") else text
+
+
+def _word(value: Any) -> str:
+    """What a class is known by, so that `2`, `2.0` and `"2"` are one."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _is_fraction(value: Any) -> bool:
@@ -200,9 +211,4 @@ class ManyClassColumn(ClassColumn):
         self.cached_keys[place], self.cached_numbers[place] = key, target
 
     def _value(self, text: str) -> Any:
-        """A code such as `007`, and a word such as `nan`, stay as they are written."""
-        value, text = value_of(text), text.strip()
-        if re.fullmatch("-?[1-9][0-9]{0,30}", text):
-            return int(text)
-        is_word = isinstance(value, str) or not math.isfinite(value)
-        return text if is_word or re.fullmatch("0[0-9]+", text) else value
+        return class_value(text)

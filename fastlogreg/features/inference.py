@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from fastlogreg.errors import DataError, OptionError, quoted
-from fastlogreg.features import roles
+from fastlogreg.features import roles, scales
+from fastlogreg.features.class_labels import ClassLabels
 from fastlogreg.features.columns import Column
 from fastlogreg.features.data import Data
 from fastlogreg.features.declared_roles import (
@@ -32,6 +35,8 @@ from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.table import Table
 from fastlogreg.options import RunOptions, Settings
 from fastlogreg.runtime.reporter import Reporter
+
+MOST_PAIRED_CLASSES = 256
 
 
 def infer_featurizer(
@@ -155,9 +160,18 @@ class ColumnInference:
         others = list(zip(numbers.values(), first.samples(list(numbers)), strict=True))
         roles.infer_columns(sampled, others, settings.decimal, is_regression, reporter)
         features = [column for column, _ in sampled]
+        if isinstance(self.labels, ClassLabels):
+            _suit_classes(features, len(np.unique(reader.read(first))))
         for column in features if settings.interactions else ():
             column.binned = column.role in ("numeric", "ordinal", "vector")
         return features, left_out, list(amounts.values())
+
+
+def _suit_classes(features: list[Column], n_classes: int) -> None:
+    """Every feature has a weight for each class, so a slope is worth more and a rare pair less."""
+    for column in features:
+        column.trend |= column.role == "whole" and scales.has_short_tail(column)
+        column.word_pairs &= n_classes <= MOST_PAIRED_CLASSES
 
 
 def _left_out(findings: list[Finding], n_columns: int, y_name: str | None) -> dict[str, str]:

@@ -59,6 +59,11 @@ def measure(column: Column, values: np.ndarray, is_regression: bool) -> None:
         column.limit = max(2 * _power_below(min(reach / column.spread, 1e300)), TREND_LIMIT)
 
 
+def has_short_tail(column: Column) -> bool:
+    """Whether a trend would follow a measured column about as far as its largest value."""
+    return column.largest <= abs(column.center) + column.limit * column.spread
+
+
 def usual_size(amounts: np.ndarray) -> float:
     """The size of the largest of some labels that is no outlier, rounded down to a power of two."""
     if not len(amounts):

@@ -1,5 +1,6 @@
 """Fitting rows that are in memory to their optimum, under the penalties that they support."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,11 +21,12 @@ from fastlogreg.training.penalties import PenaltyEstimator
 
 BUDGET = 1 << 29  # entries, over all passes: about what one epoch of 10 million wide rows has
 ROW_COST = 8  # in entries; a weight costs as much
-CLASS_COST = 8  # so many classes double the cost of a pass, as they do that of an epoch
+CLASS_COST = 16  # so many classes double the cost of an epoch, and are taken to do so for a pass
 PATH_PASSES = 500
 OVERFITTED = 0.25  # determined weights for each unit of the sum of losses
 MAX_STEPS = 30
 OVERLAP_STEPS, OVERLAP_PASSES = (1, 4, 10), 30
+NEAR = 0.2  # of the loss, that a step saves at most once it is near the optimum
 TOLERANCE = 1e-5  # the fraction of the loss that a step must save
 
 
@@ -77,18 +79,23 @@ def fit(
     losses: list[float] = []
 
     def converge(solver: NewtonSolver, learns_penalties: bool) -> Weights:
-        for step in range(MAX_STEPS):
+        updates, fall = 0, math.inf
+        for _ in range(MAX_STEPS):
             derivatives = solver.derivatives()
-            if learns_penalties:
-                can_afford = solver.passes + 4 * OVERLAP_PASSES < most
-                if config.n_slots and step in OVERLAP_STEPS and can_afford:
+            # With classes, a point far from the optimum says nothing sound of the penalties.
+            waits = learns_penalties and config.n_classes and fall > NEAR * solver.loss_sum
+            if learns_penalties and not waits:
+                # Classes overlap too, so that the penalties would be about twice too strong.
+                can_afford = solver.passes + (2 if config.n_classes else 4) * OVERLAP_PASSES < most
+                if config.n_slots and updates in OVERLAP_STEPS and can_afford:
                     estimator.measure_overlap(derivatives, OVERLAP_PASSES, config.crosses)
                 estimator.update(derivatives)
+                updates += 1
             left = most - solver.passes
             fall = solver.step(derivatives, estimator.penalties(), max(left // 2, 3))
             losses.append(solver.loss_sum / float(solver.row_weights.sum()))
             on_step(losses[-1])
-            if not fall > TOLERANCE * solver.loss_sum or solver.passes + 4 > most:
+            if not (waits or fall > TOLERANCE * solver.loss_sum) or solver.passes + 4 > most:
                 break
         return solver.space.weights(solver.vector)
 

@@ -17,6 +17,7 @@ from fastlogreg.optim.objective import dot
 POOLED_WEIGHTS = 2  # each feature counts as having so many more, with the spread of all features'
 ITERATIONS = 3  # on each quadratic approximation of the losses
 MAX_FALL = 10  # of a penalty in one step, since the approximation only holds nearby
+MAX_CLASS_CHANGE = 3  # the same, either way, since each class is also taken alone
 OVERLAP_TOLERANCE = 1e-3
 SELDOM_DETERMINED = 5  # where fewer than one weight in so many is, the tolerance is tighter
 LIMITS = 1e-12, 1e12
@@ -54,8 +55,12 @@ class PenaltyEstimator:
         hessian, means = _centered_hessian(at)
         vector, gradient = map(solver.space.shaped, (solver.vector, at.gradient))
         centered = gradient[:split] - means * at.row_grads.sum(axis=0)
+        by_feature, of_terms = self.by_feature, self.of_terms
         slots = self._update_slots(hessian, vector[:split], centered, noise)
         terms = self._update_terms(at, vector[split:], gradient[split:], noise)
+        if solver.space.outputs:
+            self.by_feature = _near(self.by_feature, by_feature)
+            self.of_terms = float(_near(self.of_terms, of_terms))
         self.determined, squares = slots + terms
         self.overall = float(_precision(noise * self.determined, squares))
 
@@ -125,6 +130,10 @@ def _centered_hessian(at: Derivatives) -> tuple[np.ndarray, np.ndarray]:
     total = at.row_hessians.sum(axis=0)
     means = at.slot_with_intercept / np.where(total == 0, 1, total)
     return np.maximum(at.slot_hessian - means * at.slot_with_intercept, 0), means
+
+
+def _near(new: np.ndarray | float, old: np.ndarray | float) -> np.ndarray:
+    return np.clip(new, old / MAX_CLASS_CHANGE, old * MAX_CLASS_CHANGE)
 
 
 def _precision(above: np.ndarray | float, below: np.ndarray | float) -> np.ndarray:
