@@ -24,7 +24,7 @@ from fastlogreg.io.keys import KeyColumns, KeyTree
 from fastlogreg.io.nested import SEQUENCES, FlatColumn, FlatSchema, either, field_at, first_item
 from fastlogreg.io.reader import Reader
 from fastlogreg.io.request import ReadRequest
-from fastlogreg.io.values import NUMBER_MAP, TEXT_MAP, array_of, cell_text
+from fastlogreg.io.values import NUMBER_MAP, TEXT_MAP, array_of, cell_text, json_or_text
 
 WEIGHED_EVERY = 251  # rows; a prime, so as not to fall in step with the data
 PANDAS_TYPES = ("pandas.period", "pandas.interval")
@@ -51,13 +51,13 @@ def to_arrow(values: Any) -> pa.Array:
     try:
         array = pa.array(values, from_pandas=True)
         # Among objects pyarrow would turn True into 1.0, and a number into a time.
-        if not is_objects or array.type == pa.string() or _is_uniform(values):
+        if not is_objects or array.type == pa.string() or _is_uniform(values, array.type):
             return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         pass
 
     def as_bytes(value: Any) -> bytes:
-        return cell_text(value).encode(errors="surrogateescape")
+        return json_or_text(value).encode(errors="surrogateescape")
 
     if any(isinstance(value, SEQUENCES) for value in values):
         lists = (value if isinstance(value, SEQUENCES) else [value] for value in values)
@@ -90,8 +90,11 @@ def _is_blank(value: object) -> bool:
     return not cell_text(value)
 
 
-def _is_uniform(values: Any) -> bool:
+def _is_uniform(values: Any, kind: pa.DataType) -> bool:
+    """Whether pyarrow's type suits some objects. Lists inside lists are text, as in JSON lines."""
     kinds = set(map(type, values)) - {type(None)}
+    if list in kinds and pa.types.is_list(kind) and pa.types.is_list(kind.value_type):
+        return False
     return len(kinds) <= 1 or kinds == {int, float}
 
 

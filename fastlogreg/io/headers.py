@@ -83,7 +83,8 @@ class Header:
             if seen.setdefault(fold(name), name) != name:
                 raise DataError(
                     f"{self.source}: columns {quoted(seen[fold(name)])} and {quoted(name)} differ "
-                    "only in case; leave one out with --ignore, or rename with --header --columns"
+                    "only in case; leave one out with --ignore, or rename one (in delimited "
+                    "text, with --header --columns)"
                 )
 
 

@@ -138,7 +138,7 @@ def flattened(row: Mapping[Hashable, object]) -> dict[Hashable, object]:
         else:
             continue
         for inner_key, each in inner.items():
-            name = f"{key}.{inner_key}"
+            name = path_name((key, inner_key))
             flat[name] = either(name, flat[name], each) if name in flat else each
     return flat
 

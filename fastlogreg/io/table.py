@@ -96,12 +96,20 @@ class Table:
         A fixed column has its fixed value where it is first wanted, which is as a model's input.
         Wanted again, to keep or to slice by, it is as the input has it.
         """
+        self._check_related(wanted)
         chunk_tasks = self._sized_tasks(wanted)
         return (
             coalesce_small(chunk_tasks)
             if len(self.files) > 1
             else (task for task, _ in chunk_tasks)
         )
+
+    def _check_related(self, wanted: Sequence[str]) -> None:
+        """JSON may lack any key, but rows that have only unknown ones are of another table."""
+        names = [*wanted, *self.request.known]
+        names += [name.partition(".")[0] for name in names]
+        if wanted and self.header.names and not any(name in self.header for name in names):
+            self.header.position(wanted[0])
 
     def _sized_tasks(self, wanted: Sequence[str]) -> Iterator[tuple[ChunkTask, int | None]]:
         assert self.first is not None

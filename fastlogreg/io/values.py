@@ -42,7 +42,7 @@ def array_of(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
         items = array_of(list(itertools.chain.from_iterable(lists)), kind.value_type)
         return arrays.from_items(items, _offsets(lists), missing)
     if types.is_string(kind):
-        texts = [_utf8(each if type(each) is str else _text(each)) for each in values]
+        texts = [_utf8(each if type(each) is str else json_or_text(each)) for each in values]
         return arrays.from_text_buffers(b"".join(texts), _offsets(texts), missing)
     missing |= np.array([each == "" for each in values], bool)
     filled = [each or 0 for each in values]
@@ -74,7 +74,8 @@ def _offsets(parts: Sequence[Any]) -> np.ndarray:
     return offsets
 
 
-def _text(value: object) -> str:
+def json_or_text(value: object) -> str:
+    """A list or a dict as its JSON, and any other value as `cell_text`."""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return cell_text(value)

@@ -55,6 +55,20 @@ def test_dicts_flatten_as_structs_do(columns_in):
     assert {name: [flattened(row).get(name) for row in ROWS] for name in FLAT} == FLAT
 
 
+def test_keys_lose_their_spaces_in_one_row_as_in_many(columns_in):
+    row = {"user": {" age ": 3}}
+    assert columns_in([row]) == {"user.age": [3]}
+    assert flattened(row)["user.age"] == 3
+
+
+@pytest.mark.parametrize("inner", [[1, 2], ["sport", 0.5], ["é", None]])
+def test_lists_inside_lists_read_alike_from_json_and_dicts(columns_in, inner):
+    rows = [{"pairs": [inner, inner[:1]]}]
+    from_json = columns_in(json.dumps(rows[0]).encode())["pairs"]
+    for source in rows, pd.DataFrame(rows):
+        assert columns_in(source)["pairs"] == [[item.encode() for item in from_json[0]]]
+
+
 def test_a_field_under_a_null_struct_is_null_whatever_it_holds(columns_in):
     struct = pa.StructArray.from_arrays(
         [pa.array([1, 2, 3])], ["b"], mask=pa.array([False, True, False])

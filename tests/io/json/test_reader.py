@@ -131,3 +131,11 @@ def test_short_lines_with_many_columns_make_small_chunks(tmp_path):
     chunks = [task() for task in table.chunk_tasks(table.header.names)]
     assert [chunk.rows for chunk in chunks] == [900, 900, 202]
     assert chunks[-1].locate(*chunks[-1].rejected).endswith("line 2002")
+
+
+def test_rows_with_none_of_the_known_keys_are_refused(columns_in):
+    wrapped = b'{"event": {"a": 1}}\n' * 3000
+    with pytest.raises(DataError, match="there is no column 'a'"):
+        columns_in(wrapped, ["a", "b"])
+    assert columns_in(wrapped + b'{"b": 2}\n', ["a", "b"])["b"][-1] == 2
+    assert columns_in(b"{}\n", ["a"]) == {"a": [None]}
