@@ -393,7 +393,10 @@ class Scorer:
         for weight, value in self.terms(row):
             total = added(total, scaled(weight, value))
         if offset := self.model.get("offset"):
-            total += read_number(str(row[offset["column"]]), 0, "numeric", offset["spelling"])[1]
+            number = read_number(
+                str(row.get(offset["column"], "")), 0, "numeric", offset["spelling"]
+            )[1]
+            total += (number or 0) if offset["optional"] else number
         return total + self.pair_margin(row) if self.pairs else total
 
     def pair_margin(self, row):

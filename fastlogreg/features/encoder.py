@@ -75,11 +75,13 @@ class EncodedChunk:
 
     def _sources(self) -> list[TokenSource]:
         plan, seeds = self.feature_spec.member_plan, self.feature_spec.seeds
+        columns = [
+            (index, own) for (index, _), own in zip(plan.sources, plan.syntaxes, strict=True)
+        ]
+        read = TokenSource.of_chunk(self.chunk, (c for c in columns if c[0] not in self.vectors))
         return [
-            vectors.as_weighted(self.vectors[index], int(seeds[index]))
-            if index in self.vectors
-            else TokenSource.of_chunk(syntax, self.chunk, index)
-            for (index, _), syntax in zip(plan.sources, plan.syntaxes, strict=True)
+            vectors.as_weighted(self.vectors[i], int(seeds[i])) if i in self.vectors else next(read)
+            for i, _ in columns
         ]
 
     def _detail(self, rows: np.ndarray | None, has_keys: bool = True) -> Detail:

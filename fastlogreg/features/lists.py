@@ -19,7 +19,8 @@ SATURATED = 1 << 40  # times one more list's length, this still fits
 class RowParts(NamedTuple):
     """What some rows' features are made from."""
 
-    steps: Value  # these two are a `MemberPlan`'s
+    steps: Value  # these three are a `MemberPlan`'s
+    singles: Value
     has_values: Value
     first_slot: Value
     size: Value
@@ -36,7 +37,7 @@ class RowParts(NamedTuple):
         """From the rows' other cells, and the first three arrays of their `Members`."""
         lists, fixed = spec.member_plan, np.zeros(len(spec.fixed) + WIDE, np.uint16)
         fixed[: len(spec.fixed)] = spec.fixed
-        plan = lists.steps, lists.has_values, spec.first_slot, spec.size
+        plan = lists.steps, lists.singles, lists.has_values, spec.first_slot, spec.size
         return cls(*plan, fixed, cells.slots, cells.keys, spec.plan.features, *members)
 
 
@@ -70,11 +71,13 @@ def _cell(cells: Memory, source: Lanes, row: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def _count(steps: Memory, cells: Memory, step: Lanes, row: Lanes) -> Lanes:
-    count = Var(row * 0 + 1)
-    for place in for_range(0, steps[step + PARTS], unrolls=False):
+    def members(place: Value) -> Value:
         source = steps[step + FIRST_PART + place]
-        members = np.where(source >= 0, _cell(cells, np.maximum(source, 0), row)[1], 1)
-        count.set(np.minimum(count.get() * members, SATURATED))
+        return np.where(source >= 0, _cell(cells, np.maximum(source, 0), row)[1], 1)
+
+    count = Var(members(0))
+    for place in for_range(1, steps[step + PARTS], unrolls=False):
+        count.set(np.minimum(count.get() * members(place), SATURATED))
     return count.get()
 
 
@@ -129,23 +132,23 @@ class EntryWriter:
                 memory.prefetch(ahead + (row & TILE - 1) * share + place)
         self.at = Var(start + width)
         has_members = out.starts[row + 1] > start + width
-        for step in for_range(0, np.where(has_members, parts.steps.shape[0], 0), unrolls=False):
-            self._feature(step * parts.steps.shape[1], row)
+        first_cross = np.where(has_members, parts.singles, 0)
+        for step in for_range(0, first_cross, unrolls=False):  # whose sources come in that order
+            self.number, self.first = (
+                parts.steps[step * parts.steps.shape[1] + NUMBER],
+                self.at.get(),
+            )
+            first, count = _cell(parts.cells, step, row)
+            self._put(first * 0, *self._members(step, first, GROUP))
+            for index in for_range(GROUP, count, GROUP, unrolls=False):
+                self._put(index, *self._members(step, first + index, GROUP))
+            self.at.add(count)
+        end = np.where(has_members, parts.steps.shape[0], 0)
+        for step in for_range(first_cross, end, unrolls=False):
+            self._cross(step * parts.steps.shape[1], row)
 
     def _cell_key(self, key_row: Lanes, row: Lanes) -> Lanes:
         return self.parts.cell_keys[key_row * self.parts.cell_keys.shape[1] + row]
-
-    def _feature(self, step: Lanes, row: Lanes) -> None:
-        steps = self.parts.steps
-        self.number, self.first = steps[step + NUMBER], self.at.get()
-        with if_(steps[step + PARTS] == 1):
-            source = steps[step + FIRST_PART]
-            first, count = _cell(self.parts.cells, source, row)
-            for index in for_range(0, np.maximum(count, 1), GROUP, unrolls=False):
-                self._put(index, *self._members(source, first + index, GROUP))
-            self.at.add(count)
-        with if_(steps[step + PARTS] > 1):
-            self._cross(step, row)
 
     def _members(self, source: Lanes, first: Lanes, width: int) -> tuple[Lanes, Lanes]:
         values = Var(self.out.values.zeros(width) + 1)
@@ -156,6 +159,7 @@ class EntryWriter:
     def _cross(self, step: Lanes, row: Lanes) -> None:
         """The last list's members go in lanes. Those of earlier ones count up, as digits do."""
         steps, cells = self.parts.steps, self.parts.cells
+        self.number, self.first = steps[step + NUMBER], self.at.get()
         total, parts = _count(steps, cells, step, row), steps[step + PARTS]
         last = Var(parts * 0)
         for place in for_range(0, parts, unrolls=False):

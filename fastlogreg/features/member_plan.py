@@ -26,6 +26,7 @@ class MemberPlan:
         parts = dict.fromkeys(part for _, feature in features for part in feature)
         lists = [part for part in parts if columns[part[0]].role in LIST_ROLES]
         self.sources = {part: source for source, part in enumerate(lists)}
+        self.singles = sum(len(feature) == 1 for _, feature in features)  # which come first
         self.needs_cells = len(lists) < len(parts)  # since a list is crossed with another column
         self.has_values = np.array([columns[i].role != "list" for i, _ in lists], np.uint8)
         # For each feature: its number, and for each part its source or else ~ its row of keys.

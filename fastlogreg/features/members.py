@@ -92,7 +92,7 @@ def indexed_values(chunk: Chunk, index: int) -> IndexedValues:
     """Read a column whose cells are LIBSVM's tokens. A bad row is rejected, and comes out empty."""
     syntax = TokenSyntax.of(Column("", "weighted", format=" ", mark=":"))
     syntax = syntax._replace(view=syntax.view._replace(gives=token_views.INDEXED))
-    source = TokenSource.of_chunk(syntax, chunk, index)
+    [source] = TokenSource.of_chunk(chunk, [(index, syntax)])
     size = len(source.data)  # a token and its blank take at least two bytes, and mostly over six
     most = min(size, limits.MAX_ROW_BYTES) // 2 + 1
     found = Members.read([source], np.arange(chunk.rows), size / 6 / max(chunk.rows, 1), most=most)

@@ -37,6 +37,7 @@ from fastlogreg.features.token_views import (
 from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, helper, if_, traced
 
 BAD = np.inf  # the value of a token that is malformed
+AHEAD = 256  # tokens
 EQUALS = ord("=")
 MAX_INDEX_DIGITS = 18
 NOT_FINITE = tuple(int.from_bytes(word, "little") for word in (b"nan", b"inf"))
@@ -218,7 +219,7 @@ def read_plain_tokens(
     """Read the first tokens of `found`, in whole groups, and cut their ends back to their names'.
 
     `left` gets a mask for each group, of those that need `read_token`. Returns 0 if every token
-    was plain and had no value written.
+    was plain and had the value 1.
     """
     view, room = TokenView.at(views, at), found.shape[1]
     data = keys.elsewhere(view.data, view.data_size, np.uint8)
@@ -226,6 +227,8 @@ def read_plain_tokens(
     is_numbers, is_hard = view.gives == NUMBERS, is_marked & (view.cut == LITERAL)
     unusual = Var(count * 0)
     for first in for_range(0, count, GROUP):
+        for out in keys, values:
+            out.prefetch(first + AHEAD)
         is_token = Memory.first(count - first, GROUP)
         starts, ends = (
             np.where(is_token, found.load(row + first, GROUP), 0).astype(np.int64)
@@ -246,7 +249,15 @@ def read_plain_tokens(
         sighted = (head.view(np.uint8) == mark) | (tail.get().view(np.uint8) == mark)
         is_long: Value = ends - starts > 16
         may_have = (sighted.bits() | is_long.bits()) != 0
-        with if_(is_numbers | (is_marked & may_have)):
+        digits = (tail.get() >> 56) - ZERO  # in files of indicators, each token ends in `:1`
+        is_short = ((tail.get() >> 48 & 255) == view.mark) & (digits < 10) & (ends - starts > 2)
+        are_short = is_marked & ~is_numbers & ((is_short | ~is_token).bits() == (1 << GROUP) - 1)
+        with if_(are_short):
+            numbers.set(digits.astype(np.int32).astype(np.float64))
+            name_ends.set(ends - 2)
+            tail.set(group.word(ends - 10))
+            unusual.set(unusual.get() | ((digits != 1) & is_token).bits())
+        with if_(is_numbers | (is_marked & may_have & ~are_short)):
             marks = group.last_marks(mark)
             has_value = is_numbers | (marks >= 0)
             with if_(has_value.bits() != 0):

@@ -1,7 +1,7 @@
 """From a column's cells, in any type that may hold lists, to a view for the tokeniser."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from fastlogreg.features import token_views as views
 from fastlogreg.features.column_views import placed
 from fastlogreg.features.columns import VALUE, Column
 from fastlogreg.features.hashing import U64
-from fastlogreg.features.token_views import SCALE_SHIFT, TokenView
+from fastlogreg.features.token_views import AT, SCALE_SHIFT, TokenView
 from fastlogreg.io import arrays, frames
 from fastlogreg.io.chunk import Chunk, Spans
 
@@ -110,20 +110,29 @@ class TokenSource(NamedTuple):
     held: object
 
     @classmethod
-    def of_chunk(cls, syntax: TokenSyntax, chunk: Chunk, index: int) -> "TokenSource":
-        """A column of a chunk. That of a scanned block is not copied, if it needs no rewriting."""
-        if not isinstance(field := chunk.cells[index], int) or syntax.rewriter:
-            return cls.of_array(syntax, chunk.column(index), chunk.point)
-        assert chunk.spans is not None
-        return cls.of_spans(syntax, chunk.spans, field)
+    def of_chunk(
+        cls, chunk: Chunk, columns: Iterable[tuple[int, TokenSyntax]]
+    ) -> Iterator["TokenSource"]:
+        """Some columns. One of a scanned block is not copied, if it needs no rewriting."""
+        block = chunk.spans and _buffers_of(chunk.spans)
+        for index, syntax in columns:
+            if block and isinstance(field := chunk.cells[index], int) and not syntax.rewriter:
+                yield cls._of_buffers(syntax, *block, field)
+            else:
+                yield cls.of_array(syntax, chunk.column(index), chunk.point)
 
     @classmethod
     def of_spans(cls, syntax: TokenSyntax, spans: Spans, field: int = 0) -> "TokenSource":
         """One field of some text cells."""
-        data = spans.data if len(spans.data) >= WORD_BYTES else np.pad(spans.data, (0, WORD_BYTES))
-        cells = *placed(data), *placed(spans.bounds), field, *spans[2:]
-        view = TokenView(*syntax.view[:3], *cells, *syntax.view[3 + len(cells) :])
-        return cls(view, data, (syntax, spans))
+        return cls._of_buffers(syntax, *_buffers_of(spans), field)
+
+    @classmethod
+    def _of_buffers(
+        cls, syntax: TokenSyntax, spans: Spans, buffers: tuple[int, ...], field: int
+    ) -> "TokenSource":
+        own = syntax.view
+        view = TokenView(*own[: AT.data], *buffers, field, *spans[2:], *own[AT.lists :])
+        return cls(view, spans.data, (syntax, spans))
 
     @classmethod
     def of_array(cls, syntax: TokenSyntax, array: pa.Array, point: int) -> "TokenSource":
@@ -151,6 +160,12 @@ class TokenSource(NamedTuple):
         text = arrays.without_nulls(arrays.as_text(array))
         text = syntax.rewriter.apply(text) if syntax.rewriter else text
         return cls.of_spans(syntax, Spans.of(text, point))
+
+
+def _buffers_of(spans: Spans) -> tuple[Spans, tuple[int, ...]]:
+    if len(spans.data) < WORD_BYTES:
+        spans = spans._replace(data=np.pad(spans.data, (0, WORD_BYTES)))
+    return spans, (*placed(spans.data), *placed(spans.bounds))
 
 
 def is_number(kind: pa.DataType) -> bool:

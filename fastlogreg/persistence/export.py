@@ -97,7 +97,7 @@ def _version(model: FittedModel) -> int:
     spec = featurizer.feature_spec
     has_new_role = any(spec.columns[index].role in ROLE_FIELDS for index in spec.kept)
     lists = (sum(index in spec.lists for index, _ in feature) for _, feature in spec.ragged)
-    if has_new_role or max(lists, default=0) > 1 or featurizer.offset_column:
+    if has_new_role or max(lists, default=0) > 1 or featurizer.offset:
         return LATEST_VERSION
     return max(version, SPELLINGS_VERSION if any(each.spelling for each in spec.columns) else 1)
 
@@ -140,10 +140,11 @@ def _table_fields(featurizer: TableFeaturizer, linear: np.ndarray) -> dict[str, 
                 else {}
             )
             fields["linear"].append(own)
-    if name := featurizer.offset_column:
+    if name := featurizer.offset:
         spellings = (own.spelling for own in feature_spec.targets if fold(own.name) == fold(name))
         fields["offset"] = {
             "column": name,
+            "optional": name in featurizer.optional_columns,
             "spelling": SPELLING.dump(next(spellings, None) or Spelling()),
         }
     return fields

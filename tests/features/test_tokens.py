@@ -91,7 +91,11 @@ def test_weighted_members_keep_their_order_and_their_values():
     def member(rng):
         return random_name(rng, "abc019.:é").strip(":") or "a", rng.choice([numeral(rng), "0", "1"])
 
-    for lists in rounds(lambda rng: some(rng, member)):
+    def members(rng):
+        own = some(rng, member)
+        return own if rng.random() < 0.5 else [(name, rng.choice("11170")) for name, _ in own]
+
+    for lists in rounds(members):
         pairs = [[(name, float(value)) for name, value in own] for own in lists]
         texts = [[f"{name}:{value}" for name, value in own] for own in lists]
         forms = (
@@ -135,7 +139,11 @@ def test_indexed_values_are_read_as_written():
     def token(rng):
         return rng.randrange(10 ** rng.randint(1, 18)), rng.choice([numeral(rng), "0", "1"])
 
-    for lists in rounds(lambda rng: some(rng, token)):
+    def tokens(rng):
+        own = some(rng, token)
+        return own if rng.random() < 0.5 else [(index, rng.choice("1110")) for index, _ in own]
+
+    for lists in rounds(tokens):
         cells = [" ".join(f"{index}:{value}" for index, value in own) for own in lists]
         found = indexed_values(chunk_of(cells), 0)
         assert np.diff(found.starts).tolist() == list(map(len, lists))
