@@ -13,6 +13,7 @@ from fastlogreg.features.tiles import GROUP, TILE
 from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, if_, kernel, traced
 
 WIDE = 16  # the entries that are copied at once, and so the room that outputs need to spare
+AHEAD = 1024  # entries
 SATURATED = 1 << 40  # times one more list's length, this still fits
 
 
@@ -115,6 +116,9 @@ class EntryWriter:
         parts, out, width = self.parts, self.out, self.parts.fixed.size - WIDE
         start = out.starts[row]
         for place in for_range(0, width, WIDE, unrolls=False):
+            parts.slots.prefetch(row * width + place + AHEAD)
+            for memory in out.slots, out.origins:
+                memory.prefetch(start + place + AHEAD)
             out.slots.store(start + place, parts.slots.load(row * width + place, WIDE))
             out.origins.store(start + place, parts.fixed.load(place, WIDE))
             with if_(out.values.size > 0):
@@ -194,6 +198,8 @@ class EntryWriter:
 
     def _put(self, rank: Lanes, keys: Lanes, values: Lanes) -> None:
         out, at = self.out, self.first + rank
+        for memory in out.slots, out.origins, out.values:
+            memory.prefetch(at + AHEAD)
         out.slots.store(at, slot_of(keys, *self.span))
         out.origins.store(at, self.number.astype(np.uint16).tile(GROUP))
         with if_(out.values.size > 0):

@@ -227,8 +227,8 @@ def read_plain_tokens(
     is_numbers, is_hard = view.gives == NUMBERS, is_marked & (view.cut == LITERAL)
     unusual = Var(count * 0)
     for first in for_range(0, count, GROUP):
-        for out in keys, values:
-            out.prefetch(first + AHEAD)
+        for memory in keys, values:
+            memory.prefetch(first + AHEAD)
         is_token = Memory.first(count - first, GROUP)
         starts, ends = (
             np.where(is_token, found.load(row + first, GROUP), 0).astype(np.int64)

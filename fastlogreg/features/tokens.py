@@ -35,7 +35,7 @@ from fastlogreg.jit import (
     traced,
 )
 
-FEW = 16  # the keys that are sorted in vector lanes, and so the room that arrays need to spare
+FEWER, FEW = 4, 16  # keys that are sorted in vector lanes; arrays need so much room to spare
 NO_KEY = U64(2**64 - 1)
 # The columns of `faults`: the view plus 1; and a cell's number of tokens, or a bad token's bounds.
 VIEW, TOO_MANY, BAD_START, BAD_END = range(4)
@@ -87,15 +87,20 @@ def _sorted(keys: Value) -> Value:
 
 @traced(np.bool_)
 def _sort_few(
-    tokens: Memory, first: Lanes, count: Lanes, is_pairs: Lanes, missing: Lanes, out: Memory
+    tokens: Memory, first: Lanes, count: Lanes, is_pairs: Lanes, missing: Lanes, out: Memory, at: Lanes
 ) -> Lanes:
     """A short cut for `_sort_distinct`, which holds if no key is missing or repeated."""
-    own = Var(tokens.load(first, FEW))
-    with if_(is_pairs):
-        own.set(hash_word(tokens.load(first + 1, FEW), own.get()))
-    is_key = Memory.first(count, FEW)
-    out.store(0, keys := _sorted(np.where(is_key, own.get(), NO_KEY)))
-    return (((keys == keys[[*range(1, FEW), 0]]) | (keys == missing)) & is_key).bits() == 0
+    holds = Var(count < 0)
+    for width, applies in (FEWER, count <= FEWER), (FEW, count > FEWER):
+        with if_(applies):
+            own = Var(tokens.load(first, width))
+            with if_(is_pairs):
+                own.set(hash_word(tokens.load(first + 1, width), own.get()))
+            is_key = Memory.first(count, width)
+            out.store(at, keys := _sorted(np.where(is_key, own.get(), NO_KEY)))
+            is_odd = (keys == keys[[*range(1, width), 0]]) | (keys == missing)
+            holds.set((is_odd & is_key).bits() == 0)
+    return holds.get()
 
 
 @helper
@@ -144,7 +149,7 @@ def _settle_set(
     is_pairs, missing = int(view[AT.gives] == WORD_PAIRS), missing_key(U64(view[AT.seed]))
     start, count = at, max(end - is_pairs - first, 0)
     is_few = count <= FEW and not len(out.names)
-    if is_few and _sort_few(own.keys, first, count, is_pairs, missing, out.keys[U64(at) :]):
+    if is_few and _sort_few(own.keys, first, count, is_pairs, missing, out.keys, at):
         at += count
     else:
         at = _sort_distinct(first, first + count, is_pairs, missing, at, out, own)
