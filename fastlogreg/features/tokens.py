@@ -87,7 +87,13 @@ def _sorted(keys: Value) -> Value:
 
 @traced(np.bool_)
 def _sort_few(
-    tokens: Memory, first: Lanes, count: Lanes, is_pairs: Lanes, missing: Lanes, out: Memory, at: Lanes
+    tokens: Memory,
+    first: Lanes,
+    count: Lanes,
+    is_pairs: Lanes,
+    missing: Lanes,
+    out: Memory,
+    at: Lanes,
 ) -> Lanes:
     """A short cut for `_sort_distinct`, which holds if no key is missing or repeated."""
     holds = Var(count < 0)
@@ -227,10 +233,12 @@ def _settle_tile(
     gives, cells = view[AT.gives], out.cells[row : row + rows, index]
     is_unusual, may_be_bad = _read_tile(views, index, firsts[rows], base, out, own)
     scales = array_at(view[AT.scales], view[AT.scales_size], 0.0)
-    is_plain = not (is_unusual or len(out.names) or len(scales) != 1 or scales[0] != 1)
+    is_plain = not (is_unusual or len(scales) != 1 or scales[0] != 1)
     if not may_be_bad and (gives >= INDEXED or (gives >= WEIGHTED and is_plain)):
         for cell in range(rows):
             cells[cell, 0], cells[cell, 1] = base + firsts[cell], firsts[cell + 1] - firsts[cell]
+        for token in range(firsts[rows] if len(out.names) else 0):
+            _name(out.names, base + token, found, token, token)
         return base + firsts[rows]
     for cell in range(rows):
         first, end, start = firsts[cell], firsts[cell + 1], at

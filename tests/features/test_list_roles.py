@@ -93,12 +93,16 @@ def test_csv_gives_the_model_that_parquet_does(frame, spelling, tmp_path):
     assert (other.decision_function(csv) == one.decision_function(parquet)).all()
 
 
-def test_so_do_dicts_and_marked_text_on_any_number_of_threads(frame, tmp_path, monkeypatch):
+def test_so_do_dicts_json_lines_and_marked_text_on_any_number_of_threads(
+    frame, tmp_path, monkeypatch
+):
     options = FIXED | {"weighted": {"likes": ":"}, "crosses": ["likes:emb:site"]}
     expected = LogisticRegression(**options).fit(as_arrow(frame, pa.float64()), "click")
     marked = frame.likes.map(lambda likes: ";".join(f"{k}:{v}" for k, v in likes.items()))
     monkeypatch.setattr("fastlogreg.io.chunk.CHUNK_CELLS", 700)
-    for source in frame.to_dict("records"), frame.assign(likes=marked):
+    lines = "".join(json.dumps(row) + "\n" for row in frame.to_dict("records"))
+    (tmp_path / "a.jsonl").write_text(lines)
+    for source in frame.to_dict("records"), frame.assign(likes=marked), tmp_path / "a.jsonl":
         assert same(LogisticRegression(**options, n_jobs=3).fit(source, "click"), expected)
 
 
