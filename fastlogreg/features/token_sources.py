@@ -131,7 +131,7 @@ class TokenSource(NamedTuple):
         cls, syntax: TokenSyntax, spans: Spans, buffers: tuple[int, ...], field: int
     ) -> "TokenSource":
         own = syntax.view
-        view = own._make((*own[: AT.data], *buffers, field, *spans[2:], *own[AT.lists :]))
+        view = TokenView._make((*own[: AT.data], *buffers, field, *spans[2:], *own[AT.lists :]))
         return cls(view, spans.data, (syntax, spans))
 
     @classmethod

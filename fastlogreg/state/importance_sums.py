@@ -9,6 +9,7 @@ from fastlogreg.features.featurizer import ColumnGroups
 from fastlogreg.models.losses import Loss
 
 BLOCK_COLUMNS = 64  # are compared with each other, so that the sums grow only linearly with width
+COLUMN_TERMS = 8  # the most that one column has as variables, since the sums grow with their square
 RIDGE = 1e-6  # on the correlations, so that exact copies of a column can be solved for
 
 
@@ -28,12 +29,20 @@ class ColumnBlock(NamedTuple):
         return len(self.owners) + 1
 
 
+def pooled_terms(groups: ColumnGroups) -> np.ndarray:
+    """A mask of the terms of long vectors, which count only through their column's contribution."""
+    _, columns, counts = np.unique(groups.of_terms, return_inverse=True, return_counts=True)
+    return (counts[columns] > COLUMN_TERMS) & (groups.of_terms >= 0)
+
+
 def column_blocks(groups: ColumnGroups) -> list[ColumnBlock]:
     """All the columns and crosses, in blocks."""
     blocks, every = [], range(len(groups.titles))
+    is_pooled = pooled_terms(groups)
     for first in every[::BLOCK_COLUMNS]:
         columns = every[first : first + BLOCK_COLUMNS]
-        terms = np.flatnonzero((groups.of_terms >= first) & (groups.of_terms < columns.stop))
+        is_own = (groups.of_terms >= first) & (groups.of_terms < columns.stop)
+        terms = np.flatnonzero(is_own & ~is_pooled)
         blocks.append(ColumnBlock(columns, terms, np.append(columns, groups.of_terms[terms])))
     return blocks
 

@@ -15,7 +15,7 @@ from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.models.outputs import as_column
 from fastlogreg.optim.learner import Learner
 from fastlogreg.optim.objective import dot
-from fastlogreg.state.importance_sums import NO_ROWS, ImportanceSums, column_blocks
+from fastlogreg.state.importance_sums import NO_ROWS, ImportanceSums, column_blocks, pooled_terms
 from fastlogreg.state.log import Measurement
 
 MIN_ROWS = 16
@@ -30,6 +30,7 @@ class ImportanceMeter:
     def __init__(self, featurizer: TableFeaturizer) -> None:
         groups = featurizer.column_groups()
         self.groups, self.blocks = groups, column_blocks(groups)
+        self.pooled = pooled_terms(groups)
         self.center, self.spread = featurizer.term_moments()
         self.max_rows = max(
             MAX_ENTRIES // (len(groups.of_features) + len(groups.of_terms)), MIN_ROWS
@@ -79,6 +80,8 @@ class ImportanceMeter:
             np.add.at(by_column, self.groups.of_terms, dense.swapaxes(0, 1))
             by_column, own = (each - each.mean(-1, keepdims=True) for each in (by_column, own))
             inputs = np.zeros((len(terms), *own.shape))
+        elif self.pooled.any():
+            np.add.at(by_column, self.groups.of_terms[self.pooled], dense.T[self.pooled])
         if n_classes or batch.offsets is not None:  # what is left for the columns to explain
             labels = -loss.gradient(constant, labels)
 

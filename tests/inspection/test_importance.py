@@ -99,3 +99,15 @@ def test_a_broken_column_costs_although_it_has_a_copy():
     model = LogisticRegression().fit(*near_copies(1.5, 0)).model_
     left_out, broken = (model.log.rises(model.spec, adapt)["a"] for adapt in (True, False))
     assert left_out < 0.02 < broken
+
+
+def test_a_long_vector_is_one_variable():
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(2, 6000, 40))
+    frame = pd.DataFrame({"signal": list(vectors[0]), "noise": list(vectors[1])})
+    model = LogisticRegression().fit(
+        frame, vectors[0].mean(axis=1) * 9 > random.logistic(size=6000)
+    )
+    rises = model.column_importance().set_index("column").importance
+    assert rises["signal"] > 0.1 and abs(rises["noise"]) < 0.005
+    assert len(model.model_.log.importance_sums.products) == 9

@@ -9,6 +9,7 @@ import fastlogreg
 from fastlogreg.errors import DataError
 from fastlogreg.persistence.model_file import to_bytes
 from fastlogreg.sharding.pool import WorkerPool
+from tests.features.member_rows import members
 from tests.helpers import outcomes
 
 pytestmark = pytest.mark.usefixtures("shares")
@@ -193,3 +194,15 @@ def test_classes_that_only_later_shards_have(client, shares, tmp_path, options):
     )
     ours.partial_fit(path, "click", scheduler=client, validation=path)
     assert ours.info()["rows"] == 2 * len(frame)
+
+
+def test_words_lists_and_vectors(client, shares, tmp_path):
+    shares(3)
+    rows = members(9000)
+    rows.to_csv(path := tmp_path / "a.csv", index=False)
+    options = {"learning_rate": 0.2, "crosses": ["query:tags"]}
+    ours, home = fit(path, client, **options), fit(path, **options)
+    assert loss(ours, path) < loss(home, path) * 1.02 < 0.55
+    names = set(ours.top_features(4).value)
+    assert names == set(home.top_features(4).value) and {"w3", "k1", "t1"} < names
+    assert ours.evaluate(path, scheduler=client)["log_loss"] == pytest.approx(loss(ours, path))
