@@ -135,7 +135,8 @@ class LocalExecutor(Executor):
     def _measure_margins(self) -> None:
         log, learner = self.log, self.state.learner
         log.margin_variance = learner.margin_variance(self.probe)
-        log.margin_gap = MarginGap.of(learner, self.probe) or log.margin_gap
+        if self.state.sketch:  # or there are no columns to drop, which is what needs it
+            log.margin_gap = MarginGap.of(learner, self.probe) or log.margin_gap
 
     def _first_loss(self) -> float:
         config, probe = self.grid.config, self.probe
