@@ -18,6 +18,7 @@ from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.scan import TableScan
 from fastlogreg.io.sparse.layout import FEATURES, LABEL
 from fastlogreg.io.table import Table
+from fastlogreg.runtime.memory import release_freed
 from fastlogreg.runtime.reporter import Reporter
 
 T = TypeVar("T")
@@ -119,9 +120,11 @@ class MatrixSurvey:
 
 def matrix_shape(table: Table, reporter: Reporter, first_index: int | None) -> MatrixShape:
     """Read a table that can be opened again to its end."""
-    return MatrixSurvey.of(table, reporter).shape(
+    shape = MatrixSurvey.of(table, reporter).shape(
         table.name, first_index, lambda width: sums_of_all(table.reopened(), width, reporter)
     )
+    release_freed()
+    return shape
 
 
 def sums_of_all(table: Table, width: int, reporter: Reporter) -> ColumnSums:

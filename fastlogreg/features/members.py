@@ -94,7 +94,10 @@ def indexed_values(chunk: Chunk, index: int) -> IndexedValues:
     syntax = syntax._replace(view=syntax.view._replace(gives=token_views.INDEXED))
     [source] = TokenSource.of_chunk(chunk, [(index, syntax)])
     size = len(source.data)  # a token and its blank take at least two bytes, and mostly over six
-    most = min(size, limits.MAX_ROW_BYTES) // 2 + 1
+    longest = size
+    if chunk.spans and isinstance(field := chunk.cells[index], int):
+        longest = chunk.spans.sizes(field, chunk.rows).max(initial=0)
+    most = max(int(longest) // 2 + 1, limits.MAX_FEATURES)  # more would leave holes in the heap
     found = Members.read([source], np.arange(chunk.rows), size / 6 / max(chunk.rows, 1), most=most)
     if len(bad := found.bad_rows):
         reject(chunk, bad, f"{found.bad_token(bad[0])} is not index:value; mend the row")

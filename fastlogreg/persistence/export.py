@@ -10,6 +10,7 @@ import numpy as np
 
 from fastlogreg.features import columns
 from fastlogreg.features.fields import MatrixFields
+from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
 from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.features.spelling import Spelling
 from fastlogreg.features.table_featurizer import TableFeaturizer
@@ -59,6 +60,8 @@ def export(model: FittedModel, path: Place, tests: Sequence[Json] = ()) -> None:
         slots, weights = model.slots, model.hashed
     else:
         document["width"] = featurizer.n_inputs
+        if isinstance(featurizer, MatrixFeaturizer) and featurizer.first_index is not None:
+            document["first_index"] = featurizer.first_index
         slots = np.arange(len(weights := model.coefficients()))
     used = (weights != 0).any(axis=tuple(range(1, weights.ndim)))
     document |= {"slots": slots[used], "weights": weights[used]}

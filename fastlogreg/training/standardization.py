@@ -26,7 +26,9 @@ def standardization(
     penalty = np.full(len(scale), featurizer.term_penalty) if penalizes_scaled else scale
     slots = featurizer.slot_scales() if is_scaled else None
     if slots is not None:
-        slots = np.column_stack([slots, np.ones(len(slots)) if penalizes_scaled else slots])
+        slots = np.column_stack(
+            [slots, np.broadcast_to(1 if penalizes_scaled else slots, len(slots))]
+        )
     return Standardization.of_terms(center, scale, penalty, fit_intercept, slots, gradient_unit)
 
 

@@ -83,6 +83,8 @@ def test_later_files_count_as_training_did(write, tmp_path):
     np.testing.assert_allclose(model.predict_proba(wider), model.predict_proba(lacking))
 
     from_one = LogisticRegression().fit(write(X, y, zero_based=False))
+    from_one.export(tmp_path / "m.json")
+    assert json.loads((tmp_path / "m.json").read_text())["first_index"] == 1
     with pytest.warns(UserWarning, match="has the index 0"):
         from_one.predict(path := write(X, y))
     assert (from_one.predict_proba(path, zero_based=True) == model.predict_proba(path)).all()
@@ -204,3 +206,9 @@ def test_a_wide_models_file_holds_only_the_columns_in_use(tmp_path):
     model.save(tmp_path / "m")
     assert (tmp_path / "m").stat().st_size < 10_000
     assert same(load(tmp_path / "m").partial_fit(path), model.partial_fit(path))
+
+
+def test_a_row_may_have_more_features_than_a_tables_may(write):
+    X = sparse.csr_matrix(np.arange(4 * 70_000).reshape(4, -1) % 7 + 1.0)
+    model = LogisticRegression(epochs=1).fit(write(X, [0, 1, 1, 0]))
+    assert same(model, LogisticRegression(epochs=1).fit(X, [0, 1, 1, 0]))
