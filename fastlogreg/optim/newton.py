@@ -18,7 +18,8 @@ from fastlogreg.optim.objective import WeightVector, dot
 from fastlogreg.runtime.threads import BackgroundTask
 
 TASK_ENTRIES = 1 << 17  # so that a task's rows are still in the cache for its backward pass
-TERM_HESSIAN_PRODUCTS = 1 << 29  # rows * terms^2; more rows than fit are sampled
+TERM_HESSIAN_PRODUCTS = 1 << 26  # rows * terms^2; more rows than fit are sampled
+ROWS_PER_TERM = 32  # with few, a sample's matrix is nearly singular where the whole one is not
 MAX_CG_STEPS = 15
 CG_TOLERANCE = 1e-2  # of the squared residual
 
@@ -169,9 +170,9 @@ class NewtonSolver:
     def _term_hessian(self, hessians: np.ndarray) -> np.ndarray:
         center, scale = self.standardization[:2]
         is_full = len(scale) ** 3 * hessians[0].size <= TERM_HESSIAN_PRODUCTS
-        stride = (
-            len(hessians) * len(scale) ** (2 if is_full else 1) * 8 // TERM_HESSIAN_PRODUCTS + 1
-        )
+        stride = len(hessians) * len(scale) ** (1 + is_full) // TERM_HESSIAN_PRODUCTS + 1
+        if is_full:
+            stride = min(stride, len(hessians) // (ROWS_PER_TERM * len(scale)) + 1)
         inputs = np.ones((len(hessians[::stride]), len(scale)))
         inputs[:, :-1] = self.rows.dense[::stride] - center[:-1]
         inputs *= scale

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.metrics import log_loss
 
+from fastlogreg import LogisticRegression
 from fastlogreg.features.batch import Batch
 from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import LOGISTIC, SQUARED
@@ -107,3 +109,15 @@ def test_a_second_thread_changes_no_bit(loss, monkeypatch):
     alone = problem.solve()
     assert problem.solve(has_core=True).tobytes() == alone.tobytes()
     np.testing.assert_allclose(alone, problem.scikit(), atol=1e-6)
+
+
+@pytest.mark.parametrize("columns", [380, 760])
+def test_defaults_on_an_embedding_beat_a_fixed_penalty(columns):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(7000, columns)) / columns**0.5
+    y = (random.logistic(size=len(X)) < 3 * X @ random.normal(size=columns)).astype(int)
+    ours, fixed = (
+        log_loss(y[4000:], model.fit(X[:4000], y[:4000]).predict_proba(X[4000:]))
+        for model in (LogisticRegression(), linear_model.LogisticRegression(C=9))
+    )
+    assert ours < 1.02 * fixed
