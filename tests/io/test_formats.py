@@ -42,7 +42,10 @@ WRITERS = {
     "jsonl.gz": lambda table, path: write_json(table, path, gzip.open),
     "feather": ipc(pa.ipc.new_file, compression="lz4"),
     "arrows": ipc(pa.ipc.new_stream),
-    "orc": lambda table, path: orc.write_table(table, path, stripe_size=1 << 14),
+    # A copy, since older pyarrows write a sliced struct wrongly.
+    "orc": lambda table, path: orc.write_table(
+        table.take(np.arange(len(table))), path, stripe_size=1 << 14
+    ),
 }
 
 

@@ -41,7 +41,9 @@ class StreamReader(BatchReader):
     name = "the Arrow stream"
 
     def __init__(self, source: object, request: ReadRequest) -> None:
-        self.stream = pa.RecordBatchReader.from_stream(source)
+        # Exporting some tables' string views crashes pyarrow 21 to 24, at least.
+        is_table = isinstance(source, pa.Table)
+        self.stream = (pa.Table.to_reader if is_table else pa.RecordBatchReader.from_stream)(source)
         self._set_schema(self.stream.schema)
 
     def close(self) -> None:

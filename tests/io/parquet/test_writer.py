@@ -11,7 +11,8 @@ from fastlogreg import DataError, LogisticRegression
 
 def test_kept_types_survive_in_parquet(clicks, tmp_path):
     model = LogisticRegression().fit(clicks(), "click")
-    frame = clicks(50).assign(at=pd.Timestamp("2026-01-01", tz="UTC"), tags=[[1, 2]] * 50)
+    noon = pd.Timestamp("2026-01-01 12:00", tz="UTC").as_unit("us")
+    frame = clicks(50).assign(at=noon, tags=[[1, 2]] * 50)
     table = pa.table(frame.astype({"user": "int32"}))
     model.predict_to(table, tmp_path / "out.parquet", keep=["user", "at", "tags"])
     assert pq.read_table(tmp_path / "out.parquet").to_pylist()[0]["tags"] == [1, 2]
