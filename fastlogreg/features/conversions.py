@@ -131,7 +131,9 @@ def with_common_types(chunk: Chunk, indices: Iterable[int]) -> Chunk:
     return chunk if all(map(operator.is_, cells, chunk.cells)) else replace(chunk, cells=cells)
 
 
-def check_type(chunk: Chunk, index: int, name: str, is_list: bool) -> None:
+def check_type(
+    chunk: Chunk, index: int, name: str, is_list: bool, fix: str = "leave it out with --ignore"
+) -> None:
     """Refuse a column whose Arrow type cannot be read as text or as numbers."""
     if isinstance(chunk.cells[index], int):
         return
@@ -140,7 +142,7 @@ def check_type(chunk: Chunk, index: int, name: str, is_list: bool) -> None:
         problem = (
             f"column {quoted(name)} has the type {quoted(kind, 80)}, which cannot be used here"
         )
-        raise chunk.error(0, f"{problem}; leave it out with --ignore")
+        raise chunk.error(0, f"{problem}; {fix}")
 
 
 def _is_flat(kind: pa.DataType) -> bool:

@@ -1,6 +1,5 @@
-"""The roles of columns whose cells have several members, and what their samples show."""
+"""The roles of columns whose cells have several members."""
 
-import math
 import re
 from collections import Counter
 from dataclasses import replace
@@ -9,20 +8,17 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from fastlogreg import limits
-from fastlogreg.errors import DataError, quoted
-from fastlogreg.features import scales, token_views, words
+from fastlogreg.errors import quoted
+from fastlogreg.features import token_views, words
 from fastlogreg.features.cells import NULL_TEXTS
-from fastlogreg.features.columns import TREND_LIMIT, Column
-from fastlogreg.features.hashing import missing_key
-from fastlogreg.features.members import COUNT, Members
-from fastlogreg.features.numbers import canonical
+from fastlogreg.features.columns import Column
+from fastlogreg.features.list_scales import number_lists, usual_length
+from fastlogreg.features.members import Members
+from fastlogreg.features.names import NAME_BYTES
 from fastlogreg.features.samples import FEWEST_ROWS, Sample
 from fastlogreg.features.spelling import Spelling
 from fastlogreg.features.token_sources import TokenSource, TokenSyntax, is_number, item_types
-from fastlogreg.features.token_views import SCALE_SHIFT
 from fastlogreg.features.tokens import TOO_MANY
-from fastlogreg.features.vectors import NumberLists
 from fastlogreg.io import arrays
 from fastlogreg.io.chunk import POINT
 from fastlogreg.runtime.reporter import Reporter
@@ -34,17 +30,22 @@ MAP = re.compile(rf"\{{.*[:=]\s*{VALUE}\s*\}}|\[\(.*,\s*{VALUE}\)\]", re.DOTALL)
 OBJECT = re.compile(r"""\{\s*(["']).*?\1\s*:|.\s*[\[{(]""")  # or a list of lists
 NUMBERS = re.compile(rf"[\[{{(]\s*(?:{VALUE}(?:[\s,;]+|(?=.$)))*+(?:\.\.\..*)?.", re.DOTALL)
 BARE_NUMBERS = re.compile(rf"(?:{NUMERAL}(?:[\s;|]+|,\s*)){{2,}}+{NUMERAL}")
+NAMED_VALUE = re.compile(rf"(.*[^\W\d].*)[:=] *({NUMERAL}|(?i:n/?a|nan|null|none)|)", re.DOTALL)
 FRACTION = re.compile(r"\d\.|\.\d|\de")
+WHOLE = re.compile(r"-?\d+")
 SEPARATORS = "|;,\t "
+HAS_PARTS = re.compile(rf"[{SEPARATORS}]|\s|[^\0-\x7f]")
+SOME_TEXTS = 48
 ONE_LENGTH = 0.9  # of a vector's cells; the others are bad rows
-FEW_VALUES, UNSEEN = 16, 0.2  # free text has more values that come once, and in more of its rows
-OWN_SPREADS, FREQUENT = 1024, 10
-FARTHEST = 1024  # spreads; a product of a few such values must fit in float32, squared
-PLAIN_SPREADS = 1 / 8, 4  # values of about this size are learned as they are
+# Text is varied if so many values come once, in this share of its rows; or if it has many values.
+FEW_VALUES, UNSEEN, MANY_VALUES = 16, 0.1, 500
+SPLIT = 1 / 3  # of its different values must have several parts, for it to be split
 
 
 def settle(column: Column, sample: Sample, reporter: Reporter) -> bool:
-    """Give a role to a column of lists, however they are stored. Returns whether it is one."""
+    """Give a role to a column of lists, typed or in brackets. Returns whether it is one."""
+    if column.role == "text" and sample.is_nested:  # as `numeric` asks for a vector
+        column.role = "list"
     if column.role not in ("", "numeric", "weighted", "list"):
         return False
     if sample.is_nested:
@@ -53,33 +54,83 @@ def settle(column: Column, sample: Sample, reporter: Reporter) -> bool:
     elif column.role == "list":
         return False
     else:
-        texts = sample.glance(sample.is_text)
-        if column.role == "weighted" or _role_of_texts(texts):
+        texts = _some_texts(sample)
+        if column.role == "weighted" or _role_of_texts(texts) or any(map(LITERAL.fullmatch, texts)):
             texts = sample.distinct_texts(sample.present, FEWEST_ROWS)
         role = _role_of_texts(texts)
         if column.role == "weighted" and not column.format:
             column.format = _separator(texts, column.mark or ":")
-        elif not column.role and role and not LITERAL.fullmatch(texts[0]) and column.repeats:
-            role = ""  # such as the coordinates of a few shops
+        elif role == "vector" and not column.role and not LITERAL.fullmatch(texts[0]):
+            role = "" if column.repeats else role  # such as the coordinates of a few shops
     if not (role or column.role == "weighted"):
         return False
-    if not column.role and role == "vector" and not _has_one_length(column, sample, reporter):
-        role = "list"
-    column.role = "vector" if column.role == "numeric" else column.role or role
-    column.mark = column.mark or (":" if column.role == "weighted" else None)
     column.spelling = Spelling(missing_words=True)
+    if not column.role and role != "weighted":
+        role = "vector" if _is_vector(column, sample, role == "vector", reporter) else "list"
+    is_inferred = not column.role
+    column.role = "vector" if column.role == "numeric" else column.role or role
+    if is_inferred and role == "list":
+        _find_values(column, _items(column, sample))
+    column.mark = column.mark or (":" if column.role == "weighted" else None)
     return True
 
 
-def is_free_text(sample: Sample) -> bool:
-    """Whether most of a text column's values have several words, and many come only once."""
-    if not any(map(_has_several_words, sample.glance(sample.present))):
-        return False
-    _, counts = np.unique(sample.keys[sample.present], return_counts=True)
-    if np.count_nonzero(counts == 1) < max(FEW_VALUES, UNSEEN * counts.sum()):
-        return False
+def split_text(column: Column, sample: Sample) -> None:
+    """Give a column that would be text the role of a list or of words, if its values have parts."""
+    if not HAS_PARTS.search("".join(texts := _some_texts(sample))):
+        return
+    keys = sample.keys[sample.present]
+    keys = keys[np.diff(keys, prepend=~keys[:1]) != 0]  # a query may fill several rows in turn
+    counts = np.unique(keys, return_counts=True)[1]
+    has_unseen = np.count_nonzero(counts == 1) >= max(FEW_VALUES, UNSEEN * len(keys))
+    is_varied = bool(has_unseen) or len(counts) >= MANY_VALUES
+    if not (is_varied or any(map(NAMED_VALUE.fullmatch, texts))):
+        return
     texts = sample.distinct_texts(sample.present, FEWEST_ROWS)
-    return 2 * sum(map(_has_several_words, texts)) > len(texts)
+    for separator in SEPARATORS if not any(map(LITERAL.fullmatch, texts)) else ():
+        if sum(separator in text for text in texts) > SPLIT * len(texts):
+            items = [
+                item.strip() for text in texts for item in text.split(separator) if item.strip()
+            ]
+            are_tags = 2 * len(set(items)) < len(items) or not _are_phrases(items)
+            if _find_values(column, items) or (is_varied and are_tags and separator != " "):
+                column.role, column.format = "weighted" if column.mark else "list", separator
+                return
+    if is_varied and _are_phrases(texts):
+        column.role = "words"
+
+
+def _some_texts(sample: Sample) -> list[str]:
+    """A few from all over the sample, which rule out most columns at little cost."""
+    places = np.flatnonzero(sample.is_text)
+    return sample.texts(places[:: len(places) // SOME_TEXTS + 1])
+
+
+def _find_values(column: Column, items: list[str]) -> bool:
+    """Make a column weighted if all its items are like `sport:0.7`. Whole numbers may be ids."""
+    matches = [match for item in items if (match := NAMED_VALUE.fullmatch(item))]
+    marks = {match[0][match.end(1)] for match in matches}
+    if len(matches) == len(items) and len(marks) == 1 and any("." in each[2] for each in matches):
+        column.role, column.mark = "weighted", marks.pop()
+    return column.role == "weighted"
+
+
+def _items(column: Column, sample: Sample) -> list[str]:
+    """The text of the members in a list's first rows."""
+    items, left = [], FEWEST_ROWS
+    for array in sample.arrays():
+        source = TokenSource.of_array(TokenSyntax.of(column), array := array[:left], POINT)
+        found, left = (
+            Members.read([source], np.arange(len(array)), has_names=True),
+            left - len(array),
+        )
+        items += found.texts(0, found.places(0), NAME_BYTES).tolist()
+    return [item.decode(errors="replace").strip() for item in items if item.strip()]
+
+
+def _are_phrases(texts: list[str]) -> bool:
+    could_be = (text for text in texts if not (text.isascii() and text.isalnum()))
+    return sum(map(_has_several_words, could_be)) > SPLIT * len(texts)
 
 
 def _has_several_words(text: str) -> bool:
@@ -97,7 +148,10 @@ def _role_of_type(kind: pa.DataType) -> str:
 def _role_of_texts(texts: list[str]) -> str:
     """The role of cells that are all lists, as programs write them in CSV; or else none."""
     has_fractions = any(map(FRACTION.search, texts))
-    if not all(map(LITERAL.fullmatch, texts)):
+    bracketed = list(filter(LITERAL.fullmatch, texts))
+    if len(texts) > len(bracketed) > SPLIT * len(texts):  # a list of one may come bare
+        return "list" if all(text.startswith('["') or text == "[]" for text in bracketed) else ""
+    if len(bracketed) < len(texts):
         return "vector" if has_fractions and all(map(BARE_NUMBERS.fullmatch, texts)) else ""
     if not (texts := [text for text in texts if text[1:-1].strip()]):
         return ""
@@ -121,21 +175,22 @@ def _separator(texts: list[str], mark: str) -> str | None:
     return max(signs, key=found.__getitem__)
 
 
-def _number_lists(column: Column, sample: Sample) -> NumberLists:
-    vector = replace(column, role="vector", spelling=Spelling(missing_words=True))
-    parts = [NumberLists.of(array, vector) for array in sample.arrays()]
-    return NumberLists(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _usual_length(lists: NumberLists) -> int:
-    return int(np.bincount(lists.lengths[lists.lengths > 0], minlength=1).argmax())
-
-
-def _has_one_length(column: Column, sample: Sample, reporter: Reporter) -> bool:
-    lists = _number_lists(column, sample)
-    length, filled = _usual_length(lists), np.count_nonzero(lists.lengths)
+def _is_vector(column: Column, sample: Sample, are_floats: bool, reporter: Reporter) -> bool:
+    """Whether lists are numbers of one length, and those are amounts rather than ids."""
+    if not (are_floats or all(map(WHOLE.fullmatch, _items(replace(column, role="list"), sample)))):
+        return False
+    lists = number_lists(column, sample)
+    length, filled = usual_length(lists), np.count_nonzero(lists.lengths)
     if length and np.count_nonzero(lists.lengths == length) >= ONE_LENGTH * filled:
-        return True
+        rows = lists.matrix(length)
+        if (rows % 1 > 0).any() or (rows < -1).any():
+            return True
+        if are_floats and len(np.unique(rows)) < MANY_VALUES:
+            return True
+        # A set has no repeats, but for the padding that ends it.
+        kept = np.sort(np.where(rows == rows[:, -1:], np.nan, rows))
+        is_binary = length > 2 and np.isin(rows, (0, 1)).all()
+        return bool(is_binary or (kept[:, 1:] == kept[:, :-1]).any(axis=1).mean() > 0.5)
     if (lists.values % 1 > 0).any() or (lists.lengths < 0).any():
         reporter.warn(
             f"column {quoted(column.name)} has lists of fractions, but not all of one length and "
@@ -164,80 +219,3 @@ def count_items(array: pa.Array, column: Column) -> int | None:
     source = TokenSource.of_array(TokenSyntax.of(probe), array, POINT)
     source = source._replace(view=source.view._replace(gives=token_views.NUMBERS))
     return int(Members.read([source], np.arange(len(array)), most=0).faults[:, TOO_MANY].sum())
-
-
-def measure(column: Column, seed: np.ndarray, sample: Sample, is_regression: bool) -> None:
-    """Fill in a list's usual length, and the scale of any numbers in it."""
-    column.repeats = True
-    if column.role == "vector":
-        _measure_vector(column, _number_lists(column, sample), is_regression)
-        return
-    syntax = TokenSyntax.of(replace(column, limit=np.inf), int(seed[0]))
-    point, counts, keys, values = sample.chunks[0].point, [], [], []
-    for array in sample.arrays():
-        found = Members.read([TokenSource.of_array(syntax, array, point)], np.arange(len(array)))
-        counts.append(found.cells[:, 0, COUNT])
-        keys.append(found.keys[: counts[-1].sum()])
-        values.append(found.values[: counts[-1].sum()])
-    lengths, every = np.concatenate(counts), np.concatenate(keys)
-    empty = np.count_nonzero(lengths == 0) + np.count_nonzero(every == missing_key(seed))
-    column.filled = bool(2 * empty <= len(lengths))
-    column.length = float(f"{max(lengths.mean(), 1):.2g}")
-    column.word_pairs = column.role == "words"
-    if column.role == "weighted":
-        _measure_weighted(column, every, np.concatenate(values).astype(np.float32))
-
-
-def _measure_vector(column: Column, lists: NumberLists, is_regression: bool) -> None:
-    if not 0 < (length := _usual_length(lists)) <= limits.MAX_COLUMNS:
-        raise DataError(
-            f"column {quoted(column.name)} has lists of {length:,} numbers, but a vector has 1 to "
-            f"{limits.MAX_COLUMNS:,}; name it in --multi-valued or --ignore"
-        )
-    column.length = length
-    column.filled = bool(2 * np.count_nonzero(lists.lengths) >= len(lists.lengths))
-    for values in canonical(lists.matrix(length)).T:
-        element = Column(column.name, "real")
-        if len(finite := values[np.isfinite(values)]):
-            scales.measure(element, finite, is_regression)
-        column.centers.append(element.center)
-        column.spreads.append(element.spread)
-        column.limit = max(column.limit, element.limit)
-
-
-def _measure_weighted(column: Column, keys: np.ndarray, values: np.ndarray) -> None:
-    """Members may be in units of their own, as are `age:45 income:52000 rate:0.002`."""
-    if (values == 1).all():
-        return
-    members, places, counts = np.unique(
-        keys >> SCALE_SHIFT, return_inverse=True, return_counts=True
-    )
-    values = values.astype(np.float64)
-    sizes = np.sqrt(np.bincount(places, values**2) / counts)
-    own = np.argsort(-counts, kind="stable")[:OWN_SPREADS]
-    own = np.sort(own[counts[own] >= FREQUENT])
-    groups = np.full(len(members), len(own))  # each frequent member is one, and the rest another
-    groups[own] = np.arange(len(own))
-    rest = sizes[groups == len(own)]
-    spreads = _spreads(np.append(sizes[own], np.median(rest if len(rest) else sizes)))
-    *listed, column.spread = spreads.tolist()
-    column.member_spreads = dict(zip(map(str, members[own].tolist()), listed, strict=True))
-    groups = groups[places]
-    inputs, is_rare = values / spreads[groups], groups == len(own)
-    reach = abs(inputs[~is_rare]).max(initial=1)
-    reach = max(reach, np.quantile(abs(inputs[is_rare]), 0.999) if len(rest) else 0)
-    column.limit = TREND_LIMIT * 2.0 ** math.ceil(math.log2(min(reach, FARTHEST)))
-    inputs = inputs.clip(-column.limit, column.limit)
-    totals, sums, squares = (np.bincount(groups, inputs**power, len(spreads)) for power in range(3))
-    if not len(rest):
-        totals[-1], sums[-1], squares[-1] = totals.sum(), sums.sum(), squares.sum()
-    column.centers = (sums / totals).round(2).tolist()
-    column.spreads = (
-        np.sqrt(np.maximum(squares / totals - (sums / totals) ** 2, 0)).round(2).tolist()
-    )
-
-
-def _spreads(sizes: np.ndarray) -> np.ndarray:
-    """Powers of two, so that scaling rounds nothing."""
-    is_plain = (sizes >= PLAIN_SPREADS[0]) & (sizes <= PLAIN_SPREADS[1])
-    return np.where(is_plain, 1, 2 ** np.rint(np.log2(sizes.clip(1e-30))))

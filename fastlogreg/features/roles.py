@@ -8,7 +8,7 @@ import numpy as np
 from pyarrow import types
 
 from fastlogreg.errors import quoted
-from fastlogreg.features import list_roles, modes, numbers, scales, time_roles, times
+from fastlogreg.features import list_roles, list_scales, modes, numbers, scales, time_roles, times
 from fastlogreg.features.cell_reader import cells_of
 from fastlogreg.features.cells import DUMP_NULL, PANDAS_NULLS
 from fastlogreg.features.columns import LIST_ROLES, Column
@@ -39,7 +39,7 @@ def infer_columns(
     for (column, sample), seed in zip(features, seeds[:, None], strict=True):
         _settle_role(column, sample, reporter)
         if column.role in LIST_ROLES:
-            list_roles.measure(column, seed, sample, is_regression)
+            list_scales.measure(column, seed, sample, is_regression)
     numeric = [pair for pair in features if pair[0].role in (NUMBERS, "numeric", "open")]
     evidence = {column.name: MarkEvidence.of(sample) for column, sample in [*numeric, *targets]}
     is_semicolon_file = features[0][1].chunks[0].point == modes.COMMA
@@ -69,7 +69,7 @@ def _count_values(column: Column, sample: Sample) -> int:
     keys = sample.keys[sample.present]
     distinct = count_distinct(keys)
     column.repeats = bool(distinct <= len(keys) / 2)
-    column.filled = bool(len(keys) >= len(sample.keys) / 2)
+    column.filled = bool(len(keys) > len(sample.keys) / 2)
     return distinct
 
 
@@ -85,9 +85,9 @@ def _settle_role(column: Column, sample: Sample, reporter: Reporter) -> None:
         column.role = "flag"
     if not column.role:
         column.role = _role(column, sample, distinct, reporter)
-        if column.role == "text" and list_roles.is_free_text(sample):
-            column.role = "words"
-    if column.role in ("text", "ordinal", "list", "words"):
+        if column.role == "text":
+            list_roles.split_text(column, sample)
+    if column.role in ("text", "ordinal", "list", "weighted", "words"):
         column.spelling = _text_spelling(sample)
     if column.role == "ordinal":
         scales.measure_ranks(column)

@@ -50,6 +50,9 @@ class Lookahead:
         """`names` are the columns to read, which start with the `features`."""
         self.names = names
         start, self.chunk_tasks = peek(table.chunk_tasks(names), FEWEST_ROWS)
+        for chunk in start:
+            for index, name in list(enumerate(names))[len(features) :]:
+                check_type(chunk, index, name, False, "name a column of single values")
         self.row_cells = max(_cells_per_row(start, features), 1)
         self.sample_rows = max(min(SAMPLE_ROWS, SAMPLE_CELLS // self.row_cells), FEWEST_ROWS)
 
@@ -74,7 +77,7 @@ def _cells_per_row(chunks: list[Chunk], features: list[Column]) -> int:
     for chunk in chunks:
         chunk = with_common_types(chunk, range(len(features)))
         for index, column in enumerate(features):
-            check_type(chunk, index, column.name, is_list=True)
+            check_type(chunk, index, column.name, column.role not in ("time", "ordinal"))
             array = chunk.column(index)
             if (items := list_roles.count_items(array, column)) is not None:
                 sizes[index] += CELL_BYTES * items

@@ -208,6 +208,8 @@ def items_of(array: pa.Array) -> tuple[np.ndarray, pa.Array, pa.Array | None]:
     lengths = np.where(arrays.nulls(counts), 0, arrays.values(counts))
     if types.is_struct(items.type):
         keys, values = items.flatten()
+        if not types.is_map(kind) and is_number(keys.type) and not is_number(values.type):
+            keys, values = values, keys
         return lengths, keys, arrays.decoded(values)
     return lengths, items, None
 

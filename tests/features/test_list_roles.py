@@ -15,7 +15,7 @@ from tests.features.member_rows import members
 from tests.helpers import FIXED, loss, same
 
 ROLES = {"site": "text", "tags": "list", "likes": "weighted", "query": "words", "emb": "vector"}
-MAP = pa.map_(pa.string(), pa.float64())
+MAP, TEXT_MAP = pa.map_(pa.string(), pa.float64()), pa.map_(pa.string(), pa.string())
 
 
 def roles(model):
@@ -106,6 +106,14 @@ def test_so_do_dicts_json_lines_and_marked_text_on_any_number_of_threads(
         assert same(LogisticRegression(**options, n_jobs=3).fit(source, "click"), expected)
 
 
+def test_a_list_of_structs_may_be_named_weighted(frame):
+    frame, options = frame[["likes", "click"]][:300], FIXED | {"weighted": {"likes": ":"}}
+    structs = frame.likes.map(lambda likes: [{"score": v, "name": k} for k, v in likes.items()])
+    expected, table = LogisticRegression(**options).fit(frame, "click"), frame.assign(likes=structs)
+    for source in pa.table(table.to_dict("list")), table:
+        assert same(LogisticRegression(**options).fit(source, "click"), expected)
+
+
 def test_weighted_members_are_the_columns_of_a_matrix(frame):
     options = {"optimizer": "lbfgs", "l1": 0, "l2": 1, "weighted": {"likes": ":"}}
     model = LogisticRegression(**options).fit(frame[["likes", "click"]], "click")
@@ -159,6 +167,21 @@ def numbered(form, count=300):
     [
         (numbered("shoes{few} size{n} x{rest}"), "words"),
         ([chr(0x4E00 + n % 17) + chr(0x4F00 + n % 19) for n in range(300)], "words"),
+        ([cell for cell in numbered("shoes{few} size{n}", 40) for _ in range(10)], "words"),
+        ([*numbered("shoes{n}"), *numbered("red shoes{n}", 200)][::-1], "words"),
+        (numbered("cheap new, shoes{n} in size {rest}, today x{n} only"), "words"),
+        (numbered("a{few}|b{rest}|c{n}"), "list"),
+        (numbered("user:{n};item:{rest}"), "list"),
+        (numbered("a{few}|b"), "text"),
+        (numbered("a{few}:0.{rest}|b:1"), "weighted"),
+        (numbered("a{few}:0.{rest} b:1"), "weighted"),
+        (numbered('["a{few}:0.{rest}", "b:1"]'), "weighted"),
+        ([*numbered("a{few}"), *numbered('["a{few}", "b{rest}"]')], "list"),
+        (pa.array([[("a", "0.5" if n % 3 else "n/a")] for n in range(300)], TEXT_MAP), "weighted"),
+        (pa.array([[n % 9 - 5, n % 7] for n in range(300)], pa.list_(pa.int8())), "vector"),
+        (pa.array([[n % 3, 1, 1, 2, 2, n % 4] for n in range(300)]), "vector"),
+        (pa.array([[n + 1, n % 2 * (n + 2), 0, 0] for n in range(300)]), "list"),
+        (pa.array([[n + 0.0, n + 1000.0] for n in range(300)]), "list"),
         (numbered("New York {few}th"), "text"),
         (numbered("https://a{rest}.example/b{n}?c=d"), "text"),
         (numbered("+1 555 {rest} {n}"), "text"),
@@ -172,7 +195,7 @@ def numbered(form, count=300):
         ([*numbered("[0.{rest}, 1e-3]"), "", "NULL", "[]"], "vector"),
         (pa.array([[n % 5, n % 7] for n in range(300)]), "list"),
         (
-            pa.array([[("a", f"b{n % 3}")] for n in range(300)], pa.map_(pa.string(), pa.string())),
+            pa.array([[("a", f"b{n % 3}")] for n in range(300)], TEXT_MAP),
             "list",
         ),
     ],
@@ -186,6 +209,11 @@ def test_options_overrule_what_is_inferred():
     assert role_of(numbered("New York {few}th"), words="x") == "words"
     assert role_of(numbered("[{few}, {rest}]"), numeric="x") == "vector"
     assert role_of([[n / 2] for n in range(300)], multi_valued={"x": ","}) == "list"
+    assert role_of([[n / 2] for n in range(300)], categorical="x") == "list"
+    with pytest.raises(DataError, match="'x' has the type"):
+        role_of([[n] for n in range(300)], time_format={"x": "%s"})
+    with pytest.raises(DataError, match="name a column of single values"):
+        LogisticRegression().fit([{"a": n, "y": [n % 2]} for n in range(50)], "y")
     with pytest.warns(UserWarning, match="'x' has lists of fractions, but not all of one length"):
         assert role_of([[n / 2] * (1 + n % 3) for n in range(300)]) == "list"
 
@@ -215,6 +243,16 @@ def test_a_bad_cell_is_an_error_with_its_place_or_is_skipped(model, frame, colum
 def test_drift_is_noticed(model, frame, column, cell, change):
     with pytest.warns(UserWarning, match=f"'{column}' is .*{change}"):
         model.predict(frame[:100].assign(**{column: cell}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_column_that_was_seldom_filled_is_not_missed():
+    frame = pd.DataFrame(
+        {"a": np.arange(12_000) % 5, "rare": None, "y": np.arange(12_000) // 7 % 2}
+    )
+    frame.loc[40, "rare"] = "x"
+    model = LogisticRegression(**FIXED).fit(frame, "y")
+    assert len(model.predict(frame[100:200])) == 100
 
 
 def test_rare_words_and_pairs_are_not_stored(frame, tmp_path):
