@@ -177,7 +177,7 @@ class NotClasses(OptionError):
 
 def class_value(text: str) -> Any:
     """A label's text as a Python value. Codes such as `007` and `1_2` stay as they are written."""
-    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,17})", text := text.strip()):
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,18})", text := text.strip()) and abs(int(text)) < 2**63:
         return int(text)
     is_number = re.fullmatch(r"[-+]?[0-9]*(\.[0-9]+|\.[0-9]+[eE][-+]?[0-9]{1,2})", text)
     return value_of(text) if is_number or text.casefold() in ("true", "false") else text
