@@ -89,6 +89,11 @@ def amount_mode(known: KnownAmounts, name: str, role: str = "real") -> int:
     return next(stored, Column(name, role, spelling=Spelling())).mode or modes.NUMBER
 
 
+def _is_blank(chunk: Chunk, index: int) -> bool:
+    cell, spans = chunk.cells[index], chunk.spans
+    return bool(isinstance(cell, int) and spans and not spans.sizes(cell, chunk.rows).any())
+
+
 def read_or_default(
     column: AmountColumn, chunk: Chunk, cells: Cells, index: int, used: np.ndarray, default: float
 ) -> np.ndarray | None:
@@ -107,6 +112,7 @@ class TargetCells(NamedTuple):
 
     chunk: Chunk
     cells: Cells
+    absent: set[int]  # the places of those that no row has, which are not read
 
 
 class TargetReader:
@@ -144,10 +150,17 @@ class TargetReader:
         chunk = source.rearranged({index: self.first_target + index for index in range(count)})
         for index, name in enumerate(self.targets.names):
             check_type(chunk, index, name, is_list=False)
-        cells = CellReader.of(chunk, self.modes, np.ones(count, U64)).read()
+        # A sparse format's weights and offsets are nearly always left out.
+        absent = {
+            at
+            for at, name in enumerate(self.targets.names)
+            if name in self.optional and _is_blank(chunk, at)
+        }
+        read = {at: mode for at, mode in self.modes.items() if at not in absent}
+        cells = CellReader.of(chunk, read, np.ones(count, U64)).read()
         if self.class_words and cells.is_missing(0).any():
             self._restore_class_words(chunk, cells)
-        return TargetCells(chunk, cells)
+        return TargetCells(chunk, cells, absent)
 
     def _restore_class_words(self, chunk: Chunk, cells: Cells) -> None:
         """Labels are read as numbers, among which `none` is a gap. Give it its key as a text."""
@@ -158,7 +171,7 @@ class TargetReader:
 
     def fill(self, batch: Batch, source: Chunk, read: TargetCells) -> np.ndarray:
         """The second step, for each chunk in turn. Returns a mask of the rows to use."""
-        (chunk, cells), targets = read, self.targets
+        (chunk, cells, _), targets = read, self.targets
         rows = slice(self.position, self.position + chunk.rows)
         self.position += chunk.rows
         self.data.check_length(self.position, is_final=False)
@@ -184,7 +197,7 @@ class TargetReader:
         return used
 
     def _labels(self, source: Chunk, read: TargetCells, used: np.ndarray) -> np.ndarray:
-        chunk, cells = read
+        chunk, cells, _ = read
         self._pass_over_empty_rows(source, chunk, cells.is_missing(0), used)
         labels = self.label_column.read(chunk, cells, 0, used)
         if self.label_size and len(far := scales.outliers(labels, self.label_size)):
@@ -198,9 +211,12 @@ class TargetReader:
         if (name := getattr(self.targets, target)) is None:
             return None
         column, index = AmountColumn(name, target, least), self.targets.place(target)
+        chunk, cells, absent = read
+        if index in absent:
+            return None
         if name in self.optional:
-            return read_or_default(column, *read, index, used, default)
-        return column.read(*read, index, used)
+            return read_or_default(column, chunk, cells, index, used, default)
+        return column.read(chunk, cells, index, used)
 
     def _pass_over_empty_rows(
         self, source: Chunk, chunk: Chunk, unlabeled: np.ndarray, used: np.ndarray
