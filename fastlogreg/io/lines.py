@@ -16,7 +16,7 @@ from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.splits import MAX_SEGMENT_BYTES, Segment
 from fastlogreg.io.streams import Contents
 
-BLOCK_BYTES = 3 << 20
+BLOCK_BYTES = 6 << 20  # each costs about a millisecond of Python
 SNIFFED_BYTES = 1 << 15
 ESTIMATED_BYTES = 8 << 20
 COUNTED_BYTES = 1 << 20  # at a time, so that the comparison stays in the cache

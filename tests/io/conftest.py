@@ -8,7 +8,6 @@ import pytest
 from fastlogreg.io import arrays, lines
 from fastlogreg.io.csv import reader as csv_reader
 from fastlogreg.io.formats import find_segments
-from fastlogreg.io.json import reader as json_reader
 from fastlogreg.io.keys import KeyTree
 from fastlogreg.io.paths import find_files
 from fastlogreg.io.request import ReadRequest
@@ -35,7 +34,6 @@ def blocks_of():
                 patches.enter_context(
                     mock.patch.multiple(csv_reader, BLOCK_BYTES=size, SNIFFED_LINES=30)
                 )
-                patches.enter_context(mock.patch.object(json_reader, "BLOCK_BYTES", size))
             yield
 
     return patch

@@ -32,7 +32,16 @@ ROWS = [
 ]
 MATRIX = np.arange(480).reshape(120, 4) ** 2 % 7 * [1, 100, 0.5, 1]
 Y = (np.arange(120) % 5 + np.arange(120) % 7 > 5).astype(int)
-INPUTS = {"table": ROWS, "dense": MATRIX, "sparse": sp.csr_array(MATRIX)}
+TEXTS = [
+    {
+        "query": f"{['red', 'Blue', 'grün'][n % 3]} {['shoe', 'hat'][n % 2]} size {n % 5}",
+        "topics": f"sport:0.{n % 7}|news:{n % 3}",
+        "vector": [n % 11 / 4, n % 5 / 3],
+        "base": n % 4 / 10,
+    }
+    for n in range(120)
+]
+INPUTS = {"table": ROWS, "texts": TEXTS, "dense": MATRIX, "sparse": sp.csr_array(MATRIX)}
 
 
 def models():
@@ -54,20 +63,30 @@ def models():
     for name, kind in ("table", "ffm"), ("table", "fwfm"), ("dense", "fm"):
         model = LogisticRegression(interactions=kind, bits=12, factor_l2=0, epochs=5)
         yield f"{name}-{kind}", model.fit(INPUTS[name], Y)
+    for name in "table", "dense":
+        yield (
+            f"{name}-softmax",
+            LogisticRegression(bits=12).fit(INPUTS[name], Y + (MATRIX[:, 0] > 1)),
+        )
+    roles = {"words": "query", "multi_valued": {"topics": "|"}, "weighted": {"topics": ":"}}
+    model = LogisticRegression(bits=12, offset_column="base", l2=1, **roles)
+    yield "texts-offset", model.fit(TEXTS, Y)
+    model = LogisticRegression(bits=12).fit(ROWS, Y)
+    yield "table-changed", model.partial_fit(ROWS, Y, drop_columns="cost", add_crosses="site:size")
 
 
 def behaviour(model, name):
     X = INPUTS[name.split("-")[0]]
     score = getattr(model, "decision_function", model.predict)
     found = {
-        "scores": score(X[:8]).tolist(),
+        "scores": score(X[:8]).ravel().tolist(),
         "names": model.top_features(5, ranking="weight").value.fillna("").tolist(),
     }
     try:
         model.set_params(shuffle=False).partial_fit(X, Y)
     except DataError:
         return found | {"resumed": []}
-    return found | {"resumed": score(X[:8]).tolist()}
+    return found | {"resumed": score(X[:8]).ravel().tolist()}
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.model")), ids=lambda path: path.stem)

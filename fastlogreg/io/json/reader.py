@@ -25,7 +25,6 @@ from fastlogreg.io.splits import Segment
 from fastlogreg.io.streams import Contents
 from fastlogreg.runtime.threads import ordered_map, usable_threads
 
-BLOCK_BYTES = 6 << 20  # more than for CSV, since keys make rows longer
 SAMPLE_BYTES = 1 << 14
 CODEC = "zstd"  # of the copy of a pipe
 DOCUMENTS = {
@@ -85,7 +84,7 @@ class JsonReader(LineReader):
         # The two parts of a span must agree on its chunks, even if they want other columns.
         rows = rows_per_chunk(len(self.keys.names if self.file.chunks != (0, None) else names))
         line_counts = [self.file.span.before if self.file.span else 0]
-        for block in self.blocks(BLOCK_BYTES):
+        for block in self.blocks():
             for text, size in _parts(block, rows):
                 part = LineBlock(self.name, line_counts, text, size, block.progress)
                 yield JsonBlock(context, part)
@@ -115,7 +114,7 @@ class JsonReader(LineReader):
             return _keys_of(block, self.skips), packed
 
         keys, run = KeyTree(), self.request.run
-        parts = ordered_map(work, self.blocks(BLOCK_BYTES), usable_threads(run.n_jobs))
+        parts = ordered_map(work, self.blocks(), usable_threads(run.n_jobs))
         with contextlib.closing(parts):
             for found, packed in parts:
                 keys.merge(found)

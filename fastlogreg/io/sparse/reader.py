@@ -10,7 +10,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastlogreg.io import lines as text_lines
 from fastlogreg.io.chunk import Chunk, ChunkTask, rows_per_chunk
 from fastlogreg.io.headers import fold
 from fastlogreg.io.lines import LineBlock, LineReader
@@ -43,8 +42,7 @@ class SparseReader(LineReader):
         self.first_lines = self.sample(SAMPLED_BYTES)
 
     def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
-        # Larger than for CSV, since a chunk takes more calls.
-        for block in self.blocks(2 * text_lines.BLOCK_BYTES):
+        for block in self.blocks():
             if len(self.names) <= FEW_COLUMNS:
                 yield functools.partial(self._parse, block, positions)
                 continue
