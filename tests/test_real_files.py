@@ -135,8 +135,12 @@ def test_parquet_testing_reads_as_pyarrow_does_or_is_refused_by_column(shared):
                 refusal = re.search(
                     r"\.parquet.* column '(.*)' has the type .*--ignore", str(error)
                 )
-                assert refusal and pa.types.is_nested(expected[refusal[1]].type), error
-                ignored.append(refusal[1])
+                assert refusal, error
+                owner = (
+                    refusal[1] if refusal[1] in expected.column_names else refusal[1].split(".")[0]
+                )
+                assert pa.types.is_nested(expected[owner].type) and owner not in ignored, error
+                ignored.append(owner)
             else:
                 assert len(model.predict(path)) == len(expected)
                 assert np.array_equal(weights, model.fit(expected, y).coef_), path.name

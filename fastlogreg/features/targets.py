@@ -142,6 +142,11 @@ class TargetReader:
         self.modes = dict.fromkeys(range(len(targets.names)), modes.NUMBER)
         for place, column in targets.amounts(labels).items():
             self.modes[place] = amount_mode(known, column.name, column.role)
+        self.optional_amounts = [
+            targets.place(each)
+            for each in ("weight", "offset")
+            if getattr(targets, each) in self.optional
+        ]
         self.position = 0  # of the next chunk's first row
 
     def read(self, source: Chunk) -> TargetCells:
@@ -151,11 +156,7 @@ class TargetReader:
         for index, name in enumerate(self.targets.names):
             check_type(chunk, index, name, is_list=False)
         # A sparse format's weights and offsets are nearly always left out.
-        absent = {
-            at
-            for at, name in enumerate(self.targets.names)
-            if name in self.optional and _is_blank(chunk, at)
-        }
+        absent = {at for at in self.optional_amounts if _is_blank(chunk, at)}
         read = {at: mode for at, mode in self.modes.items() if at not in absent}
         cells = CellReader.of(chunk, read, np.ones(count, U64)).read()
         if self.class_words and cells.is_missing(0).any():

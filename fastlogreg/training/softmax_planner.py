@@ -12,6 +12,7 @@ from fastlogreg.optim.config import Hyperparams
 from fastlogreg.runtime.threads import run_together
 from fastlogreg.training.bayes_fit import CompactRows
 from fastlogreg.training.folds import FEWEST_ROWS
+from fastlogreg.training.loader import FIRST_ROWS
 from fastlogreg.training.plan import Plan
 from fastlogreg.training.planner import MAX_EPOCHS, Planner, Setup
 from fastlogreg.training.search import CrossValidation, progressive_losses, rounded, usual_rate
@@ -55,10 +56,8 @@ class SoftmaxPlanner(Planner):
         if self.spec.uses_solver or not self.is_mixed:
             return super()._one_epoch_rate(l1, l2)
         if (l1, l2) not in self._first_rates:
-            rows = self.sample[
-                : max(TRIAL_WORK * len(self.sample) // self._work(self.sample.entries), 256)
-            ]
-            sample = CompactRows.of(rows, self.config)
+            rows = TRIAL_WORK * len(self.sample) // self._work(self.sample.entries)
+            sample = CompactRows.of(self.sample[: max(rows, FIRST_ROWS)], self.config)
 
             def loss(rate: float) -> float:
                 return progressive_losses(sample, [Hyperparams(rate, l1, l2)], self.start, 0.0)[0]
@@ -73,9 +72,8 @@ class SoftmaxPlanner(Planner):
             return self._search(first._replace(learning_rate=rate), epochs)
 
         last_only = epochs is not None or bool(first.l1)
-        rate = climb(
-            lambda rate: search(rate).losses[-1 if last_only else 0 :].min(), first[0], (0.5,)
-        )
+        judged = slice(-1 if last_only else 0, None)
+        rate = climb(lambda rate: search(rate).losses[judged].min(), first.learning_rate, (0.5,))
         return rate, search(rate).best(last_only)[0]
 
     def _with_chosen_epochs(self, plan: Plan, candidates: list[Hyperparams]) -> Plan:
@@ -110,9 +108,8 @@ class SoftmaxPlanner(Planner):
         values = (1 if rows.values is None else rows.values) * units.of_slots(rows.slots)[0]
         squares = np.square(values, dtype=float).sum() if np.ndim(values) else len(rows.slots)
         norm = squares / len(rows) + self.config.n_terms + 1
-        return usual_rate(self.config, len(rows), self.rate_unit) * 2.0 ** round(
-            math.log2(USUAL_NORM / norm)
-        )
+        doublings = round(math.log2(USUAL_NORM / norm))
+        return usual_rate(self.config, len(rows), self.rate_unit) * 2.0**doublings
 
 
 def climb(loss: Callable[[float], float], rate: float, factors: tuple[float, ...]) -> float:

@@ -119,7 +119,7 @@ def test_an_estimator_that_the_first_release_pickled_opens():
 
 
 def test_the_current_format_has_its_models():
-    assert len(list(SAVED.glob(f"{FORMAT_VERSION}/*.model"))) == 12
+    assert len(list(SAVED.glob(f"{FORMAT_VERSION}/*.model"))) == 16
 
 
 if __name__ == "__main__":
