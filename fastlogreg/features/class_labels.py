@@ -75,15 +75,13 @@ class ClassLabels(Labels):
 
     def classify(self, value: Any, text: str) -> int:
         """The label's number. Raises the rest of a sentence that starts with the label."""
-        if (number := self._by_value.get(value)) is not None:
-            return number
-        if (number := self._by_word.get(word := _word(value))) is not None:
+        if (number := self._number(value)) is not None:
             return number
         if self.is_frozen:
             raise DataError(f"is not one of the model's {len(self.classes):,} classes")
         if _is_fraction(value):
             raise NotClasses(f"the label has fractions, such as {value:g}; {FOR_AMOUNTS}")
-        return self._add(word, value)
+        return self._add(value)
 
     def of_array(self, labels: np.ndarray) -> np.ndarray:
         numbers = {}
@@ -109,9 +107,9 @@ class ClassLabels(Labels):
         return replace(self, classes=[self.classes[number] for number in numbers])
 
     def merge(self, other: Self, name: str | None) -> None:
-        for word, value in other.classes:
-            if value not in self._by_value and word not in self._by_word:
-                self._add(word, value)
+        for _, value in other.classes:
+            if self._number(value) is None:
+                self._add(value)
 
     def sorted_order(self) -> list[int]:
         """The classes' numbers in the order of their values."""
@@ -127,10 +125,8 @@ class ClassLabels(Labels):
         return replace(self.copy(), is_frozen=False)
 
     def renumbered(self, batch: Batch, source: Self) -> Batch:
-        numbers = [
-            self._by_value.get(value, self._by_word.get(word, math.inf))
-            for word, value in source.classes
-        ]
+        found = (self._number(value) for _, value in source.classes)
+        numbers = [math.inf if number is None else number for number in found]
         labels = np.array(numbers, np.float64)[batch.labels.astype(np.intp)]
         return replace(batch, labels=labels).with_classes_below(len(self.classes))
 
@@ -163,10 +159,14 @@ class ClassLabels(Labels):
                 f"like ids or amounts and not classes; {FOR_AMOUNTS}"
             )
 
-    def _add(self, word: str, value: Any) -> int:
+    def _number(self, value: Any) -> int | None:
+        """The number of a value's class, if it has one."""
+        return self._by_value.get(value, self._by_word.get(_word(value)))
+
+    def _add(self, value: Any) -> int:
         if (number := len(self.classes)) >= limits.MAX_CLASSES:
             raise NotClasses(f"the label {TOO_MANY}")
-        self.classes.append([word, value])
+        self.classes.append([word := _word(value), value])
         self._by_word[word] = self._by_value[value] = number
         return number
 
