@@ -115,9 +115,7 @@ class Memory:
         """Start to fetch an element that will soon be used. Any position is safe."""
         pointer = self.builder.gep(self.data, [self._index(at).scalar()])
         pointer = self.builder.bitcast(pointer, cgutils.voidptr_t)
-        read = INDEX(0)
-        keep = INDEX(3)
-        data = INDEX(1)
+        read, keep, data = INDEX(0), INDEX(3), INDEX(1)
         call_llvm(self.builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep, data)
 
     def atomic_load(self, at: Value) -> Lanes:

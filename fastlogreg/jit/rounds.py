@@ -16,8 +16,8 @@ from fastlogreg.jit.memory import Memory
 from fastlogreg.jit.tracer import traced
 from fastlogreg.runtime.threads import run_together
 
-APART = 16  # counters, so that no two share a pair of cache lines
-DONE = APART  # the place of the count of finished tasks. Each task's count of claims follows
+STRIDE = 16  # between counters, so that no two share a pair of cache lines
+DONE = STRIDE  # the place of the count of finished tasks. Each task's count of claims follows
 SPINS = 1 << 16  # after which a thread sleeps, as the one that it waits for may have no core
 SHORTEST_SLEEP, LONGEST_SLEEP = 1e-4, 4e-3  # seconds; it doubles while waking achieves little
 FEW_TASKS = 64
@@ -32,8 +32,8 @@ class RoundKernel:
         self.kernel = _compiled(traced()(task), variant)
 
     def run(self, rounds: int, costs: Sequence[int], threads: int, *arguments: object) -> None:
-        """`costs` has each task's relative cost, by which they are dealt to the threads."""
-        counters = np.zeros(DONE + APART * (len(costs) + 1), np.int64)
+        """Run so many rounds. The tasks are shared among the threads by their relative `costs`."""
+        counters = np.zeros(DONE + STRIDE * (len(costs) + 1), np.int64)
         orders = task_orders(costs, min(threads, len(costs)))
 
         ended = threading.Event()
@@ -70,7 +70,7 @@ def _tasks_done(counters: Memory) -> Lanes:
 
 @traced(bool)
 def _claim(counters: Memory, task: Lanes, this_round: Lanes) -> Lanes:
-    return counters.atomic("max", DONE + APART * (task + 1), this_round + 1) <= this_round
+    return counters.atomic("max", DONE + STRIDE * (task + 1), this_round + 1) <= this_round
 
 
 @traced()

@@ -36,7 +36,7 @@ def store_set_bits(out: Memory, at: Lanes, bits: Lanes, base: Lanes, burst: int)
 
 
 def _compressed(bits: Lanes) -> Value:
-    """One instruction where a processor has it; elsewhere LLVM would take a step for each bit."""
+    """The places of the set bits, in one AVX-512 instruction."""
     places = bits.constant(range(BITS), np.uint8)
     mask = bits.builder.bitcast(bits.scalar(), ir.VectorType(ir.IntType(1), BITS))
     name, kind = f"llvm.x86.avx512.mask.compress.v{BITS}i8", places.value.type

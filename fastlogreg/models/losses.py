@@ -106,12 +106,12 @@ class Loss(ABC):
         """Whether some intercept is best for these labels."""
 
     @abstractmethod
-    def event_rate(self, mean_label: float) -> float | None:
-        """The fraction of rows in the rarer class; None if labels are not classes."""
+    def event_rate(self, mean: float) -> float | None:
+        """The fraction of rows in the rarer class, from the mean label; None unless binary."""
 
     def best_intercept(self, rows: Batch, n_classes: int = 0) -> Intercept:
         """The intercept with the least loss on some rows, while every weight is zero."""
-        mean, weights = _mean_label(rows), rows.row_weights() + 1e-300
+        mean, weights = mean_label(rows), averaging_weights(rows)
         if rows.offsets is None:
             return self.link(mean)
         start = self.link(mean) - float(np.average(rows.offsets, weights=weights))
@@ -132,43 +132,18 @@ class Loss(ABC):
     @abstractmethod
     def _newton_step(
         self, predictions: np.ndarray, mean: Value, weights: np.ndarray | None
-    ) -> Value: ...
+    ) -> Value:
+        """A shift of the margins that takes the mean of these predictions toward `mean`."""
 
 
-@dataclass(frozen=True)
-class LogisticLoss(Loss):
-    """log(1 + exp(margin)) - label * margin, for labels from 0 to 1."""
+class LogLoss(Loss):
+    """What the logistic and the softmax loss share. With classes, `hessian` is the diagonal."""
 
-    name, labels_type = "logistic", BinaryLabels
-    key, title, model_title = "log_loss", "log loss", "Logistic regression"
-    prediction_column, prediction_digits = "probability", 9
-    max_hessian = 0.25
+    key, title, prediction_digits = "log_loss", "log loss", 9
     allows_float32, wants_linear_terms = True, False
-
-    def prediction(self, margin: Value) -> Value:
-        small = exp_nonpositive(-abs(margin))
-        return np.where(margin < 0, small, 1.0) / (1 + small)
-
-    def link(self, prediction: float) -> float:
-        prediction = min(max(prediction, 1e-7), 1 - 1e-7)
-        return float(np.log(prediction / (1 - prediction)))
-
-    def value(self, margin: Value, label: Value) -> Value:
-        return (
-            log_1_to_2(1 + exp_nonpositive(-abs(margin))) + np.maximum(margin, 0.0) - margin * label
-        )
 
     def hessian(self, prediction: Value) -> Value:
         return prediction * (1 - prediction)
-
-    def new_labels(self, settings: Settings, y: object, classes: np.ndarray | None) -> Labels:
-        return BinaryLabels.for_training(settings, y, classes)
-
-    def new_metrics(self, threshold: float, center: float) -> Metrics:
-        return BinaryMetrics(self, center, threshold)
-
-    def sampling_offset(self, negative_rate: float | None) -> float:
-        return -math.log(negative_rate or 1)
 
     def margin_scale(self, rows: Batch) -> float:
         return 1.0
@@ -184,7 +159,7 @@ class LogisticLoss(Loss):
         copies: np.ndarray | None,
         fitted: float,
     ) -> float:
-        """It is 1 where a weight counts impressions, and more where it only stresses a row."""
+        # It is 1 where a weight counts impressions, and more where it only stresses a row.
         squares = grads * grads
         of_impressions = (squares / (weights + 1e-300) + weights * self.hessian(labels)).sum()
         total = (squares if copies is None else squares * copies).sum()
@@ -193,13 +168,44 @@ class LogisticLoss(Loss):
     def has_finite_optimum(self, labels: np.ndarray) -> bool:
         return bool(labels.min() < labels.max())
 
-    def event_rate(self, mean_label: float) -> float | None:
-        return min(mean_label, 1 - mean_label)
+
+@dataclass(frozen=True)
+class LogisticLoss(LogLoss):
+    """log(1 + exp(margin)) - label * margin, for labels from 0 to 1."""
+
+    name, labels_type = "logistic", BinaryLabels
+    model_title, prediction_column = "Logistic regression", "probability"
+    max_hessian = 0.25
+
+    def prediction(self, margin: Value) -> Value:
+        small = exp_nonpositive(-abs(margin))
+        return np.where(margin < 0, small, 1.0) / (1 + small)
+
+    def link(self, prediction: float) -> float:
+        prediction = min(max(prediction, 1e-7), 1 - 1e-7)
+        return float(np.log(prediction / (1 - prediction)))
+
+    def value(self, margin: Value, label: Value) -> Value:
+        return (
+            log_1_to_2(1 + exp_nonpositive(-abs(margin))) + np.maximum(margin, 0.0) - margin * label
+        )
+
+    def new_labels(self, settings: Settings, y: object, classes: np.ndarray | None) -> Labels:
+        return BinaryLabels.for_training(settings, y, classes)
+
+    def new_metrics(self, threshold: float, center: float) -> Metrics:
+        return BinaryMetrics(self, center, threshold)
+
+    def sampling_offset(self, negative_rate: float | None) -> float:
+        return -math.log(negative_rate or 1)
+
+    def event_rate(self, mean: float) -> float | None:
+        return min(mean, 1 - mean)
 
     def _newton_step(
         self, predictions: np.ndarray, mean: float, weights: np.ndarray | None
     ) -> float:
-        """In the logit of the mean, held to a safe size."""
+        # In the logit of the mean, held to a safe size.
         now = np.average(predictions, weights=weights)
         hessian = np.average(self.hessian(predictions), weights=weights)
         step = (self.link(mean) - self.link(now)) * self.hessian(now) / max(hessian, 1e-300)
@@ -243,7 +249,7 @@ class SquaredLoss(Loss):
         return 0.0
 
     def margin_scale(self, rows: Batch) -> float:
-        return float((rows.labels - rows.row_offsets()).std()) or abs(_mean_label(rows)) or 1.0
+        return float((rows.labels - rows.row_offsets()).std()) or abs(mean_label(rows)) or 1.0
 
     def dispersion(self, mean_loss: float) -> float:
         return 2 * mean_loss
@@ -263,7 +269,7 @@ class SquaredLoss(Loss):
     def has_finite_optimum(self, labels: np.ndarray) -> bool:
         return True
 
-    def event_rate(self, mean_label: float) -> float | None:
+    def event_rate(self, mean: float) -> float | None:
         return None
 
     def _newton_step(
@@ -272,8 +278,14 @@ class SquaredLoss(Loss):
         return float(mean - np.average(predictions, weights=weights))
 
 
-def _mean_label(rows: Batch) -> float:
-    return float(np.average(rows.labels, weights=rows.row_weights() + 1e-300))
+def averaging_weights(rows: Batch) -> np.ndarray:
+    """The rows' weights, kept above zero so that a weighted mean is always defined."""
+    return rows.row_weights() + 1e-300
+
+
+def mean_label(rows: Batch) -> float:
+    """The weighted mean of the rows' labels."""
+    return float(np.average(rows.labels, weights=averaging_weights(rows)))
 
 
 LOGISTIC, SQUARED = LogisticLoss(), SquaredLoss()

@@ -10,7 +10,7 @@ from fastlogreg.features.class_labels import ClassLabels
 from fastlogreg.features.labels import Labels, distinct_labels
 from fastlogreg.jit import Lanes, Memory, Value, Var, exp_nonpositive, for_range, traced_kernel
 from fastlogreg.models.class_metrics import ClassMetrics
-from fastlogreg.models.losses import LOGISTIC, Loss
+from fastlogreg.models.losses import LOGISTIC, LogLoss, Loss
 from fastlogreg.models.metrics import Metrics
 from fastlogreg.options import FIELDS, Settings, spelled
 
@@ -62,14 +62,12 @@ def _own_places(margins: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class SoftmaxLoss(Loss):
+class SoftmaxLoss(LogLoss):
     """log(sum of exp(margin)) - the margin of the row's class."""
 
     name, labels_type = "softmax", ClassLabels
-    key, title, model_title = "log_loss", "log loss", "Multinomial logistic regression"
-    prediction_column, prediction_digits = "prediction", 9
-    max_hessian = 0.5
-    allows_float32, wants_linear_terms, is_multiclass = True, False, True
+    model_title, prediction_column = "Multinomial logistic regression", "prediction"
+    max_hessian, is_multiclass = 0.5, True
 
     def prediction(self, margin: Value) -> Value:
         return _normalized(margin)[0]
@@ -86,10 +84,6 @@ class SoftmaxLoss(Loss):
         grads = self.prediction(margin)
         grads.ravel()[_own_places(margin, label)] -= 1
         return grads
-
-    def hessian(self, prediction: Value) -> Value:
-        """Its diagonal."""
-        return prediction * (1 - prediction)
 
     def hessian_product(
         self,
@@ -124,12 +118,6 @@ class SoftmaxLoss(Loss):
             raise OptionError(f"{spelled('negative_rate')} {NEEDS_TWO_CLASSES}")
         return 0.0
 
-    def margin_scale(self, rows: Batch) -> float:
-        return 1.0
-
-    def dispersion(self, mean_loss: float) -> float:
-        return 1.0
-
     def noise(
         self,
         grads: np.ndarray,
@@ -139,12 +127,9 @@ class SoftmaxLoss(Loss):
         fitted: float,
     ) -> float:
         sizes = np.sqrt(np.einsum("rc,rc->r", grads, grads))
-        return LOGISTIC.noise(sizes, np.zeros(len(labels)), weights, copies, fitted)
+        return super().noise(sizes, np.zeros(len(labels)), weights, copies, fitted)
 
-    def has_finite_optimum(self, labels: np.ndarray) -> bool:
-        return LOGISTIC.has_finite_optimum(labels)
-
-    def event_rate(self, mean_label: float) -> None:
+    def event_rate(self, mean: float) -> None:
         return None
 
     def best_intercept(self, rows: Batch, n_classes: int = 0) -> np.ndarray:

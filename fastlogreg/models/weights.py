@@ -161,7 +161,7 @@ class _DenseWeights(ParameterTable):
 
 
 def _constant(like: Lanes, value: float, width: int) -> Lanes:
-    return like.astype(np.float64).constant([value] * width)
+    return like.constant([value] * width, np.float64)
 
 
 class _RowWeights(Parameters):
@@ -201,16 +201,16 @@ def row_margin_function(kind: ModelKind) -> Callable[..., float]:
 
 @functools.cache
 def _score_kernel(kind: ModelKind, lanes: int) -> Callable[..., None]:
-    """`lanes` are those of the classes, or 0."""
+    """The compiled scoring of a batch. `lanes` are those of the classes, or 0."""
 
     @traced_kernel(variant=f"{kind.name}_{lanes}")
     def score(arrays: RowArrays, index: Memory | None, intercept: Value, margins: Memory) -> None:
         for row in for_range(0, margins.shape[0]):
-            if not lanes:
+            if lanes:
+                for group in class_groups(arrays, index, row, lanes):
+                    group.store(margins, row, kind.forward(group) + group.load(intercept, 0))
+            else:
                 margins.store(row, kind.forward(_RowWeights(*arrays, row, intercept)))
-            for group in class_groups(arrays, index, row, lanes) if lanes else ():
-                margin = kind.forward(group) + group.load(intercept, 0)
-                group.store(margins, row, margin)
 
     return score
 
@@ -220,9 +220,10 @@ def _gradient_kernel(kind: ModelKind, lanes: int) -> Callable[..., None]:
     @traced_kernel(variant=f"{kind.name}_{lanes}")
     def add_gradient(arrays: RowArrays, index: Memory | None, grads: Memory) -> None:
         for row in for_range(0, grads.shape[0]):
-            if not lanes:
+            if lanes:
+                for group in class_groups(arrays, index, row, lanes):
+                    kind.backward(group, group.load(grads, row))
+            else:
                 kind.backward(_RowWeights(*arrays, row), grads[row])
-            for group in class_groups(arrays, index, row, lanes) if lanes else ():
-                kind.backward(group, group.load(grads, row))
 
     return add_gradient

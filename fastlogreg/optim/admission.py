@@ -48,7 +48,7 @@ def add_vectors(arrays: PairArrays, admission: Admission, slots: Memory, owners:
 
 
 def _new_vector(table: Memory, admission: Admission, slot: Lanes, owner: Lanes) -> Lanes:
-    """Returns its code. It is a hash of the slot, so alike whenever and wherever it is admitted."""
+    """Add a vector, and return its code. It starts as a hash of the slot, so alike everywhere."""
     admission.used.store(0, number := admission.used[0] + 1)
     _, segments, _, width = table.shape
     first = owner * segments * width

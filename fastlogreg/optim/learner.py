@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.models.losses import averaging_weights
 from fastlogreg.models.outputs import Intercept, as_column
 from fastlogreg.optim.config import Hyperparams, LearnerConfig
 from fastlogreg.optim.kernel import BatchArrays, KernelTask, KernelVariant, training_kernel
@@ -130,7 +131,7 @@ class Learner:
         """The variance of the first candidate's margins on some rows, if each has but one."""
         if self.config.n_classes:
             return None
-        margins, weights = self.margins(batch)[:, 0], batch.row_weights() + 1e-300
+        margins, weights = self.margins(batch)[:, 0], averaging_weights(batch)
         return float(np.cov(margins, aweights=weights, bias=True))
 
     def spread_penalty(self, rows: float | None) -> None:

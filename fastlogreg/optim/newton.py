@@ -84,7 +84,7 @@ class NewtonSolver:
         self.loss_sum = self._loss_sum(self.margins)
 
     def derivatives(self) -> Derivatives:
-        """At the present point."""
+        """The derivatives at the present point."""
         predictions, grads, hessians = np.empty((3, *self.margins.shape))
 
         def gradient(task: slice, batch: Batch, sums: Weights) -> None:
@@ -184,10 +184,8 @@ class NewtonSolver:
         return np.reshape([scaled.T @ scaled for scaled in by_class], shape)
 
     def _margins(self, vector: np.ndarray) -> np.ndarray:
-        weights, margins = (
-            self.space.weights(vector),
-            np.empty((len(self.rows), *self.space.outputs)),
-        )
+        weights = self.space.weights(vector)
+        margins = np.empty((len(self.rows), *self.space.outputs))
 
         def score(task: slice, batch: Batch, _: Weights) -> None:
             margins[task] = weights.margins(batch)
@@ -197,9 +195,10 @@ class NewtonSolver:
 
     def _loss_sum(self, margins: np.ndarray) -> float:
         with np.errstate(all="ignore"):  # a step that overflows is rejected
-            values = (self.loss.value(margins[task], batch.labels) for task, batch in self.tasks)
-            pairs = zip(values, self.tasks, strict=True)
-            return sum(dot(value, self.row_weights[task]) for value, (task, _) in pairs)
+            return sum(
+                dot(self.loss.value(margins[task], batch.labels), self.row_weights[task])
+                for task, batch in self.tasks
+            )
 
     def _summed(self, add: Callable[[slice, Batch, Weights], None]) -> Weights:
         """One pass. Each half of the rows has its own sums, so a second thread changes no bit."""

@@ -23,7 +23,7 @@ from fastlogreg.optim.tables import LearnerArrays
 BLOCK_ROWS = 16
 SMALLEST = 2.0**-12  # L2 stops here: subnormal numbers are slow, and zeros could never grow again
 FIELD_PENALTY = 0.25  # of the vectors' L2, on a field weight's distance from 1
-LEAD = 2  # blocks by which finding the vectors is ahead of scoring, which prefetches them
+LOOKAHEAD = 2  # blocks by which finding the vectors is ahead of scoring, which prefetches them
 
 
 class VectorStep(NamedTuple):
@@ -82,7 +82,7 @@ class _LearningVectors(RowVectors):
                 table.store(out + index * width, state)
 
     def field_weight_steps(self) -> Iterator[None]:
-        """With many fields a step costs several times the rest of a row, so few rows take one."""
+        """Few rows step many fields' weights, since that costs several times the rest of a row."""
         with if_((self.count <= LINE) | (self.row & BLOCK_ROWS - 1 == 0)):
             yield
 
@@ -147,7 +147,7 @@ def pair_kernel(variant: KernelVariant, kind: Interaction) -> RoundKernel:
         admission: Admission,
         slots: Memory,
     ) -> None:
-        count, block = buffers.grads.size, this_round - LEAD
+        count, block = buffers.grads.size, this_round - LOOKAHEAD
         with if_(part == arrays.parts):
             for row in _block(this_round, buffers.pending, count):
                 admit(arrays, admission, RowFields(rows, row), slots, buffers.weights[row])

@@ -13,14 +13,15 @@ from fastlogreg.optim.kernel import BatchArrays, KernelTask, KernelVariant
 from fastlogreg.optim.pair_config import EPSILON, MIN_COUNT, SPREAD, PairConfig
 from fastlogreg.optim.pair_kernel import (
     BLOCK_ROWS,
-    LEAD,
+    LOOKAHEAD,
     RoundBuffers,
     VectorStep,
     pair_kernel,
     pending_kernel,
 )
 from fastlogreg.optim.step_state import StepState
-from fastlogreg.optim.tables import LearnerArrays, aligned_zeros
+from fastlogreg.optim.storage import aligned_zeros
+from fastlogreg.optim.tables import LearnerArrays
 from fastlogreg.runtime.cores import usable_cores
 
 THREAD_COST = 24  # of a row, in `Interaction.part_costs`, that makes up for a thread's waiting
@@ -99,7 +100,7 @@ class PairLearner:
             self.is_admitting,
         )
 
-    def settled_snapshot(self, step_state: np.ndarray) -> PairSnapshot:
+    def flushed_snapshot(self, step_state: np.ndarray) -> PairSnapshot:
         """All the state as it is once the pending rows are learned, so that it holds no row."""
         before = self.snapshot(np.empty(0, np.int32))
         try:
@@ -153,7 +154,7 @@ class PairLearner:
         used = np.array([self.n_vectors])
         useful = 1 + sum(costs) // THREAD_COST if count >= THREAD_ROWS else 1
         pair_kernel(variant, self.term.kind).run(
-            count // BLOCK_ROWS + LEAD + 2,
+            count // BLOCK_ROWS + LOOKAHEAD + 2,
             [*costs, batch.entries // len(batch) // 2],
             min(threads, useful, usable_cores()),
             *linear,

@@ -12,11 +12,19 @@ from fastlogreg.features.sparse_rows import put_rows
 from fastlogreg.models.outputs import MAX_CLASS_LANES, class_lanes
 from fastlogreg.optim.config import LearnerConfig
 from fastlogreg.optim.minibatch import GradientSums
-from fastlogreg.optim.tables import BLOCK_BYTES, STATE, TAIL_BLOCK, aligned_zeros
+from fastlogreg.optim.tables import BLOCK_BYTES, STATE, TAIL_BLOCK
 
 CACHED_WEIGHTS = 1 << 15  # as many as NumPy can work on within the processor's cache
 SPARE_ROWS = 2  # which the lanes past the last row's classes read
 FIRST_BYTES = 1 << 29  # that are reserved for slots with classes; the system gives them when used
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
+    """Zeros that start on a pair of cache lines, so that no slot's state straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 128, np.uint8)
+    start = -memory.ctypes.data % 128
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class Storage:
@@ -135,8 +143,9 @@ class ClassStorage(Storage):
             spare = new // 4 if new > MAX_CLASS_LANES else 0  # so that few additions copy it all
             self._reallocate(self.n_rows, new + spare)
         self.n_classes = new
-        is_appending = sources.tolist() == [*range(old), *[-1] * (new - old)]
-        for table in () if is_appending else (self.slot_state[: self.n_rows], self.term_state):
+        if sources.tolist() == [*range(old), *[-1] * (new - old)]:  # only appended
+            return
+        for table in self.slot_state[: self.n_rows], self.term_state:
             for part in np.array_split(table, self._parts(len(table))):
                 taken = part.take(sources, axis=2)
                 taken[:, :, sources < 0] = 0

@@ -6,7 +6,6 @@ and scatters it. In a multiclass model the lanes hold classes, and the kernel ta
 groups* in turn as it needs.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -40,14 +39,6 @@ class LearnerArrays(NamedTuple):
     slot_scratch: Value  # [class group, row of scratch, feature and lane]
     term_scratch: Value
     class_margins: Value  # scratch for a row's margins and probabilities; None without classes
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
-    """Zeros that start on a pair of cache lines, so that no slot's state straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 128, np.uint8)
-    start = -memory.ctypes.data % 128
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class StateTable(ParameterTable):

@@ -137,11 +137,8 @@ def _table_fields(featurizer: TableFeaturizer, linear: np.ndarray) -> dict[str, 
     for term, ((column, kind), weight) in enumerate(zip(feature_spec.terms, linear, strict=True)):
         if weight.any():
             own = {"column": names[column], "kind": kind, "weight": weight.tolist()}
-            own |= (
-                {"place": term - feature_spec.first_terms[column]}
-                if kind == columns.ELEMENT
-                else {}
-            )
+            if kind == columns.ELEMENT:
+                own["place"] = term - feature_spec.first_terms[column]
             fields["linear"].append(own)
     if name := featurizer.offset:
         spellings = (own.spelling for own in feature_spec.targets if fold(own.name) == fold(name))

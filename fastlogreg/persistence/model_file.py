@@ -16,6 +16,8 @@ from fastlogreg.io.paths import File, find_file
 from fastlogreg.persistence import schema
 from fastlogreg.persistence.checks import check_model
 from fastlogreg.persistence.json_objects import Json
+from fastlogreg.persistence.log_schema import load_progress
+from fastlogreg.persistence.migrations import migrated
 from fastlogreg.persistence.schema import FORMAT_VERSION
 from fastlogreg.runtime.outputs import Loaded, Place, replacing
 from fastlogreg.state.fitted import FittedModel
@@ -56,7 +58,7 @@ def read_progress(file: File) -> Progress | None:
             return None
         header = stream.read(header_size)
     try:
-        return schema.load_progress(version, json.loads(header))
+        return load_progress(migrated(json.loads(header), version))
     except MALFORMED:
         return None
 
@@ -94,8 +96,8 @@ def read(file: BinaryIO, name: str, file_size: int | None) -> FittedModel:
     """Read a model of any format so far from an open file, or refuse it in one line."""
     version, header_bytes, array_bytes = _verified_parts(file, name, file_size)
     try:
-        header = json.loads(header_bytes.tobytes())
-        model = schema.load(version, header, dict(_split(array_bytes, header["arrays"])))
+        header = migrated(json.loads(header_bytes.tobytes()), version)
+        model = schema.load(header, dict(_split(array_bytes, header["arrays"])))
         check_model(model)
     except MALFORMED as error:
         raise DataError(f"{name} is damaged ({error}); restore it, or train again") from error

@@ -1,9 +1,9 @@
-"""Every key and array name of the model file, and the migrations from its older formats.
+"""The keys and array names of the model file, in its current format. See docs/model-format.md.
 
-docs/model-format.md describes the same for readers of the file.
+Those of the training log are in `log_schema.py`, and those of an interaction in `pair_schema.py`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -29,12 +29,9 @@ from fastlogreg.optim.config import Hyperparams, Standardization
 from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.options import Settings
 from fastlogreg.persistence.json_objects import Arrays, Json, JsonObject, has_type, require, same
+from fastlogreg.persistence.log_schema import dump_log, load_log
 from fastlogreg.persistence.pair_schema import dump_pairs, load_pairs
-from fastlogreg.state.change import Change
 from fastlogreg.state.fitted import FittedModel
-from fastlogreg.state.importance_sums import ImportanceSums
-from fastlogreg.state.log import Choices, PairChoices, Progress, RunOrigin, TrainingLog
-from fastlogreg.state.margin_gap import MarginGap
 from fastlogreg.state.spec import ModelSpec
 
 FORMAT_VERSION = 2
@@ -63,71 +60,6 @@ COLUMN = JsonObject(
     | same("mark", "length", "word_pairs", "member_spreads", "centers", "spreads"),
     nested={"spelling": SPELLING},
 )
-CHOICES = JsonObject(
-    Choices,
-    same("learning_rate", "l1", "l2", "epochs", "shuffle", "class_weights", "next_rate")
-    | {"reorders": "reshuffles"},
-)
-ORIGIN = JsonObject(RunOrigin, same("job_id", "model_path", "model_fingerprint"))
-PROGRESS = JsonObject(
-    Progress,
-    same("files", "is_partial", "epoch", "rows", "readings", "origin", "checks_features")
-    | {"start": "rows_before", "limit": "loss_limit", "best": "best_epoch"}
-    | {"improved": "improved_epoch", "held": "constant_slots", "in_stretches": "has_blocks"},
-    nested={"origin": ORIGIN},
-)
-IMPORTANCE_SUMS = JsonObject(
-    ImportanceSums,
-    same("weight", "saved_loss", "margin_squares", "margin_products", "gradient_squares"),
-)
-PAIR_CHOICES = JsonObject(
-    PairChoices, same("interactions", "factors", "factor_rate", "factor_l2", "epochs")
-)
-CHANGE = JsonObject(Change, same("time", "rows", "action", "name", "old", "new"))
-MARGIN_GAP = JsonObject(MarginGap, same("rows", "gaps"))
-RECORD = JsonObject(
-    TrainingLog,
-    same(
-        "rows", "runs", "choices", "history", "validation_history", "passed_over", "margin_variance"
-    )
-    | same("pair_choices", "pair_importance", "class_sums")
-    | same("negative_rate", "weight_sum", "label_sum", "loss_sum", "curve", "files", "levels")
-    | same("term_powers", "importance", "unfinished"),
-    nested={"choices": CHOICES, "pair_choices": PAIR_CHOICES, "unfinished": PROGRESS},
-)
-
-
-def _from_format_1(header: Json, arrays: Arrays) -> None:
-    if header["loss"] == "squared":
-        header["classes"] = None
-    header["record"] |= {"margin_variance": None, "term_powers": [], "importance_sums": None}
-    header["record"]["importance"] = {
-        # Format 1 has the loss's negative gradient and hessian in a factor on each column.
-        title: grad * abs(grad) / (2 * hess) / (header["record"]["examined"] or 1)
-        for title, (grad, hess) in header["record"]["marks"].items()
-        if hess > 0
-    }
-    if progress := header["record"]["unfinished"]:
-        progress |= {"is_partial": False, "origin": None, "checks_features": False}
-        progress |= {"held": progress["held"] or []}
-    header["settings"]["decimal"] = None
-    header["record"] |= {"pair_choices": None, "pair_importance": [], "class_sums": []}
-    header["settings"] |= {"interactions": None, "factors": "auto"}
-    header["settings"] |= {"factor_rate": "auto", "factor_l2": "auto"}
-    header["settings"] |= {"words": None, "weighted": None}
-    header["settings"] |= {"multiclass": False, "offset_column": None}
-    if encoding := header["encoding"]:
-        encoding["targets"] = []
-        for column in encoding["columns"]:
-            column["binned"] = False
-            column["spelling"] = None  # so that its cells are read as they were in training
-            column["limit"] = 10.0
-            column |= {"mark": None, "length": 1.0, "word_pairs": False}
-            column |= {"member_spreads": {}, "centers": [], "spreads": []}
-
-
-# By the format that each starts from. It changes a header and its arrays into the next format's.
-MIGRATIONS: dict[int, Callable[[Json, Arrays], None]] = {1: _from_format_1}
 
 
 def dump(model: FittedModel) -> tuple[Json, Arrays]:
@@ -139,18 +71,12 @@ def dump(model: FittedModel) -> tuple[Json, Arrays]:
         "settings": {key: getattr(spec.settings, key) for key in SETTINGS},
         "classes": _dump_labels(spec.labels),
         "intercept": np.asarray(model.intercept).tolist(),
-        "record": RECORD.dump(model.log),
     }
     gaps = np.diff(model.slots, prepend=model.slots.dtype.type(0))
     arrays = {"slot_gaps": _smallest(gaps)}
     for name, weights in ("hashed", model.hashed), ("linear", model.linear):
         arrays.update(_dump_weights(name, weights))
-    sums = model.log.importance_sums
-    header["record"]["importance_sums"] = sums and IMPORTANCE_SUMS.dump(sums)
-    arrays.update({"importance_products": sums.products} if sums else {})
-    header["record"]["margin_gap"] = (gap := model.log.margin_gap) and MARGIN_GAP.dump(gap)
-    if model.log.changes:
-        header["changes"] = list(map(CHANGE.dump, model.log.changes))
+    dump_log(model.log, header, arrays)
     _dump_featurizer(spec.featurizer, header, arrays)
     arrays.update(_dump_counts(model.counts) if model.counts else ())
     arrays.update(_dump_learner(model.learner) if model.learner else ())
@@ -164,10 +90,8 @@ def dump(model: FittedModel) -> tuple[Json, Arrays]:
     return header, arrays
 
 
-def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
+def load(header: Json, arrays: Arrays) -> FittedModel:
     """The model in a header and its arrays. It has yet to pass `checks.check_model`."""
-    for old in range(version, FORMAT_VERSION):
-        MIGRATIONS[old](header, arrays)
     settings = Settings.of({key: header["settings"][key] for key in SETTINGS})
     loss = SOFTMAX if header["loss"] == SOFTMAX.name else LOSSES[header["loss"]]
     classes = MANY_CLASSES if loss.is_multiclass else CLASSES
@@ -176,11 +100,7 @@ def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
         arrays[name] = _load_weights(name, arrays)
     featurizer = _load_featurizer(header, arrays, settings)
     spec = ModelSpec(LINEAR, loss, settings, labels, featurizer)
-    slots, log = np.cumsum(arrays["slot_gaps"], dtype=np.int64), RECORD.load(header["record"])
-    if sums := header["record"]["importance_sums"]:
-        log.importance_sums = IMPORTANCE_SUMS.load(sums, products=arrays["importance_products"])
-    log.margin_gap = (gap := header["record"].get("margin_gap")) and MARGIN_GAP.load(gap)
-    log.changes = list(map(CHANGE.load, header.get("changes", [])))
+    slots, log = np.cumsum(arrays["slot_gaps"], dtype=np.int64), load_log(header, arrays)
     counts = _load_counts(arrays, len(slots)) if header["encoding"] else None
     learner = _load_learner(arrays, spec, slots) if "state_cells" in arrays else None
     sketch = None
@@ -197,13 +117,6 @@ def load(version: int, header: Json, arrays: Arrays) -> FittedModel:
             config = replace(learner.config, pairs=state.config)
             learner = replace(learner, config=config, pairs=state)
     return FittedModel(spec, log, slots, *weights, counts, learner, sketch, learner is None, pairs)
-
-
-def load_progress(version: int, header: Json) -> Progress | None:
-    """Where a checkpoint's run stands, from its header alone. A finished model has None."""
-    for old in range(version, FORMAT_VERSION):
-        MIGRATIONS[old](header, {})
-    return RECORD.load(header["record"]).unfinished
 
 
 def _dump_weights(name: str, weights: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

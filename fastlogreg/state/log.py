@@ -204,9 +204,9 @@ class TrainingLog:
     def add_importance(self, found: Measurement, position: int) -> None:
         """Record a measurement that was made once so many rows had been learned."""
         since = position - self.earlier_rows
-        trust = math.sqrt(since)  # the later it is, the more its model is the final one
+        factor = math.sqrt(since)  # the later it is, the more its model is the final one
         with np.errstate(all="ignore"):
-            sums = (self.importance_sums or NO_ROWS).plus(found.sums, trust)
+            sums = (self.importance_sums or NO_ROWS).plus(found.sums, factor)
             powers = found.term_powers + (self.term_powers or 0)
         if sums.weight and sums.is_finite() and np.isfinite(powers).all():
             self.importance_sums, self.term_powers = sums, powers.tolist()

@@ -22,7 +22,7 @@ class MarginGap:
 
     @classmethod
     def of(cls, learner: Learner, sample: Batch) -> "MarginGap | None":
-        """None if there are too few rows."""
+        """A learner's gap on a sample; None if that has too few rows."""
         sample = sample[: MOST_MARGINS // (learner.config.n_classes or 1)]
         if len(sample) < FEWEST_ROWS or not (weights := sample.row_weights()).any():
             return None

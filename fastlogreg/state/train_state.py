@@ -96,11 +96,14 @@ class TrainState:
             raise
 
     def _pairs(self, is_checkpoint: bool) -> PairSnapshot | None:
-        """Pending rows make resuming exact. A model that holds no values must not hold them."""
+        """The interaction's state, if there is one.
+
+        Pending rows make resuming exact. A model that holds no values must not hold them.
+        """
         if not (own := self.learner.pairs):
             return None
         holds_rows = is_checkpoint or (self.sketch and self.spec.settings.names)
-        pairs = own.snapshot() if holds_rows else own.settled_snapshot(self.learner.step_state)
+        pairs = own.snapshot() if holds_rows else own.flushed_snapshot(self.learner.step_state)
         if not pairs.is_finite():
             raise TrainingError(DIVERGED)
         return pairs

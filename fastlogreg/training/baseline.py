@@ -34,7 +34,7 @@ class Baseline(NamedTuple):
 
     @classmethod
     def of_state(cls, state: TrainState) -> "Baseline":
-        """No copy, so it costs nothing and holds only until the state learns a row."""
+        """A view of a state, which costs nothing and holds only until the state learns a row."""
         monitor = SketchDriftMonitor(state.sketch) if state.sketch else DriftMonitor()
         return cls(state.log.copy(), margins_of(state), monitor)
 

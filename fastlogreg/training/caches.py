@@ -80,7 +80,7 @@ class DiskCache:
     def batches(self, random: np.random.Generator | None = None) -> Iterator[Batch]:
         """The rows as stored; with a generator, those that need no order are shuffled again."""
         runs = self.runs if random is None else self.runs[: self.ordered]
-        yield from self._prefetched(self._read(run, 0, run.rows) for run in runs)
+        yield from self._whole(runs)
         if random is not None:
             yield from self.shuffled(random)
 
@@ -90,9 +90,10 @@ class DiskCache:
 
     def last_periods(self, count: int, random: np.random.Generator) -> Iterator[Batch]:
         """The later half of the runs, however many those are. They were shuffled when written."""
-        return self._prefetched(
-            self._read(run, 0, run.rows) for run in self.runs[len(self.runs) // 2 :]
-        )
+        return self._whole(self.runs[len(self.runs) // 2 :])
+
+    def _whole(self, runs: list[StoredRun]) -> Iterator[Batch]:
+        return self._prefetched(self._read(run, 0, run.rows) for run in runs)
 
     def _prefetched(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         return ordered_map(lambda batch: batch, batches, min(self.threads, 2))

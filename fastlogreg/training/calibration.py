@@ -44,7 +44,7 @@ class InterceptCalibrator:
         self.sample = first.take(np.arange(rows) * len(first) // rows)
 
     def read_if_due(self, rows: int) -> int:
-        """Returns the number of rows at which the next reading is due."""
+        """Read the levels if it is time to. Returns the row at which the next reading is due."""
         readings = self.progress.readings
         if not readings or rows >= self._next_reading():
             readings.append(self._read(rows))

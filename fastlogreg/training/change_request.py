@@ -9,9 +9,9 @@ from fastlogreg.io.headers import fold
 from fastlogreg.options import AUTO, CHANGE_OPTIONS, TUNABLE, RunOptions, Settings, spelled
 from fastlogreg.state.log import TrainingLog
 from fastlogreg.state.spec import ModelSpec
-from fastlogreg.training.column_request import COLUMN_OPTIONS, ColumnRequest, Cross, check_meant
+from fastlogreg.training.column_request import COLUMN_OPTIONS, ColumnRequest, Cross, require_change
 
-OF_ANY_RUN = "epochs", "shuffle", "random_state", "threshold"  # which need no asking
+PER_RUN = "epochs", "shuffle", "random_state", "threshold"  # which may differ without --change
 HYPERPARAMS = *TUNABLE, "half_life"
 
 
@@ -44,13 +44,14 @@ def requested_changes(
     """Compare a run's options with a model. Any difference that is not asked for is an error."""
     stored, chosen = vars(spec.settings), log.chosen(spec.settings)
     asked = vars(Settings.of(stored | dict(given)))
+    free = () if log.unfinished else PER_RUN
     differing = {
         name: value
         for name, value in asked.items()
-        if (name in OF_ANY_RUN and not log.unfinished and value != stored[name])
+        if (name in free and value != stored[name])
         or (
             value not in (stored[name], AUTO, chosen.get(name, AUTO))
-            and not _holds(spec, name, value)
+            and not _repeats_model(spec, name, value)
         )
     }
     own = [name for name in CHANGE_OPTIONS if name != "change" and getattr(run, name)]
@@ -65,10 +66,9 @@ def requested_changes(
 
     for name, value in differing.items():
         had = f"which has {chosen.get(name, stored[name])!r}"
-        is_free = name in OF_ANY_RUN and not log.unfinished
         if name in HYPERPARAMS:
-            check_meant(run, f"{spelled(name)} {value!r} conflicts with the model, {had}")
-        elif not (is_free or (name == "decimal" and lists.get("add_columns"))):
+            require_change(run, f"{spelled(name)} {value!r} conflicts with the model, {had}")
+        elif not (name in free or (name == "decimal" and lists.get("add_columns"))):
             raise OptionError(
                 f"{spelled(name)} {value!r} conflicts with the model, {had}; "
                 "leave it out, or train a new model"
@@ -82,7 +82,7 @@ def requested_changes(
     return request
 
 
-def _holds(spec: ModelSpec, option: str, value: object) -> bool:
+def _repeats_model(spec: ModelSpec, option: str, value: object) -> bool:
     """Whether an option only repeats what the model has worked out for itself."""
     if option == "multiclass":
         return value == spec.loss.is_multiclass

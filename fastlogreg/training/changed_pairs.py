@@ -22,7 +22,7 @@ def changed(
     A new field has none until its values earn them, and an old vector toward it is zero.
     """
     candidate_kinds(spec)  # which refuses too many fields
-    old = _settled(model)
+    old = _flushed(model)
     term = old.config.term._replace(fields=spec.featurizer.fields())
     config, kind, before = replace(old.config, term=term), term.kind, old.weights()
     names, old_names = term.fields.names or [], before.term.fields.names or []
@@ -78,10 +78,10 @@ def by_pair(model: FittedModel) -> dict[tuple[str, str], float]:
     return dict(zip(pairs, model.log.pair_importance, strict=False))
 
 
-def _settled(model: FittedModel) -> PairSnapshot:
-    """Pending rows are in the old layout, so they take their steps now."""
+def _flushed(model: FittedModel) -> PairSnapshot:
+    """The interaction's state once its pending rows, which are in the old layout, are learned."""
     snapshot = model.learner_to_resume()
     assert snapshot.pairs is not None
     learner = PairLearner(snapshot.pairs.config)
     learner.restore(snapshot.pairs)
-    return learner.settled_snapshot(snapshot.step_state)
+    return learner.flushed_snapshot(snapshot.step_state)

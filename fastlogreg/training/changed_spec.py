@@ -24,7 +24,7 @@ from fastlogreg.options import RunOptions, Settings
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training.change_request import ChangeRequest
-from fastlogreg.training.column_request import FEATURE_ROLES, named
+from fastlogreg.training.column_request import FEATURE_ROLES, NO_COLUMNS, columns_named
 
 DROPPED = "dropped"  # why a column is no feature
 
@@ -53,7 +53,7 @@ def changed_spec(
             names = [column.name for column in columns]
             added, left_out, _ = inference.run(
                 settings,
-                {name for item in crossed for name in named(item, names)},
+                {name for item in crossed for name in columns_named(item, names)},
                 spec.loss.wants_linear_terms,
                 reporter,
             )
@@ -64,7 +64,7 @@ def changed_spec(
 
     before, columns = old.feature_spec, [*kept, *added]
     if not columns:
-        raise OptionError("no column would be left to learn from; train a new model")
+        raise OptionError(NO_COLUMNS)
     crosses = _crosses(before, columns, request, table)
     features = FeatureSpec(columns, crosses, before.bits, [], before.targets, before.first_slot)
     for index, column in enumerate(kept):
@@ -90,7 +90,7 @@ def _new_columns(
     targets: Targets,
     reporter: Reporter,
 ) -> list[Column]:
-    """Those to add, with any roles that the options give. No pattern brings back an unused one."""
+    """The columns to add, with any roles from the options. No pattern brings back an unused one."""
     header, settings = table.header, request.settings
     present = [*header.names, *header.groups]
     options = {
@@ -100,7 +100,9 @@ def _new_columns(
     spared = spared_columns(table, [header.spelling(name) for name in targets.names])
     declared = own_features(table, reporter) | declared_roles(Settings.of(options), header, spared)
     unwanted = {
-        own for item in [*old.unused, *(settings.ignore or ())] for own in named(item, present)
+        own
+        for item in [*old.unused, *(settings.ignore or ())]
+        for own in columns_named(item, present)
     }
     known = {header.spelling(column.name) for column in kept}
     found: dict[str, Column] = {}
@@ -121,7 +123,7 @@ def _new_columns(
 
 def _only(option: list[str] | dict[str, object] | None, columns: list[str]) -> object:
     """A role option with only the items that stand for any of some columns."""
-    items = [item for item in option or () if named(item, columns)]
+    items = [item for item in option or () if columns_named(item, columns)]
     return ({item: option[item] for item in items} if isinstance(option, dict) else items) or None
 
 
@@ -136,7 +138,7 @@ def _report_left_out(reasons: dict[str, str], request: ChangeRequest, reporter: 
 def _crosses(
     old: FeatureSpec, columns: list[Column], request: ChangeRequest, table: Table
 ) -> list[list[str]]:
-    """The old ones that stay; those asked for; and those that patterns give a new column."""
+    """The old crosses that stay, those asked for, and those that patterns give a new column."""
     names = {column.name for column in columns}
     header = Header("the model", [column.name for column in columns])
 
@@ -154,8 +156,8 @@ def _crosses(
         for cross in request.settings.crosses or ()
         if cross == "all"
         or (
-            all(named(item, names) for item in cross)
-            and any(own not in old.index for item in cross for own in named(item, names))
+            all(columns_named(item, names) for item in cross)
+            and any(own not in old.index for item in cross for own in columns_named(item, names))
         )
     ]
     crosses = [
@@ -172,7 +174,7 @@ def _crosses(
 
 
 def _as_pattern(item: str, header: Header) -> str:
-    """A model knows a struct only by its fields."""
+    """A struct's name as the pattern of its fields, by which alone a model knows it."""
     is_struct = item not in header and any(
         fold(name).startswith(f"{fold(item)}.") for name in header.names
     )

@@ -16,14 +16,15 @@ from fastlogreg.state.log import TrainingLog
 
 COLUMN_OPTIONS = *ROLE_OPTIONS, "crosses"
 FEATURE_ROLES = [option for option in ROLE_OPTIONS if option != "ignore"]
-IF_MEANT = "leave it out, or say that it is meant with --change (change=True)"
+NO_COLUMNS = "no column would be left to learn from; train a new model"
+CHANGE_HINT = "leave it out, or say that it is meant with --change (change=True)"
 
 Cross = str | list[str]  # 'all', or a name or pattern for each column
 # An option for columns: each name, pattern or cross, with its value if the option has values.
 Items = dict[str | tuple[str, ...], object]
 
 
-def named(item: str, names: Iterable[str]) -> list[str]:
+def columns_named(item: str, names: Iterable[str]) -> list[str]:
     """Those of some columns that a name, a struct's name or a pattern stands for."""
     names, key = list(names), fold(item)
     if item in names:
@@ -83,10 +84,10 @@ class ColumnRequest:
         add_columns = [
             item
             for item in dict.fromkeys(self.add_columns)
-            if item not in known and not (self.log.unfinished and named(item, known))
+            if item not in known and not (self.log.unfinished and columns_named(item, known))
         ]
         if not known and not add_columns:
-            raise OptionError("no column would be left to learn from; train a new model")
+            raise OptionError(NO_COLUMNS)
         return {
             "add_columns": add_columns,
             "drop_columns": list(dict.fromkeys(self.drop_columns)),
@@ -99,22 +100,23 @@ class ColumnRequest:
         return {option: _option(items) for option, items in self.items.items()}
 
     def _drop(self) -> list[str]:
-        """Returns the names that are to be gone, now or already."""
+        """Work out the columns to drop. Returns their names, and those dropped earlier."""
         run, gone = self.run, list(self.run.drop_columns or ())
         for item in gone:
             self._check_droppable(item)
         self._forget(["ignore"], self.add_columns)
         for item in map(str, self.new["ignore"]):
-            own = named(item, self.columns)
+            own = columns_named(item, self.columns)
             if OTHER in self.columns:  # which would go on learning it
                 self._check_droppable(item)
-            if kept := [name for name in own if not any(named(each, [name]) for each in gone)]:
+            kept = [name for name in own if not any(columns_named(each, [name]) for each in gone)]
+            if kept:
                 problem = f"conflicts with the model, which learns {quoted(kept[0])}"
-                check_meant(run, f"--ignore {item} {problem}", f"--drop-column {item}")
+                require_change(run, f"--ignore {item} {problem}", f"--drop-column {item}")
             gone += own
         self.items["ignore"] |= self.new["ignore"]
-        self.drop_columns += [name for item in gone for name in named(item, self.columns)]
-        gone += [name for item in gone for name in named(item, self.featurizer.unused)]
+        self.drop_columns += [name for item in gone for name in columns_named(item, self.columns)]
+        gone += [name for item in gone for name in columns_named(item, self.featurizer.unused)]
         self._forget([*FEATURE_ROLES, "crosses"], gone + self.drop_columns)
         return gone + self.drop_columns
 
@@ -131,15 +133,16 @@ class ColumnRequest:
                     del items[key]
 
     def _check_droppable(self, item: str) -> None:
-        if named(item, self.columns):
+        if columns_named(item, self.columns):
             return
         unused = self.featurizer.unused
-        if not (found := named(item, unused)):
-            hint = "a cross goes with --drop-cross" * (":" in item) or suggestion(
-                item, self.columns
-            )
+        if not (found := columns_named(item, unused)):
             if OTHER in self.columns:
                 hint = f"if it is learned in {OTHER}, give it one with --add-column first"
+            elif ":" in item:
+                hint = "a cross goes with --drop-cross"
+            else:
+                hint = suggestion(item, self.columns)
             raise OptionError(f"the model has no column {quoted(item)}; {hint}")
         if (why := unused[found[0]]) in ("label", "weight", "impressions", "offset"):
             raise OptionError(f"column {quoted(item)} is the model's {why}, which it cannot drop")
@@ -153,15 +156,16 @@ class ColumnRequest:
             if item not in own:
                 title = cross if cross == "all" else ":".join(cross)
                 problem = f"--cross (crosses) {title} conflicts with the model, which lacks it"
-                check_meant(self.run, problem, f"--add-cross {title}")
+                require_change(self.run, problem, f"--add-cross {title}")
             self.add_crosses.append(cross)
             self.items["crosses"][item] = None
             if cross != "all":
-                self.add_columns += [name for name in cross if not named(name, self.columns)]
+                lacking = [name for name in cross if not columns_named(name, self.columns)]
+                self.add_columns += lacking
 
     def _has_cross(self, cross: Cross) -> bool:
-        """Whether it stands for just one, which the model has."""
-        choices = [] if cross == "all" else [named(name, self.columns) for name in cross]
+        """Whether a cross stands for exactly one, and the model has that."""
+        choices = [] if cross == "all" else [columns_named(name, self.columns) for name in cross]
         return all(len(own) == 1 for own in choices) and any(
             sorted(each) == sorted(own[0] for own in choices) for each in self.crosses
         )
@@ -171,18 +175,18 @@ class ColumnRequest:
         taken: dict[str, Items] = {option: {} for option in new}
         for option, items in new.items():
             for item, value in items.items():
-                own, said = named(str(item), self.columns), f"{spelled(option)} {item}"
+                own, said = columns_named(str(item), self.columns), f"{spelled(option)} {item}"
                 others = [name for name in own if not _has_role(self.columns[name], option, value)]
                 if others:
                     role = self.featurizer.role_descriptions()[others[0]]
                     problem = f"{said} conflicts with the model, which reads {quoted(others[0])}"
-                    check_meant(self.run, f"{problem} as {role}")
+                    require_change(self.run, f"{problem} as {role}")
                     self._forget(FEATURE_ROLES, others)
                     self.drop_columns += others
                     self.add_columns += others
                 elif not own and not _overlaps(str(item), self.add_columns):
                     problem = f"{said} conflicts with the model, which lacks that column"
-                    check_meant(self.run, problem, f"{flag_of(option)} with --add-column {item}")
+                    require_change(self.run, problem, f"{flag_of(option)} with --add-column {item}")
                     self.add_columns.append(str(item))
                 if others or self.add_columns:
                     taken[option][item] = value
@@ -200,10 +204,10 @@ class ColumnRequest:
                         del items[item]
 
 
-def check_meant(run: RunOptions, problem: str, other_way: str = "") -> None:
-    """Refuse a conflict with the model unless the run says that it is meant."""
+def require_change(run: RunOptions, problem: str, other_way: str = "") -> None:
+    """Refuse a conflict with the model unless the run has --change."""
     if not run.change:
-        raise OptionError(f"{problem}; {IF_MEANT}" + f", or use {other_way}" * bool(other_way))
+        raise OptionError(f"{problem}; {CHANGE_HINT}" + f", or use {other_way}" * bool(other_way))
 
 
 def _has_role(column: Column, option: str, value: object) -> bool:
@@ -215,12 +219,12 @@ def _has_role(column: Column, option: str, value: object) -> bool:
 
 def _overlaps(item: str, others: Sequence[str]) -> bool:
     """Whether a name or pattern may stand for the same column as one of some others."""
-    return any(named(item, [other]) or named(other, [item]) for other in others)
+    return any(columns_named(item, [other]) or columns_named(other, [item]) for other in others)
 
 
 def _crosses_named(cross: Cross, crosses: Iterable[list[str]]) -> list[list[str]]:
     def matches(own: Sequence[str]) -> bool:
-        return all(named(item, [name]) for item, name in zip(cross, own, strict=True))
+        return all(columns_named(item, [name]) for item, name in zip(cross, own, strict=True))
 
     return [
         own

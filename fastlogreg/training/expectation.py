@@ -39,8 +39,8 @@ class MeanRange:
         return (self.low * weights <= labels) & (labels <= self.high * weights)
 
 
-class Expectation:
-    """A model's view of the new rows as they are in the file: sampled, with no class weights."""
+class ExpectedMean:
+    """What a model expects of the rows as they are in the file: sampled, with no class weights."""
 
     def __init__(
         self, loss: Loss, log: TrainingLog, negative_rate: float | None, sample: ScoredSample

@@ -29,8 +29,8 @@ class FirstEpoch:
         calibrator: InterceptCalibrator | None,
     ) -> None:
         self.log, self.grid, self.offset, self.calibrator = state.log, grid, offset, calibrator
-        self.n_fixed = state.spec.featurizer.n_fixed
         featurizer = state.spec.featurizer
+        self.n_fixed = featurizer.n_fixed
         self.meter = featurizer.column_groups() and ImportanceMeter(featurizer.as_table())
 
     def batches(self, rows: BatchQueue, done: int) -> Iterator[Batch]:
@@ -68,7 +68,7 @@ class FirstEpoch:
 
 def _next_measurements(position: int) -> tuple[int, int]:
     """The row of the next measurement, from `position` on, and that of the one after."""
-    start = MIN_ROWS
-    while (end := start + min(max(start // GROWTH, MIN_ROWS), LONGEST_GAP)) and start < position:
-        start = end
+    start, end = -1, MIN_ROWS
+    while start < position:
+        start, end = end, end + min(max(end // GROWTH, MIN_ROWS), LONGEST_GAP)
     return start, end

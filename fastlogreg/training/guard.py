@@ -17,19 +17,19 @@ from fastlogreg.options import Settings
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.log import TrainingLog
 from fastlogreg.state.spec import ModelSpec
-from fastlogreg.training.column_request import named
-from fastlogreg.training.expectation import Expectation, ScoredSample
+from fastlogreg.training.column_request import columns_named
+from fastlogreg.training.expectation import ExpectedMean, ScoredSample
 from fastlogreg.training.job import TrainingJob
 from fastlogreg.training.resume import if_gone
 
 FEWEST_ROWS = 100  # fewer may all be one user's, and cannot undo much
 STANDARD_ERRORS = 5.0  # beyond which chance is no explanation
-SEVERAL = 4.0  # times the odds of a positive, or times an amount
-MOVED = 1.25  # the same for a model that has been harmed
+BROKEN_FACTOR = 4.0  # times the odds of a positive, or times an amount
+HARMED_FACTOR = 1.25  # the same for a model that has been harmed
 PARTS = 8  # of the new rows, all but one of which a fault must hold in
 MATTERS = 0.002  # the fraction of the loss that a column must save
-CLEARLY_WORSE = 1.02  # times the validation loss
-ARE_BROKEN = "are their labels broken?"
+WORSE_FACTOR = 1.02  # times the validation loss
+LABELS_HINT = "are their labels broken?"
 
 
 class BrokenRunError(DataError):
@@ -73,10 +73,10 @@ class Guard:
             if drift not in fatal:
                 drift.warn(self.reporter)
         causes = [f"{drift}; has its source changed? {_advice(drift)}" for drift in fatal]
-        labels = self._classes(new) if self.loss.is_multiclass else self._labels(new)
+        labels = self._class_fault(new) if self.loss.is_multiclass else self._label_fault(new)
         if len(self.log.class_sums) != self.spec.labels.n_classes:  # the losses do not compare
             validation = None
-        causes += filter(None, [labels, validation and self._validation(validation)])
+        causes += filter(None, [labels, validation and self._validation_fault(validation)])
         if causes and self.refuses:
             raise BrokenRunError(f"{causes[0]} (nothing was saved; --force learns the rows anyway)")
         for cause in causes:
@@ -89,8 +89,11 @@ class Guard:
             fraction >= MATTERS and rows * (1 if drift.is_surprising else fraction) >= FEWEST_ROWS
         )
 
-    def _classes(self, new: NewRows) -> str | None:
-        """Classes come and go, but rows that are all of one old class would undo the others."""
+    def _class_fault(self, new: NewRows) -> str | None:
+        """What is wrong with the new rows' classes, if anything.
+
+        Classes come and go, but rows that are all of one old class would undo the others.
+        """
         batch, before, _ = new.sample
         [only, *others] = np.unique(batch.labels.astype(int)).tolist()
         if others or only >= before.shape[1] or len(batch) < FEWEST_ROWS:
@@ -99,16 +102,19 @@ class Guard:
         if len(batch) * (1 - expected) <= STANDARD_ERRORS**2:
             return None
         name = quoted((self.spec.labels.values or [])[only])
-        return f"the new rows are all {name}, where the model expects {expected:.0%}; {ARE_BROKEN}"
+        return f"the new rows are all {name}, where the model expects {expected:.0%}; {LABELS_HINT}"
 
-    def _labels(self, new: NewRows) -> str | None:
-        """Drift comes and goes among a run's rows. A fault holds in all, or is extreme."""
+    def _label_fault(self, new: NewRows) -> str | None:
+        """What is wrong with the new rows' labels, if anything.
+
+        Drift comes and goes among a run's rows. A fault holds in all, or is extreme.
+        """
         weight_sum, label_sum = new.stretches.sum(0)
         unit = 1 if self.counts_trials else new.typical_weight
         if weight_sum < FEWEST_ROWS * unit:
             return None
-        model = Expectation(self.loss, self.log, self.negative_rate, new.sample)
-        usual, observed = model.range(SEVERAL), label_sum / weight_sum
+        model = ExpectedMean(self.loss, self.log, self.negative_rate, new.sample)
+        usual, observed = model.range(BROKEN_FACTOR), label_sum / weight_sum
         is_rate = self.loss.event_rate(observed) is not None
         what = "rate of positives" if is_rate else "mean label"
         if (
@@ -117,14 +123,14 @@ class Guard:
             and self._differ(observed, weight_sum / unit, model.mean)
         ):
             is_sampled = is_rate and model.mean < observed < 1
-            hint = "if they are sampled, give --negative-rate" if is_sampled else ARE_BROKEN
+            hint = "if they are sampled, give --negative-rate" if is_sampled else LABELS_HINT
             expects = f"the model expects {model.mean:.3g}"
             return f"the new rows' {what} is {observed:.3g}, but {expects}; {hint}"
 
         learned = model.mean_of(new.sample.after)
-        if learned in model.range(MOVED, with_history=False):
+        if learned in model.range(HARMED_FACTOR, with_history=False):
             return None
-        extreme = model.range(SEVERAL**3)
+        extreme = model.range(BROKEN_FACTOR**3)
         weight, labels = _longest(new.stretches, ~extreme.holds(new.stretches))
         if not 0 < weight < weight_sum:
             return None
@@ -137,7 +143,7 @@ class Guard:
             return (
                 f"in a stretch of {weight / weight_sum:.0%} of the new rows the {what} is "
                 f"{mean:.3g}, which takes the model's mean prediction from {model.mean:.3g} to "
-                f"{learned:.3g}; {ARE_BROKEN}"
+                f"{learned:.3g}; {LABELS_HINT}"
             )
         return None
 
@@ -154,8 +160,9 @@ class Guard:
         deviance = 2 * counts @ (loss.value(shared, means) - loss.value(own, means))
         return bool(deviance > STANDARD_ERRORS**2 * loss.dispersion(log.mean_loss))
 
-    def _validation(self, change: ValidationChange) -> str | None:
-        limit = CLEARLY_WORSE + 1 / math.sqrt(self.log.rows or 1)  # a young model's loss wanders
+    def _validation_fault(self, change: ValidationChange) -> str | None:
+        """What is wrong with the validation loss, if anything."""
+        limit = WORSE_FACTOR + 1 / math.sqrt(self.log.rows or 1)  # a young model's loss wanders
         if change.rows < FEWEST_ROWS or change.after <= limit * change.before:
             return None
         batch, before, after = change.sample
@@ -190,7 +197,7 @@ def fraction_at_stake(drift: ColumnDrift, spec: ModelSpec, log: TrainingLog) -> 
 
 def mention_new_columns(names: Sequence[str], settings: Settings, reporter: Reporter) -> None:
     """Say which columns of the new rows are passed over, unless they are to be ignored."""
-    ignored = {name for item in settings.ignore or () for name in named(item, names)}
+    ignored = {name for item in settings.ignore or () for name in columns_named(item, names)}
     if names := [name for name in names if name not in ignored]:
         reporter.warn(
             f"passing over {some([quoted(name) for name in names], 5)}, which the model was not "
@@ -206,7 +213,7 @@ def _advice(drift: ColumnDrift) -> str:
 
 
 def _in_parts(stretches: np.ndarray) -> np.ndarray:
-    """Their sums in a few parts, so that each has enough events."""
+    """The stretches' sums in a few parts, so that each has enough events."""
     return np.add.reduceat(stretches, np.unique(np.arange(PARTS) * len(stretches) // PARTS))
 
 

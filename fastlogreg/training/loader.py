@@ -132,7 +132,7 @@ class EpochLoader:
 
     @property
     def rows(self) -> int:
-        """How many there are, once they are cached."""
+        """How many rows there are, once they are cached."""
         return self.memory.rows if self.memory else self.disk.rows
 
     def all_rows(self) -> Batch:

@@ -57,5 +57,5 @@ def open_source(path: Place, output: Place) -> ModelSource:
 
 
 def _fingerprint(file: File) -> str:
-    """Its last sample has the checksum of all the model."""
+    """A digest of a model's file. It samples the end, which has the checksum of all of it."""
     return file.fingerprint(file.size or 0)

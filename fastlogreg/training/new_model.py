@@ -19,15 +19,9 @@ from fastlogreg.state.log import Choices, TrainingLog
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import grid_search
-from fastlogreg.training.job import (
-    RunResult,
-    TrainingJob,
-    run_plan,
-    validation_loader,
-    wants_bayes_fit,
-    with_last_steps,
-)
+from fastlogreg.training.job import TrainingJob, wants_bayes_fit
 from fastlogreg.training.loader import OrderRules, SortedInput
+from fastlogreg.training.local_run import RunResult, run_plan, validation_loader, with_last_steps
 from fastlogreg.training.member_planner import MemberPlanner
 from fastlogreg.training.pair_planner import PairPlanner, candidate_kinds
 from fastlogreg.training.pipeline import InputPipeline
@@ -95,11 +89,9 @@ def _train(
         if loader.is_cached:
             pipeline.check_totals(spec, examples.name, job.is_partial)
 
-        offset = spec.loss.sampling_offset(job.run.negative_rate)
-        linear = SoftmaxPlanner if spec.loss.is_multiclass else MemberPlanner
-        setup = linear(spec, loader, offset, new.grid, job.is_partial, bool(validation)).setup()
-        planner = PairPlanner(spec, loader, offset, setup, job.is_partial, bool(validation))
-        setup, pair_choices = planner.setup(kinds)
+        planner = SoftmaxPlanner if spec.loss.is_multiclass else MemberPlanner
+        linear = planner(job, spec, loader, new.grid).setup()
+        setup, pair_choices = PairPlanner(job, spec, loader, linear).setup(kinds)
         grid, plan = setup.start.grid(setup.config, setup.candidates), setup.plan
         _set_initial_weights(grid, new)
         if new.intercept_init is None and list(new.grid.get("learning_rate", [AUTO])) == [AUTO]:

@@ -12,7 +12,7 @@ from fastlogreg.features.featurizer import TimeFeature
 
 # A run is too long when chance would give it with a probability of e^-300. A click rate that
 # falls tenfold overnight stays well short of that.
-SURPRISE = 300
+RUN_LOG_CHANCE = -300
 FEWEST_CHANGES = 0.1  # of the changes of label that a random order has
 SAMPLED_ENTRIES = 1 << 16
 FEWEST_PAIRS = 32  # that differ in a feature, for it to say anything of the order
@@ -38,7 +38,10 @@ class LabelSummary(NamedTuple):
 
 
 def feature_order(batches: Sequence[Batch], times: Sequence[TimeFeature]) -> Order:
-    """Rows are sorted if some feature is mostly nearer to the next row's than to a random row's."""
+    """The order that the features show.
+
+    Rows are sorted if some feature is mostly nearer to the next row's than to a random row's.
+    """
     rows, entries = sum(map(len, batches)), sum(batch.entries for batch in batches)
     pairs = min(rows - 1, max(SAMPLED_ENTRIES * rows // entries, 8 * FEWEST_PAIRS))
     if pairs < FEWEST_PAIRS:
@@ -81,7 +84,7 @@ class LabelRuns:
             self.cut = float(min(np.median(labels), np.nextafter(labels.max(), -np.inf)))
         positive = labels > self.cut
         rate = (np.count_nonzero(positive) + 0.5) / (len(labels) + 1)
-        self.limits = [math.ceil(SURPRISE / -math.log(chance)) for chance in (1 - rate, rate)]
+        self.limits = [math.ceil(RUN_LOG_CHANCE / math.log(chance)) for chance in (1 - rate, rate)]
         self.label = self.length = 0
         changes = np.count_nonzero(positive[1:] != positive[:-1])
         expected = 2 * len(labels) * rate * (1 - rate)
@@ -89,7 +92,7 @@ class LabelRuns:
         self.is_sorted = (
             bool(0 < changes < expected * FEWEST_CHANGES) or self.too_long(labels) is not None
         )
-        self.label = self.length = 0
+        self.label = self.length = 0  # the same rows will pass again, to be learned
 
     def too_long(self, labels: np.ndarray) -> int | None:
         """How many of these next rows come before a run passes its limit, if one does."""

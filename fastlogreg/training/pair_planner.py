@@ -10,14 +10,16 @@ from fastlogreg.errors import OptionError
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.fields import Fields
 from fastlogreg.models.interaction import Interaction
+from fastlogreg.models.losses import averaging_weights, mean_label
 from fastlogreg.models.pair_weights import INTERACTIONS, PairTerm
 from fastlogreg.optim.config import Hyperparams
 from fastlogreg.optim.pair_config import PairConfig
 from fastlogreg.options import AUTO
 from fastlogreg.state.log import PairChoices
 from fastlogreg.state.spec import ModelSpec
-from fastlogreg.training.bayes_fit import CompactRows
+from fastlogreg.training.compact_rows import CompactRows
 from fastlogreg.training.copies import without_copies
+from fastlogreg.training.job import TrainingJob
 from fastlogreg.training.loader import EpochLoader, clip_weights
 from fastlogreg.training.pair_search import MAX_EPOCHS, PairSearch
 from fastlogreg.training.plan import Plan
@@ -53,24 +55,19 @@ class PairPlanner:
     """Adds an interaction to the setup of a linear model. See docs/interactions.md."""
 
     def __init__(
-        self,
-        spec: ModelSpec,
-        loader: EpochLoader,
-        offset: float,
-        linear: Setup,
-        is_partial: bool,
-        has_validation: bool,
+        self, job: TrainingJob, spec: ModelSpec, loader: EpochLoader, linear: Setup
     ) -> None:
-        self.spec, self.settings, self.loader, self.offset = spec, spec.settings, loader, offset
-        self.linear, self.is_partial, self.has_validation = linear, is_partial, has_validation
+        self.spec, self.settings, self.loader, self.linear = spec, spec.settings, loader, linear
+        self.offset = spec.loss.sampling_offset(job.run.negative_rate)
+        self.is_partial, self.has_validation = job.is_partial, bool(job.validation)
         self.picks_kind = self.settings.interactions == AUTO
         self.epochs = None if self.settings.epochs == AUTO else self.settings.epochs
         # The first of several batches says little of what suits them all.
-        self.picks_l2 = self.settings.factor_l2 == AUTO and not is_partial
+        self.picks_l2 = self.settings.factor_l2 == AUTO and not job.is_partial
         self.share = self.copies = 1.0  # of the rows that the sample has; and of each of those
 
     def setup(self, kinds: list[Interaction]) -> tuple[Setup, PairChoices | None]:
-        """The linear setup itself, if there are no kinds or `auto` finds that none helps."""
+        """The setup with the best of some kinds; or the linear one, if none is wanted or helps."""
         if not kinds:
             return self.linear, None
         fields, first = self.spec.featurizer.fields(), clip_weights(self.loader.first_rows())
@@ -85,33 +82,31 @@ class PairPlanner:
         if self.picks_kind and not (search and search.beats_linear()):
             return self.linear, None
         if not search:
-            return self._with(configs[0], self.linear.candidates[0], self.epochs or 1)
+            return self._setup_with(configs[0], self.linear.candidates[0], self.epochs or 1)
         if self.picks_l2:
             search.refine()
         config, epochs = search.best.config, search.best.epochs
         if self.picks_l2:  # the best penalty for each use falls with more rows
             config = replace(config, l2=rounded(config.l2 * math.sqrt(self.share)))
-        return self._with(
+        return self._setup_with(
             config, search.hyperparams, self.epochs or math.ceil(epochs / self.copies)
         )
 
     def _configs(self, kind: Interaction, fields: Fields, rows: Batch) -> list[PairConfig]:
-        settings, weights = self.settings, rows.row_weights() + 1e-300
-        mean = float(np.average(rows.labels, weights=weights))
-        unit = self.spec.loss.margin_scale(rows)
+        settings, loss, weights = self.settings, self.spec.loss, averaging_weights(rows)
+        mean, unit = mean_label(rows), loss.margin_scale(rows)
         if rows.offsets is not None:
-            loss = self.spec.loss
             mean = loss.prediction(rows.offsets + loss.best_intercept(rows))
         spread = math.sqrt(np.average((rows.labels - mean) ** 2, weights=weights)) or unit
-        mean_weight = _coarse(float(rows.row_weights().mean()) or 1.0)
+        mean_weight = _power_of_two(float(rows.row_weights().mean()) or 1.0)
         root = math.sqrt(max(fields.per_row, 1))
         penalties = PENALTIES if self.picks_l2 else PENALTIES[:1]
         return [
             PairConfig(
-                PairTerm(kind, fields, _coarse(unit) / root),
+                PairTerm(kind, fields, _power_of_two(unit) / root),
                 rate=RATE if settings.factor_rate == AUTO else settings.factor_rate,
                 l2=l2,
-                grad_scale=1 / (_coarse(spread) * mean_weight * root),
+                grad_scale=1 / (_power_of_two(spread) * mean_weight * root),
                 mean_weight=mean_weight,
                 seed=settings.random_state,
             )
@@ -119,7 +114,7 @@ class PairPlanner:
         ]
 
     def _search(self, configs: list[PairConfig]) -> PairSearch | None:
-        """None if the rows are too few to hold some out."""
+        """A search on a sample of the rows; None if they are too few to hold some out."""
         loader, (_, config, [hyperparams], start, _) = self.loader, self.linear
         loader.fill()
         cost = sum({config.term.kind: sum(config.term.part_costs) for config in configs}.values())
@@ -137,7 +132,7 @@ class PairPlanner:
             sample, hyperparams, picks_l2, start, self.offset, self.epochs, loader.threads
         )
 
-    def _with(
+    def _setup_with(
         self, pairs: PairConfig, hyperparams: Hyperparams, epochs: int
     ) -> tuple[Setup, PairChoices]:
         kind, linear = pairs.term.kind, self.linear
@@ -148,6 +143,6 @@ class PairPlanner:
         return Setup(Plan(epochs), config, [hyperparams], linear.start, linear.next_rate), choices
 
 
-def _coarse(size: float) -> float:
-    """The nearest power of two, so that a first day and a whole week nearly always agree."""
+def _power_of_two(size: float) -> float:
+    """A size rounded so coarsely that a first day and a whole week nearly always agree."""
     return 2.0 ** round(math.log2(size))

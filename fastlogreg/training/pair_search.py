@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fastlogreg.models.weights import Weights
+from fastlogreg.models.losses import averaging_weights, mean_label
 from fastlogreg.optim.config import Hyperparams
 from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.optim.pair_config import PairConfig
 from fastlogreg.runtime.threads import run_together
 from fastlogreg.training import bayes_fit
-from fastlogreg.training.bayes_fit import CompactRows
+from fastlogreg.training.compact_rows import CompactRows
 from fastlogreg.training.search import Start, rounded
 
 HELD_OUT_SHARE, MAX_HELD_OUT = 5, 50_000
 MAX_EPOCHS = 40
-WORTHWHILE = 3e-4  # the share of the loss that an epoch must save
+MIN_EPOCH_GAIN = 3e-4  # the share of the loss that an epoch must save
 PATIENCE = 2  # epochs that save less
 HORIZON = 8  # a trial stops if so many more epochs like its last would leave it behind the best
 GROWTH = 1.5  # of the pairs' margins in an epoch, at which vectors are still leaving their start
@@ -25,7 +25,7 @@ NEGLIGIBLE = 0.01  # pairs' margins, in the label's unit
 PROBE_ROWS = 1000
 PENALTY_STEP = 2.5
 MAX_STEPS = 3
-EVIDENCE = 2  # standard errors by which an interaction must beat the linear model
+STANDARD_ERRORS = 2  # by which an interaction must beat the linear model
 MIN_GAIN = 1e-3  # and the share of the loss
 
 
@@ -44,12 +44,12 @@ class Trial:
         """After the epochs that were worth it."""
         return self.losses[self.epochs - 1] if self.epochs else math.inf
 
-    def has_prospects(self, best: float) -> bool:
+    def may_become_best(self, best: float) -> bool:
         """Whether more epochs may make it the best. The first does not show its pace."""
         if not 2 <= len(self.losses) < MAX_EPOCHS:
             return len(self.losses) < 2
         (before, now), (was, spread) = self.losses[-2:], self.spreads[-2:]
-        if spread > was * GROWTH and now < before * (1 + WORTHWHILE):
+        if spread > was * GROWTH and now < before * (1 + MIN_EPOCH_GAIN):
             return True
         if spread < min(was, NEGLIGIBLE):  # the penalty has left a linear model
             return False
@@ -75,9 +75,9 @@ class PairSearch:
         self.epochs, self.threads = epochs, threads
         cut = len(sample.rows) - min(len(sample.rows) // HELD_OUT_SHARE, MAX_HELD_OUT)
         self.kept, self.held_out = sample.rows[:cut], sample.rows[cut:]
-        self.weights = self.held_out.row_weights() + 1e-300
-        zeros = Weights(sample.config.kind, np.zeros(len(sample.slots)), *start)
-        linear = bayes_fit.fit(sample._replace(rows=self.kept), zeros, offset, threads)
+        self.weights = averaging_weights(self.held_out)
+        first = start.weights(sample.config)
+        linear = bayes_fit.fit(sample._replace(rows=self.kept), first, offset, threads)
         self.linear_losses = self._row_losses(linear.weights.margins(self.held_out) + offset)
         self.hyperparams = hyperparams._replace(l2=linear.l2) if picks_l2 else hyperparams
         self.trials: list[Trial] = []
@@ -91,10 +91,10 @@ class PairSearch:
         """Whether the best trial is clearly better than the linear model at its optimum."""
         gains = (self.linear_losses - self.best.row_losses) * self.weights
         least = MIN_GAIN * (self.linear_losses * self.weights).sum()
-        return bool(gains.sum() > max(EVIDENCE * gains.std() * math.sqrt(len(gains)), least))
+        return bool(gains.sum() > max(STANDARD_ERRORS * gains.std() * math.sqrt(len(gains)), least))
 
     def run(self, configs: Iterable[PairConfig]) -> None:
-        """Try those that are new."""
+        """Train a trial for each configuration that has none yet."""
         tried = [trial.config for trial in self.trials]
         grids = {Trial(config): self._grid(config) for config in configs if config not in tried}
         self.trials += grids
@@ -119,7 +119,7 @@ class PairSearch:
     def _goes_on(self, trial: Trial) -> bool:
         if self.epochs:
             return len(trial.losses) < self.epochs
-        return trial.has_prospects(self.best.loss)
+        return trial.may_become_best(self.best.loss)
 
     def _epoch_of_each(self, grids: dict[Trial, LearnerGrid]) -> None:
         waiting = iter(sorted(grids, key=lambda trial: -sum(trial.config.term.part_costs)))
@@ -142,13 +142,14 @@ class PairSearch:
             spread = pairs.scorer.margins(self.held_out[:PROBE_ROWS]).std() / pairs.term.scale
         trial.losses.append(loss if math.isfinite(loss) else math.inf)
         trial.spreads.append(float(spread / math.sqrt(max(pairs.term.fields.per_row, 1))))
-        if self.epochs or not trial.epochs or loss < trial.loss * (1 - WORTHWHILE):
+        if self.epochs or not trial.epochs or loss < trial.loss * (1 - MIN_EPOCH_GAIN):
             trial.epochs, trial.row_losses = len(trial.losses), losses
 
     def _row_losses(self, margins: np.ndarray) -> np.ndarray:
-        """With the best intercept, so that neither drift nor the last steps' noise decides."""
+        """The held-out rows' losses with the best intercept, so that no drift or noise decides."""
         loss, labels = self.sample.config.loss, self.held_out.labels
-        mean = float(np.average(labels, weights=self.weights))
         if loss.has_finite_optimum(labels):
-            margins = margins + loss.matching_shift(margins, mean, self.weights)
+            margins = margins + loss.matching_shift(
+                margins, mean_label(self.held_out), self.weights
+            )
         return loss.value(margins, labels)

@@ -49,6 +49,7 @@ class PenaltyEstimator:
         self.overall *= factor
 
     def update(self, at: Derivatives) -> None:
+        """Improve the penalties, from the derivatives at the solver's present point."""
         solver, split = self.solver, self.solver.n_slots
         labels, weights = solver.rows.labels, solver.row_weights
         noise = solver.loss.noise(at.row_grads, labels, weights, self.copies, self.determined)
@@ -65,7 +66,7 @@ class PenaltyEstimator:
         self.overall = float(_precision(noise * self.determined, squares))
 
     def measure_overlap(self, at: Derivatives, max_passes: int, crosses: np.ndarray | None) -> None:
-        """Features that overlap determine fewer weights together than each would alone.
+        """Estimate how many fewer weights the features determine together than each would alone.
 
         The true number is a trace, which one random vector estimates (Hutchinson, 1989). The
         features from `crosses[0]` to `crosses[1]` are still counted alone, which holds them back.
@@ -88,7 +89,7 @@ class PenaltyEstimator:
     def _update_slots(
         self, hessian: np.ndarray, weights: np.ndarray, gradient: np.ndarray, noise: float
     ) -> np.ndarray:
-        """Each slot is taken alone. Returns the determined weights and the sum of squares."""
+        """Update the features' penalties. Returns the determined weights and the sum of squares."""
         pull, least = hessian * weights - gradient, self.by_feature / MAX_FALL
         for _ in range(ITERATIONS):
             variance = 1 / (hessian + as_column(self.by_feature[self.features], hessian))
@@ -102,7 +103,7 @@ class PenaltyEstimator:
     def _update_terms(
         self, at: Derivatives, weights: np.ndarray, gradient: np.ndarray, noise: float
     ) -> np.ndarray:
-        """The same, but with the terms' correlations."""
+        """The same for the terms, which unlike the slots are taken with their correlations."""
         hessian, factors = at.term_hessian, as_column(self.solver.standardization.penalty, weights)
         multiply = np.matmul if (hessian.ndim, weights.ndim) == (2, 1) else times
         pull = multiply(hessian, weights) - gradient

@@ -12,7 +12,7 @@ from fastlogreg.optim.objective import dot
 from fastlogreg.training.folds import folds
 
 FACTORS = 0.25 ** np.arange(6)
-WORTHWHILE = 0.01  # the fraction of the held-out loss that a weaker penalty must save
+MIN_GAIN = 0.01  # the fraction of the held-out loss that a weaker penalty must save
 MAX_STEPS, TOLERANCE = 30, 1e-3
 
 
@@ -33,7 +33,7 @@ def best_factor(config: LearnerConfig, fitted: NewtonSolver, penalties: np.ndarr
                     break
             margins = solver.space.weights(solver.vector).margins(held)
             loss += dot(config.loss.value(margins, held.labels), held.row_weights())
-        if not loss < least * (1 - WORTHWHILE):
+        if not loss < least * (1 - MIN_GAIN):
             break
         best, least = factor, loss
     return best

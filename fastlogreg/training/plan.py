@@ -29,7 +29,7 @@ class Plan:
 
     @property
     def can_checkpoint(self) -> bool:
-        """A checkpoint holds one candidate, and no average."""
+        """Whether a checkpoint can hold the run: it has one candidate, and no average."""
         return not (self.is_tuning or self.averages)
 
     @property

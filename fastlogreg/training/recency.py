@@ -16,7 +16,7 @@ MIN_GAIN = 2e-3  # of the loss; less would not pay for the noise of the last ste
 
 
 def follow_drift(learner: Learner, loader: EpochLoader, offset: float) -> bool:
-    """Returns whether the rows were learned again.
+    """Learn the latest rows again if that forecasts better, and return whether it did.
 
     Each period is scored before it is learned, and compared with the model that has seen all the
     rows alike. The rate is doubled for as long as that helps.

@@ -19,15 +19,9 @@ from fastlogreg.training.change_summary import report_changes
 from fastlogreg.training.changed_model import changed_state
 from fastlogreg.training.changed_spec import changed_spec
 from fastlogreg.training.guard import FEWEST_ROWS, Guard, mention_new_columns
-from fastlogreg.training.job import (
-    RunResult,
-    TrainingJob,
-    run_plan,
-    validation_loader,
-    wants_bayes_fit,
-    with_last_steps,
-)
+from fastlogreg.training.job import TrainingJob, wants_bayes_fit
 from fastlogreg.training.loader import OrderRules
+from fastlogreg.training.local_run import RunResult, run_plan, validation_loader, with_last_steps
 from fastlogreg.training.pipeline import InputPipeline, OpenInput
 from fastlogreg.training.plan import Plan
 
@@ -101,7 +95,10 @@ class ResumedRun:
         return source
 
     def _observed(self, source: OpenInput) -> tuple[RowObserver | None, OpenInput]:
-        """Rows that are all at hand are observed at once, which needs no copy of a state."""
+        """The guard's observer, if there is a baseline, and the input that passes it.
+
+        Rows that are all at hand are observed at once, which needs no copy of a state.
+        """
         baseline, state = self.baseline, self.state
         if not source.in_memory and source.slots is None:
             if self.is_in_place:
@@ -140,9 +137,10 @@ class ResumedRun:
             resume.start_run(state.learner, log, spec.settings)
         if spec.uses_solver and log.runs:
             job.reporter.note(resume.GOES_ON_WITH_FTRL)
-        has_epochs = log.choices.epochs > 1 or log.choices.reshuffles  # in place of the Bayes fit
-        refines = holds_all and loader.fullness is not None and not has_epochs
-        converges = refines or (spec.uses_solver and not log.runs)
+        # A checkpoint does not say so, but these show that its plan had no Bayes fit.
+        has_epochs = log.choices.epochs > 1 or log.choices.reshuffles
+        uses_bayes_fit = holds_all and loader.fullness is not None and not has_epochs
+        converges = uses_bayes_fit or (spec.uses_solver and not log.runs)
         plan = Plan(log.choices.epochs, converges, reshuffles=log.choices.reshuffles)
         plan = with_last_steps(plan, job, spec, loader, is_new=not log.runs)
         grid = LearnerGrid([state.learner])

@@ -10,17 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.models.outputs import Intercept
+from fastlogreg.models.weights import Weights
 from fastlogreg.optim.config import Hyperparams, LearnerConfig
 from fastlogreg.optim.grid import LearnerGrid, mean_losses
 from fastlogreg.optim.weight_average import averaged
-from fastlogreg.training.bayes_fit import CompactRows
 from fastlogreg.training.caches import MemoryCache
+from fastlogreg.training.compact_rows import CompactRows
 from fastlogreg.training.folds import folds
 
-RATE_FACTORS = 2.0 ** np.arange(-3, 5)
-PATIENCE = 4
-LUCK = 5e-3
-WORTHWHILE = 3e-5  # the fraction of the loss that an epoch must save
+PATIENCE = 4  # epochs
+EARLY_HANDICAP = 5e-3  # of the loss after the first epoch; it fades with the square of the epoch
 
 
 class Start(NamedTuple):
@@ -29,30 +28,22 @@ class Start(NamedTuple):
     linear: np.ndarray
     intercept: Intercept
 
+    def weights(self, config: LearnerConfig) -> Weights:
+        """These weights for a solver."""
+        return Weights(config.kind, np.zeros((config.n_slots, *config.outputs)), *self)
+
     def grid(self, config: LearnerConfig, candidates: Sequence[Hyperparams]) -> LearnerGrid:
         """New learners at these weights."""
         grid = LearnerGrid.of(config, candidates)
-        for learner, lane in grid if np.any(self.intercept) or self.linear.any() else ():
-            learner.set_linear_weights(self.linear, self.intercept, lane)
+        if np.any(self.intercept) or self.linear.any():
+            for learner, lane in grid:
+                learner.set_linear_weights(self.linear, self.intercept, lane)
         return grid
 
 
 def rounded(value: float) -> float:
     """To three digits, so that what is printed is what was used."""
     return float(f"{value:.3g}")
-
-
-def usual_rate(config: LearnerConfig, rows: int, unit: float) -> float:
-    """The rate that a search starts from."""
-    usual = config.optimizer.default_rate * unit
-    if not config.optimizer.is_bounded:  # a step on the mean gradient of many rows can be longer
-        usual *= min(math.sqrt(min(config.batch_size, rows)), 16)
-    return usual
-
-
-def rates_around(config: LearnerConfig, rows: int, unit: float) -> list[float]:
-    """The rates to try side by side."""
-    return [rounded(usual_rate(config, rows, unit) * factor) for factor in RATE_FACTORS]
 
 
 def progressive_losses(
@@ -67,24 +58,12 @@ def progressive_losses(
     return grid.mean_losses() * grid.loss_sums()[-1]
 
 
-def best_for_one_epoch(
-    compact: CompactRows,
-    candidates: Sequence[Hyperparams],
-    start: Start,
-    offset: float,
-    noise: float,
-) -> Hyperparams:
-    """Of one candidate for each of `rates_around`, that with the least progressive loss."""
-    losses = progressive_losses(compact, candidates, start, offset)
-    # A rate far from the usual one must win by more than chance: a nat for each doubling.
-    return candidates[(losses + noise * abs(np.log2(RATE_FACTORS))).argmin()]
-
-
 class CrossValidation(NamedTuple):
     """The held-out loss, by epoch and candidate; and the same on the rows that were learned."""
 
     losses: np.ndarray
     training_losses: np.ndarray
+    stops_early: bool  # or only the last epoch counts
 
     @classmethod
     def run(
@@ -97,9 +76,13 @@ class CrossValidation(NamedTuple):
         stops_early: bool,
         shuffles: bool,
         seed: int,
-        worthwhile: float,
+        min_gain: float,
     ) -> "CrossValidation":
-        """With `stops_early`, it is the loss of the weights' running average, while that falls."""
+        """Train every candidate on each fold, for at most so many epochs.
+
+        With `stops_early` it scores the weights' running average, and stops once an epoch saves
+        less than the fraction `min_gain` of the loss.
+        """
         rows, config, _ = compact
         random = np.random.default_rng([seed, len(rows)])
         trials = [
@@ -128,24 +111,29 @@ class CrossValidation(NamedTuple):
                     values = config.loss.value(margins[fold], held_rows.labels[:, None])
                     sums += np.einsum("r,rs->s", held_rows.row_weights(), values)
             losses.append(mean_losses(np.append(sums, weight)))
-            training_losses.append(mean_losses(np.sum([f[0].loss_sums() for f in trials], axis=0)))
+            learned = [grid.loss_sums() for grid, *_ in trials]
+            training_losses.append(mean_losses(np.sum(learned, axis=0)))
             if stops_early and epoch >= PATIENCE * stride:
                 earlier = np.min(losses[: -PATIENCE * stride])
-                if np.min(losses) > earlier * (1 - worthwhile * PATIENCE):
+                if np.min(losses) > earlier * (1 - min_gain * PATIENCE):
                     break
-        return cls(np.array(losses), np.array(training_losses))
+        return cls(np.array(losses), np.array(training_losses), stops_early)
+
+    def least_loss(self) -> float:
+        """The least held-out loss of any epoch that counts."""
+        return float((self.losses if self.stops_early else self.losses[-1]).min())
 
     def training_share(self) -> float:
         """The training loss as a fraction of the held-out loss, where that is least."""
-        epochs, candidate = self.best(last_only=False)
+        epochs, candidate = self.best()
         at = epochs - 1, candidate
         return float(self.training_losses[at] / (self.losses[at] or math.inf))
 
-    def best(self, last_only: bool) -> tuple[int, int]:
-        """The number of epochs, and the candidate."""
-        first = len(self.losses) - 1 if last_only else 0
+    def best(self) -> tuple[int, int]:
+        """The best number of epochs, and the best candidate."""
+        first = 0 if self.stops_early else len(self.losses) - 1
         # The first epochs are noisy, so they must win by more than luck.
-        handicaps = 1 + LUCK / np.arange(1, len(self.losses) + 1) ** 2
+        handicaps = 1 + EARLY_HANDICAP / np.arange(1, len(self.losses) + 1) ** 2
         judged = (self.losses * handicaps[:, None])[first:]
         epoch, candidate = np.unravel_index(judged.argmin(), judged.shape)
         return first + int(epoch) + 1, int(candidate)

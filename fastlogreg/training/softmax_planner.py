@@ -5,23 +5,25 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from fastlogreg.models.outputs import class_lanes
 from fastlogreg.optim.config import Hyperparams
 from fastlogreg.runtime.threads import run_together
-from fastlogreg.training.bayes_fit import CompactRows
+from fastlogreg.state.spec import ModelSpec
+from fastlogreg.training import bayes_fit
+from fastlogreg.training.compact_rows import CompactRows
 from fastlogreg.training.folds import FEWEST_ROWS
-from fastlogreg.training.loader import FIRST_ROWS
+from fastlogreg.training.grid_search import ParameterGrid
+from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.loader import FIRST_ROWS, EpochLoader
 from fastlogreg.training.plan import Plan
-from fastlogreg.training.planner import MAX_EPOCHS, Planner, Setup
-from fastlogreg.training.search import CrossValidation, progressive_losses, rounded, usual_rate
+from fastlogreg.training.planner import MAX_EPOCHS, Planner
+from fastlogreg.training.search import CrossValidation, progressive_losses, rounded
 
 USUAL_NORM = 40  # the sum of a row's squared inputs that the optimizers' default rates suit
 MAX_DOUBLINGS = 6
 TRIAL_WORK, SEARCH_WORK = 1 << 24, 1 << 28  # entries times groups of classes, for one candidate
 FEWEST_EPOCHS = 4
-WORTHWHILE = 2e-3  # the fraction of the loss that an epoch must save
+MIN_GAIN = 2e-3  # the fraction of the loss that an epoch must save
 NEWTON_NUMBERS = 1 << 22  # rows and slots, times classes; Newton keeps a dozen arrays of them
 SEPARABLE = 0.25  # of the held-out loss, below which the training loss shows rows to be so
 
@@ -33,18 +35,22 @@ class SoftmaxPlanner(Planner):
     it; or if they are nearly separable, as texts are, and `penalty_path` would take too long.
     """
 
-    def setup(self) -> Setup:
+    def __init__(
+        self, job: TrainingJob, spec: ModelSpec, loader: EpochLoader, grid: ParameterGrid
+    ) -> None:
+        super().__init__(job, spec, loader, grid)
         self._searches: dict[tuple[Hyperparams, int | None], CrossValidation] = {}
         self._first_rates: dict[tuple[float, float], float] = {}
         self.is_separable = False
-        self.picks_penalty &= self.spec.uses_solver and self._affords_newton()
-        if self.refines and self.loader.rows >= FEWEST_ROWS:
-            if self.is_small and not self.all_rows.affords_path:
-                search = self._search(Hyperparams(self._one_epoch_rate(0, 0), 0, 0), None)
-                self.is_separable = search.training_share() < SEPARABLE
-            if self.is_separable or not self._affords_newton():
-                self.refines, self.holds_out = False, True
-        return super().setup()
+        self.picks_penalty &= spec.uses_solver and self._affords_newton()
+
+    def _prefers_epochs(self) -> bool:
+        if self.loader.rows < FEWEST_ROWS:
+            return False
+        if self.is_small and not bayes_fit.affords_path(self.all_rows):
+            search = self._search(Hyperparams(self._one_epoch_rate(0, 0), 0, 0), None)
+            self.is_separable = search.training_share() < SEPARABLE
+        return self.is_separable or not self._affords_newton()
 
     def _affords_newton(self) -> bool:
         if not self.loader.memory:
@@ -53,7 +59,7 @@ class SoftmaxPlanner(Planner):
         return (len(rows) + len(slots) + config.n_terms) * config.n_classes <= NEWTON_NUMBERS
 
     def _one_epoch_rate(self, l1: float, l2: float) -> float:
-        if self.spec.uses_solver or not self.is_mixed:
+        if self.spec.uses_solver or not self.has_optimum:
             return super()._one_epoch_rate(l1, l2)
         if (l1, l2) not in self._first_rates:
             rows = TRIAL_WORK * len(self.sample) // self._work(self.sample.entries)
@@ -62,19 +68,17 @@ class SoftmaxPlanner(Planner):
             def loss(rate: float) -> float:
                 return progressive_losses(sample, [Hyperparams(rate, l1, l2)], self.start, 0.0)[0]
 
-            self._first_rates[l1, l2] = climb(loss, self._usual_rate(), (2, 0.5))
+            usual = self._usual_rate(len(self.sample))
+            self._first_rates[l1, l2] = line_search(loss, usual, (2, 0.5))
         return self._first_rates[l1, l2]
 
     def _rate_for_epochs(self, first: Hyperparams, epochs: int | None) -> tuple[float, int]:
-        """More epochs may want a lower rate than one does, but never a higher."""
-
+        # More epochs may want a lower rate than one does, but never a higher.
         def search(rate: float) -> CrossValidation:
             return self._search(first._replace(learning_rate=rate), epochs)
 
-        last_only = epochs is not None or bool(first.l1)
-        judged = slice(-1 if last_only else 0, None)
-        rate = climb(lambda rate: search(rate).losses[judged].min(), first.learning_rate, (0.5,))
-        return rate, search(rate).best(last_only)[0]
+        rate = line_search(lambda rate: search(rate).least_loss(), first.learning_rate, (0.5,))
+        return rate, search(rate).best()[0]
 
     def _with_chosen_epochs(self, plan: Plan, candidates: list[Hyperparams]) -> Plan:
         plan = super()._with_chosen_epochs(plan, candidates)
@@ -82,14 +86,14 @@ class SoftmaxPlanner(Planner):
         return replace(plan, averages=False) if self.is_separable else plan
 
     def _search(self, candidate: Hyperparams, epochs: int | None) -> CrossValidation:
-        """A second thread tries half the rate meanwhile, since that is likely to be next."""
+        """Cross-validate one candidate. A second thread tries half the rate, a likely next one."""
         if (candidate, epochs) not in self._searches:
             half = candidate._replace(learning_rate=rounded(candidate.learning_rate / 2))
             tried = [candidate, half][: self.loader.threads]
 
             def run(thread: int) -> None:
                 own = tried[thread]
-                self._searches[own, epochs] = self._run_search([own], epochs, WORTHWHILE)
+                self._searches[own, epochs] = self._cross_validate([own], epochs, MIN_GAIN)
 
             run_together(run, len(tried))
         return self._searches[candidate, epochs]
@@ -102,17 +106,12 @@ class SoftmaxPlanner(Planner):
         classes = self.config.n_classes
         return entries * math.ceil(classes / class_lanes(classes))
 
-    def _usual_rate(self) -> float:
-        """A step moves a margin by the rate times the sum of its row's squared inputs."""
-        rows, units = self.sample.tight(), self.config.standardization
-        values = (1 if rows.values is None else rows.values) * units.of_slots(rows.slots)[0]
-        squares = np.square(values, dtype=float).sum() if np.ndim(values) else len(rows.slots)
-        norm = squares / len(rows) + self.config.n_terms + 1
-        doublings = round(math.log2(USUAL_NORM / norm))
-        return usual_rate(self.config, len(rows), self.rate_unit) * 2.0**doublings
+    def _usual_rate(self, rows: int) -> float:
+        doublings = round(math.log2(USUAL_NORM / (self._squared_norm() + 1)))  # with the intercept
+        return super()._usual_rate(rows) * 2.0**doublings
 
 
-def climb(loss: Callable[[float], float], rate: float, factors: tuple[float, ...]) -> float:
+def line_search(loss: Callable[[float], float], rate: float, factors: tuple[float, ...]) -> float:
     """Multiply a rate by each factor in turn, for as long as the loss falls or is infinite."""
     at = functools.cache(lambda rate: loss(rounded(rate)))
     for factor in factors:

@@ -14,7 +14,10 @@ LARGEST_SCALE = 1e12  # a penalty on the raw weight goes with its square, which 
 def standardization(
     spec: ModelSpec, is_scaled: bool, penalizes_scaled: bool, gradient_unit: float
 ) -> Standardization:
-    """Scaling only helps the steps: a penalty that the user gave still falls on the raw weights."""
+    """The units for a new learner.
+
+    Scaling only helps the steps: a penalty that the user gave still falls on the raw weights.
+    """
     featurizer, fit_intercept = spec.featurizer, spec.settings.fit_intercept
     center, spread = featurizer.term_moments()
     spread = np.where(spread > 0, spread, abs(center))
@@ -33,7 +36,7 @@ def standardization(
 
 
 def with_float32_terms(config: LearnerConfig, spec: ModelSpec) -> LearnerConfig:
-    """Many standardized terms step twice as fast in single precision, and lose nothing by it."""
+    """The config with its terms in single precision, if they are many. They step twice as fast."""
     fits = (config.standardization.scale < LARGEST_SCALE).all()
     if spec.allows_float32 and config.penalizes_upfront and config.n_terms >= MANY_TERMS and fits:
         return replace(config, term_dtype=np.float32)

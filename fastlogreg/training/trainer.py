@@ -67,7 +67,7 @@ class Trainer:
         self.scores = np.full(executor.n_candidates, np.inf)
 
     def run(self) -> np.ndarray:
-        """Returns the losses that the candidates are ranked by. The executor keeps the best."""
+        """Train, and return the losses that rank the candidates. The executor keeps the best."""
         self._start()
         while self.progress.epoch < self.plan.epochs and self._is_improving():
             self._epoch()
@@ -113,7 +113,7 @@ class Trainer:
             self.executor.checkpoint()
 
     def _record_validation(self, losses: np.ndarray) -> bool:
-        """Returns whether this epoch is the best so far."""
+        """Record an epoch's validation losses. Returns whether it is the best so far."""
         if is_best := bool(losses.min() < self.scores.min()):
             self.executor.remember(int(losses.argmin()))
             self.progress.best_epoch = self.progress.epoch

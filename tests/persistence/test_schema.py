@@ -6,10 +6,14 @@ from scipy import sparse
 
 from fastlogreg import DataError, LogisticRegression
 from fastlogreg.options import SETTINGS
-from fastlogreg.persistence import model_file, schema
+from fastlogreg.persistence import log_schema, migrations, model_file, schema
 from fastlogreg.persistence.json_objects import JsonObject
 
-OBJECTS = {name: each for name, each in vars(schema).items() if isinstance(each, JsonObject)}
+OBJECTS = {
+    name: each
+    for name, each in (vars(schema) | vars(log_schema)).items()
+    if isinstance(each, JsonObject)
+}
 
 
 @pytest.mark.parametrize("name", OBJECTS)
@@ -25,7 +29,7 @@ def test_every_setting_has_a_key():
 
 
 def test_every_old_format_has_a_migration():
-    assert sorted(schema.MIGRATIONS) == list(range(1, schema.FORMAT_VERSION))
+    assert sorted(migrations.MIGRATIONS) == list(range(1, schema.FORMAT_VERSION))
 
 
 @pytest.mark.parametrize("form, name", [(np.asarray, "linear"), (sparse.csr_array, "hashed")])

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 import fastlogreg
 from fastlogreg import LogisticRegression
-from fastlogreg.training.softmax_planner import climb
+from fastlogreg.training.softmax_planner import line_search
 from tests.helpers import loss, outcomes
 
 
@@ -51,8 +51,8 @@ def test_nearly_separable_rows_are_not_over_penalised(monkeypatch, affords_path)
 
 
 def test_climbing_goes_up_or_down_and_out_of_divergence():
-    assert climb(lambda rate: abs(np.log(rate / 0.8)), 0.1, (2, 0.5)) == 0.8
-    assert climb(lambda rate: np.inf if rate > 0.3 else -rate, 1.6, (2, 0.5)) == 0.2
+    assert line_search(lambda rate: abs(np.log(rate / 0.8)), 0.1, (2, 0.5)) == 0.8
+    assert line_search(lambda rate: np.inf if rate > 0.3 else -rate, 1.6, (2, 0.5)) == 0.2
 
 
 def test_a_checkpoint_from_before_a_late_class_resumes_exactly(all_are_large, killed, tmp_path):

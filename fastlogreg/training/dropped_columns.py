@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from fastlogreg.features.batch import Batch
-from fastlogreg.models.losses import Loss
+from fastlogreg.models.losses import Loss, averaging_weights
 from fastlogreg.models.outputs import Intercept, as_column
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.importance_sums import column_blocks, inverse_of
@@ -20,32 +20,30 @@ from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import changed_pairs
 
 DRAWS = 1 << 16  # of the lost part, over all rows and classes
-DOUBT = (
-    0.1  # the squared error of the shift that normal noise suggests, for each unit of its variance
-)
+SHIFT_ERROR = 0.1  # squared, of the shift that normal noise suggests, for each unit of variance
 
 
-def without(
-    model: FittedModel, is_retired: np.ndarray, features: np.ndarray, sample: Batch
+def weights_without(
+    model: FittedModel, is_dropped: np.ndarray, features: np.ndarray, sample: Batch
 ) -> tuple[np.ndarray, Intercept, np.ndarray]:
     """The stored weights once those under a mask are zero, their intercept, and the lost variance.
 
     `features` is a mask of the sparse features that go.
     """
     stored, (means, stds) = model.stored_weights().astype(float), model.stats.moments()
-    weights = stored * as_column(~is_retired, stored)
+    weights = stored * as_column(~is_dropped, stored)
     groups = model.spec.featurizer.as_table().column_groups()
     is_gone = np.zeros(len(groups.titles), bool)
     is_gone[groups.of_features[features[: len(groups.of_features)]]] = True
-    is_gone[groups.of_terms[is_retired[len(model.slots) :]]] = True
+    is_gone[groups.of_terms[is_dropped[len(model.slots) :]]] = True
     if model.log.importance_sums and is_gone.any():
-        variance = _pass_on(model, is_gone, weights)
+        variance = _transfer_weights(model, is_gone, weights)
     else:  # the features count as independent
         variance = np.einsum("n,n...->...", stds**2, (stored - weights) ** 2)
     intercept = model.intercept + np.einsum("n,n...->...", means, stored - weights)
     if model.pairs and is_gone.any():
         gone = {title for title, goes in zip(groups.titles, is_gone, strict=True) if goes}
-        intercept += _pass_on_vectors(model, gone, means, weights)
+        intercept += _transfer_vectors(model, gone, means, weights)
         # A pair's importance is half its variance, times the loss's hessian.
         rises = (rise for pair, rise in changed_pairs.by_pair(model).items() if gone & set(pair))
         hessian = float(np.mean(model.spec.loss.hessian(np.array([model.log.mean_label]))))
@@ -65,12 +63,12 @@ def keep_mean(state: TrainState, model: FittedModel, sample: Batch, variance: np
         margins = learner.margins(rows)[:, 0] + missed
         shift = _shift_for_noise(spec.loss, margins, variance)
         if (gap := state.log.margin_gap) and len(gap.gaps) == np.size(missed):
-            weights = rows.row_weights() + 1e-300
+            weights = averaging_weights(rows)
             level = np.average(margins, 0, weights) + np.reshape(gap.gaps, np.shape(missed))
             measured = spec.loss.matching_shift(margins, spec.loss.prediction(level), weights)
-            doubt = DOUBT * np.mean(variance)
-            chance = (1 / gap.rows + 1 / len(rows)) * max(margins.std(axis=0).mean(), 1)
-            shift += (measured - shift) * doubt / (doubt + chance)
+            model_error = SHIFT_ERROR * np.mean(variance)
+            sampling_error = (1 / gap.rows + 1 / len(rows)) * max(margins.std(axis=0).mean(), 1)
+            shift += (measured - shift) * model_error / (model_error + sampling_error)
     if spec.settings.fit_intercept:
         learner.shift_intercept(shift)
     elif model.counts and np.any(shift + missed):
@@ -89,7 +87,7 @@ def _shift_for_noise(loss: Loss, margins: np.ndarray, variance: np.ndarray) -> I
     return loss.matching_shift(margins, mean / 2)
 
 
-def _pass_on(model: FittedModel, is_gone: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _transfer_weights(model: FittedModel, is_gone: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Give the other columns' weights their regression on what goes. Returns its residual variance.
 
     The sums that measure importance have the covariances, on rows that the model had not seen.
@@ -120,12 +118,12 @@ def _pass_on(model: FittedModel, is_gone: np.ndarray, weights: np.ndarray) -> np
     return np.array(max(squares, 0) / sums.weight / max(n_classes - 1, 1))
 
 
-def _pass_on_vectors(
+def _transfer_vectors(
     model: FittedModel, gone: set[str], means: np.ndarray, weights: np.ndarray
 ) -> float:
-    """Against the mean vector of a field that goes, another's vector acts as a linear weight.
+    """Add to the weights what their vectors give against the mean vectors of the fields that go.
 
-    That is added to the weights. Returns what the mean vectors give among themselves.
+    Returns what those mean vectors give among themselves.
     """
     assert model.pairs
     pairs, spec = model.pairs, model.spec.featurizer.as_table().feature_spec
