@@ -138,7 +138,7 @@ class ResumedRun:
         if spec.uses_solver and log.runs:
             job.reporter.note(resume.GOES_ON_WITH_FTRL)
         # A checkpoint does not say so, but these show that its plan had no Bayes fit.
-        has_epochs = log.choices.epochs > 1 or log.choices.reshuffles
+        has_epochs = log.choices.epochs > 1 or log.choices.reshuffles or log.pair_choices
         uses_bayes_fit = holds_all and loader.fullness is not None and not has_epochs
         converges = uses_bayes_fit or (spec.uses_solver and not log.runs)
         plan = Plan(log.choices.epochs, converges, reshuffles=log.choices.reshuffles)

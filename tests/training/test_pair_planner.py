@@ -96,6 +96,17 @@ def test_every_checkpoint_ends_as_its_run_does(kind, rows, tmp_path, monkeypatch
         assert scores(resumed, path) == scores(whole, path)
 
 
+def test_a_checkpoint_of_one_chosen_epoch_ends_as_its_run_does(rows, killed, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlogreg.training.pair_search.MIN_EPOCH_GAIN", 1)
+    rows.to_csv(path := tmp_path / "log.csv", index=False)
+    checkpoint, model = str(tmp_path / "checkpoint"), LogisticRegression(interactions="fm", bits=14)
+    expected = scores(model.fit(path, "click"), path)
+    assert model.choices_["epochs"] == 1
+    with killed(lambda _, learned: learned > 5000):
+        model.fit(path, "click", checkpoint=checkpoint, checkpoint_seconds=0)
+    assert scores(fastlogreg.load(checkpoint).partial_fit(path), path) == expected
+
+
 def test_a_model_that_holds_no_values_holds_no_rows(rows):
     model = LogisticRegression(interactions="ffm", names=False, **GIVEN)
     twin = LogisticRegression(interactions="ffm", **GIVEN)
