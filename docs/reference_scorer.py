@@ -1,8 +1,8 @@
 """Scores rows from a `fastlogreg export` file, as docs/encoding.md says, in plain Python.
 
 A row is a dict of cells as a CSV file holds them; a cell with members may also be a list or a dict.
-It knows the spellings of times whose clock, if they have one, is written with colons, and of lists
-in brackets that JSON or Python writes.
+Of the ways to write times and lists, it reads only clocks that have colons, and lists in brackets
+as JSON or Python writes them.
 
 `python reference_scorer.py weights.json` checks it against the test rows of an export.
 """
@@ -272,14 +272,14 @@ def weighted_members(cell, column):
         elif value * factor:
             key = murmur(name.encode(), seed)
             spread = column["member_spreads"].get(str(key >> 32), column["spread"])
-            members.append((key, held(value * factor / spread, column["limit"])))
+            members.append((key, clipped(value * factor / spread, column["limit"])))
     return members
 
 
 def vector_inputs(cell, column):
     numbers = [value_of(item) for item in items_of(cell, column)] or [None] * len(column["centers"])
     return [
-        0 if number is None else held((canonical(number) - center) / spread, column["limit"])
+        0 if number is None else clipped((canonical(number) - center) / spread, column["limit"])
         for number, center, spread in zip(
             numbers, column["centers"], column["spreads"], strict=True
         )
@@ -312,7 +312,7 @@ def members_of(cell, column, kind):
     return [(key, (0.5 if kind == "word_pair" else 1) / len(keys) ** 0.5) for key in keys]
 
 
-def held(number, limit):
+def clipped(number, limit):
     return max(-limit, min(limit, number))
 
 
@@ -362,7 +362,7 @@ def linear_input(cell, column, term):
     _, number = read(cell, column)
     if number is None:
         return {"trend": 0, "raw": column["center"], "gap": 1}[kind]
-    trend = held((number - column["center"]) / column["spread"], column.get("limit", 10))
+    trend = clipped((number - column["center"]) / column["spread"], column.get("limit", 10))
     return {"trend": trend, "raw": number, "gap": 0}[kind]
 
 
