@@ -16,7 +16,13 @@ from fastlogreg.models.ffm import FieldAwareMachine
 from fastlogreg.models.fm import FactorizationMachine
 from fastlogreg.models.fwfm import FieldWeightedMachine
 from fastlogreg.models.interaction import Interaction
-from fastlogreg.models.row_vectors import FIELD_BITS, FieldRows, RowFields, RowVectors
+from fastlogreg.models.row_vectors import (
+    FIELD_BITS,
+    FieldRows,
+    RowFields,
+    RowVectors,
+    numbered_codes,
+)
 
 INTERACTIONS: dict[str, type[Interaction]] = {
     kind.name: kind for kind in (FactorizationMachine, FieldWeightedMachine, FieldAwareMachine)
@@ -128,11 +134,11 @@ class PairWeights:
 
     def subset(self, kept: np.ndarray, fields: Fields) -> "PairWeights":
         """A copy with only the vectors under a mask of the slots, for a featurizer's fields."""
-        codes = np.arange(1, np.count_nonzero(kept) + 1) << FIELD_BITS | self.owners[kept]
+        codes = numbered_codes(self.owners[kept])
         return replace(
             self,
             term=self.term._replace(fields=fields),
-            codes=SparseRows(self.codes.size, self.codes.slots[kept], codes.astype(np.int32)),
+            codes=SparseRows(self.codes.size, self.codes.slots[kept], codes),
             vectors=self.vectors[np.append(0, self.numbers[kept])],
             field_weights=self.field_weights.copy(),
         )

@@ -15,6 +15,11 @@ FIELD_BITS = limits.MAX_FIELDS.bit_length() - 1
 PREFETCH_ROWS = 3
 
 
+def numbered_codes(owners: np.ndarray) -> np.ndarray:
+    """The codes of vectors that are numbered from 1, and belong to these fields."""
+    return (np.arange(1, len(owners) + 1) << FIELD_BITS | owners).astype(np.int32)
+
+
 class FieldRows(NamedTuple):
     """Rows as the kernels of interactions take them. See `Fields` for the values and bounds."""
 

@@ -92,23 +92,25 @@ class Learner:
 
     def learn(self, batch: Batch, offset: float = 0.0, threads: int = 1) -> None:
         """Take a step on each row, or on each full mini-batch. Only an interaction uses threads."""
+        task = self._task(learns=True)
         for part in self._of_known_classes(batch):
             if self.pairs:
-                arguments = self._arguments(part, offset, self.loss_sums, learns=True)
+                arguments = self._arguments(part, offset, self.loss_sums, task)
                 self.pairs.learn(part, self._variant, arguments, threads)
             else:
-                self._run(part, offset, self.loss_sums, learns=True)
+                self._run(part, offset, self.loss_sums, task)
 
     def end_epochs(self, batch: Batch, offset: float, epochs: int = 1) -> np.ndarray:
         """Learn a batch as the end of an epoch, or as whole epochs. Returns their sums of loss."""
         losses = np.empty(epochs)
         if not self.pairs:
-            self._run(batch, offset, self.loss_sums, learns=True, epoch_losses=losses)
+            self._run(batch, offset, self.loss_sums, self._task(True, epoch_losses=losses))
             return losses
         for epoch in range(epochs):
             self.loss_sums *= epoch == 0
             self.learn(batch, offset)
-            self._run(batch[:0], offset, self.loss_sums, True, epoch_losses=losses[epoch:][:1])
+            task = self._task(True, epoch_losses=losses[epoch : epoch + 1])
+            self._run(batch[:0], offset, self.loss_sums, task)
             self.pairs.end_epoch()
         return losses
 
@@ -119,12 +121,12 @@ class Learner:
                 losses = self.config.loss.value(self.margins(part, offset)[:, 0], part.labels)
                 sums += (losses * part.row_weights()).sum(), part.row_weights().sum()
             else:
-                self._run(part, offset, sums)
+                self._run(part, offset, sums, self._task(learns=False))
 
     def margins(self, batch: Batch, offset: float = 0.0) -> np.ndarray:
         """The margins by row and candidate's lane, and then by class if there are several."""
         margins = np.empty((len(batch), self.lanes, *self.config.outputs))
-        self._run(batch, offset, np.zeros_like(self.loss_sums), margins=margins.ravel())
+        self._run(batch, offset, np.zeros_like(self.loss_sums), self._task(False, margins.ravel()))
         return margins + self.pairs.scorer.margins(batch)[:, None] if self.pairs else margins
 
     def margin_variance(self, batch: Batch) -> float | None:
@@ -263,17 +265,14 @@ class Learner:
             self.resize_classes(int(batch.labels[0]) + 1)
         yield from batch.steps()
 
-    def _run(
-        self,
-        batch: Batch,
-        offset: float,
-        loss_sums: np.ndarray,
-        learns: bool = False,
-        margins: np.ndarray = NOTHING,
-        epoch_losses: np.ndarray = NOTHING,
-    ) -> None:
-        arguments = self._arguments(batch, offset, loss_sums, learns, margins, epoch_losses)
+    def _run(self, batch: Batch, offset: float, loss_sums: np.ndarray, task: KernelTask) -> None:
+        arguments = self._arguments(batch, offset, loss_sums, task)
         training_kernel(self._variant)(*arguments, self.storage.sums)
+
+    def _task(
+        self, learns: bool, margins: np.ndarray = NOTHING, epoch_losses: np.ndarray = NOTHING
+    ) -> KernelTask:
+        return KernelTask(learns, float(self.config.batch_size), margins, epoch_losses)
 
     @property
     def _variant(self) -> KernelVariant:
@@ -283,16 +282,10 @@ class Learner:
         )
 
     def _arguments(
-        self,
-        batch: Batch,
-        offset: float,
-        loss_sums: np.ndarray,
-        learns: bool,
-        margins: np.ndarray = NOTHING,
-        epoch_losses: np.ndarray = NOTHING,
+        self, batch: Batch, offset: float, loss_sums: np.ndarray, task: KernelTask
     ) -> tuple[LearnerArrays, BatchArrays, KernelTask]:
         config, storage = self.config, self.storage
-        batch = storage.for_kernel(batch, learns, int(self.step_state[StepState.BATCH_SLOTS]))
+        batch = storage.for_kernel(batch, task.learns, int(self.step_state[StepState.BATCH_SLOTS]))
         arrays = LearnerArrays(
             storage.slot_state,
             storage.term_state,
@@ -308,8 +301,7 @@ class Learner:
         )
         weights = NOTHING if batch.weights is None else batch.weights
         by_row = batch.labels, weights, float(offset), batch.offsets
-        rows = BatchArrays(*batch.for_kernels(), *by_row)
-        return arrays, rows, KernelTask(learns, float(config.batch_size), margins, epoch_losses)
+        return arrays, BatchArrays(*batch.for_kernels(), *by_row), task
 
 
 def _first_step_state(config: LearnerConfig) -> np.ndarray:

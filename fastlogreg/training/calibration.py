@@ -20,8 +20,8 @@ FEWEST_EVENTS = 3000  # to average over, which sets the level to about 2%
 FEWEST_ROWS_APART = 4096
 READINGS = 32  # later ones are a thirty-second further on than the last
 FEWEST_READINGS = 8
-GRID = 256
-RUNS_REMEMBERED = 8
+GRID = 256  # evenly spaced points that the readings are interpolated to
+RUNS_REMEMBERED = 8  # the readings go back at most so many times the latest run's rows
 
 Levels = list[list[float]]  # rows and levels, both counted from where a run ended
 
@@ -97,6 +97,7 @@ class InterceptCalibrator:
 
 
 def _forecast(levels: np.ndarray, ahead: int, shortest: float) -> float:
+    """The last moving average, of the length that has best forecast the next `ahead` levels."""
     sums = np.append(0, levels.cumsum())
     ends = np.arange(1, len(levels) + 1)
     future = (sums[ahead + 1 :] - sums[1:-ahead]) / ahead

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from fastlogreg.features.table_featurizer import some
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.change import SET, Change
+from fastlogreg.state.log import TrainingLog
 
 MOST_NAMES = 10  # on one line
 
@@ -17,9 +18,9 @@ def change_lines(changes: Sequence[Change]) -> Iterator[tuple[Change, str]]:
         yield own[0], f"{own[0].action} {some(list(map(_described, own)), MOST_NAMES)}"
 
 
-def report_changes(changes: Sequence[Change], reporter: Reporter) -> None:
+def report_changes(before: TrainingLog, after: TrainingLog, reporter: Reporter) -> None:
     """Say what a run has changed."""
-    for _, line in change_lines(changes):
+    for _, line in change_lines(after.changes[len(before.changes) :]):
         reporter.note(f"change: {line}")
 
 

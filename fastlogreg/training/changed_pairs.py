@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastlogreg.features.sparse_rows import SparseRows
-from fastlogreg.models.row_vectors import FIELD_BITS
+from fastlogreg.models.row_vectors import numbered_codes
 from fastlogreg.optim.pair_learner import PairLearner, PairSnapshot
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
@@ -50,7 +50,7 @@ def changed(
     if first.size:
         field_state[:, places[:, None], places] = old.field_state[:, sources[:, None], sources]
     size, slots, codes = old.codes
-    own_codes = np.arange(1, len(kept) + 1) << FIELD_BITS | fields[before.owners[kept]]
+    own_codes = numbered_codes(fields[before.owners[kept]])
     slots = np.append(before.codes.slots[kept], slots[codes < 0])
     return replace(
         old,

@@ -197,6 +197,7 @@ class EpochLoader:
         return (batch.with_class_weights(*self.class_weights) for batch in batches)
 
     def _streamed(self) -> Iterator[Batch]:
+        """The rows that were read ahead, each let go as it passes, and then the rest."""
         release_freed()  # by the search
         while self.read:
             yield self.read.pop(0)
@@ -205,6 +206,7 @@ class EpochLoader:
         release_freed()  # by the readers
 
     def _first_epoch(self, caches: bool) -> Iterator[Batch]:
+        """The rows in their own order until they prove to be sorted, and from there on shuffled."""
         rows = BatchQueue(self._streamed())
         n_fixed = self.rules.n_fixed if self.rules.checks_features else 0
         mixed = while_mixed(rows, self.runs, n_fixed) if self.runs else rows

@@ -139,6 +139,7 @@ class LocalExecutor(Executor):
             log.margin_gap = MarginGap.of(learner, self.probe) or log.margin_gap
 
     def _first_loss(self) -> float:
+        """The loss before training: that of the present weights, or of zeros if that is more."""
         config, probe = self.grid.config, self.probe
         at_zero = math.log(config.n_classes + 1)
         if not config.n_classes:

@@ -81,16 +81,14 @@ class ResumedRun:
 
     def _open(self, pipeline: InputPipeline) -> OpenInput:
         """Begin to read. The first rows settle any change, which the guard then starts from."""
-        self.spec, source = _open(self.job, self.spec, self.rows_before, self.request, pipeline)
+        self.spec, source = _opened(self.job, self.spec, self.rows_before, self.request, pipeline)
         if self.unchanged:
             sample, source = _sampled(source, self.spec)
             state = changed_state(self.unchanged, self.spec, sample)
             self.baseline = Baseline.of_model(state.to_model(pipeline.threads))
             if self.request:
                 self.state = state
-                report_changes(
-                    state.log.changes[len(self.unchanged.log.changes) :], self.job.reporter
-                )
+                report_changes(self.unchanged.log, state.log, self.job.reporter)
             self.unchanged = None
         return source
 
@@ -137,9 +135,9 @@ class ResumedRun:
             resume.start_run(state.learner, log, spec.settings)
         if spec.uses_solver and log.runs:
             job.reporter.note(resume.GOES_ON_WITH_FTRL)
-        # A checkpoint does not say so, but these show that its plan had no Bayes fit.
-        has_epochs = log.choices.epochs > 1 or log.choices.reshuffles or log.pair_choices
-        uses_bayes_fit = holds_all and loader.fullness is not None and not has_epochs
+        # A checkpoint does not hold its plan, but these show one without the Bayes fit.
+        has_other_plan = log.choices.epochs > 1 or log.choices.reshuffles or log.pair_choices
+        uses_bayes_fit = holds_all and loader.fullness is not None and not has_other_plan
         converges = uses_bayes_fit or (spec.uses_solver and not log.runs)
         plan = Plan(log.choices.epochs, converges, reshuffles=log.choices.reshuffles)
         plan = with_last_steps(plan, job, spec, loader, is_new=not log.runs)
@@ -154,16 +152,17 @@ def with_changes(job: TrainingJob, model: FittedModel, given: Mapping[str, objec
         return replace(model, spec=replace(model.spec, settings=request.settings))
     spec = resume.resumed_spec(model.spec, request.settings)
     with resume.advising_on_columns(spec), InputPipeline(job.run, job.reporter) as pipeline:
-        spec, source = _open(job, spec, model.log.rows, request, pipeline)
+        spec, source = _opened(job, spec, model.log.rows, request, pipeline)
         sample = _sampled(source, spec)[0]
     state = changed_state(model, replace(spec, labels=model.spec.labels), sample)
-    report_changes(state.log.changes[len(model.log.changes) :], job.reporter)
+    report_changes(model.log, state.log, job.reporter)
     return state.to_model(pipeline.threads)
 
 
-def _open(
+def _opened(
     job: TrainingJob, spec: ModelSpec, rows: int, request: ChangeRequest, pipeline: InputPipeline
 ) -> tuple[ModelSpec, OpenInput]:
+    """A model's definition once the request has changed it, and the job's rows read by that."""
     spec, examples = changed_spec(spec, rows, request, job.data, job.run, job.reporter)
     return spec, pipeline.open(examples, spec.featurizer.n_slots)
 
