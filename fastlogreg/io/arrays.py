@@ -1,6 +1,6 @@
 """Between Arrow and NumPy through buffers, because pyarrow's own conversions import pandas."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import numpy as np
 import pyarrow as pa
@@ -95,11 +95,16 @@ def without_nulls(text: pa.Array) -> pa.Array:
     return text
 
 
-def from_bytes(cells: Sequence[bytes]) -> pa.Array:
+def offsets_of(parts: Sequence[Sized]) -> np.ndarray:
+    """The 32-bit offsets of some parts that are laid end to end."""
+    offsets = np.zeros(len(parts) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, parts), np.int32, len(parts)), out=offsets[1:])
+    return offsets
+
+
+def from_bytes(cells: Sequence[bytes], missing: np.ndarray | None = None) -> pa.Array:
     """A string array of these cells."""
-    offsets = np.zeros(len(cells) + 1, np.int32)
-    np.cumsum(np.fromiter(map(len, cells), np.int32, len(cells)), out=offsets[1:])
-    return from_text_buffers(b"".join(cells), offsets)
+    return from_text_buffers(b"".join(cells), offsets_of(cells), missing)
 
 
 def to_bytes(array: pa.Array) -> list[bytes]:
@@ -160,10 +165,8 @@ def with_wide_codes(kind: pa.DataType) -> pa.DataType:
 def decoded(array: pa.Array) -> pa.Array:
     """The same values without a dictionary or an extension type around them."""
     if types.is_dictionary(array.type):
-        dictionary = array.dictionary
-        return decoded(as_text(dictionary) if is_text(dictionary.type) else dictionary).take(
-            array.indices
-        )
+        entries = array.dictionary
+        return decoded(as_text(entries) if is_text(entries.type) else entries).take(array.indices)
     return decoded(array.storage) if isinstance(array, pa.ExtensionArray) else array
 
 

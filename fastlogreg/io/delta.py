@@ -45,9 +45,8 @@ def live_files(folder: str) -> dict[str, TableEntry]:
         raise DataError(f"{folder} needs the Delta feature {quoted(unknown[0])}; {EXPORT}")
     if metadata.configuration.get("delta.columnMapping.mode", "none") != "none":
         raise DataError(f"{folder} uses Delta's column mapping, which cannot be read; {EXPORT}")
-    if "deletion_vector" in actions.column_names and actions["deletion_vector"].null_count < len(
-        actions
-    ):
+    has_vectors = "deletion_vector" in actions.column_names
+    if has_vectors and actions["deletion_vector"].null_count < len(actions):
         raise DataError(
             f"{folder} has rows that are deleted by deletion vectors, which cannot be read; "
             f"apply them with REORG TABLE ... APPLY (PURGE), or {EXPORT}"

@@ -1,4 +1,4 @@
-"""Reading tables that are in memory already: pandas frames, lists of dicts and Arrow streams."""
+"""Reading pandas frames and lists of dicts, whose columns are converted to Arrow arrays."""
 
 import functools
 import numbers
@@ -26,7 +26,7 @@ from fastlogreg.io.reader import Reader
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.values import NUMBER_MAP, TEXT_MAP, array_of, cell_text, json_or_text
 
-WEIGHED_EVERY = 251  # rows; a prime, so as not to fall in step with the data
+SAMPLE_STEP = 251  # rows; a prime, so as not to fall in step with the data
 PANDAS_TYPES = ("pandas.period", "pandas.interval")
 
 
@@ -187,11 +187,11 @@ class ColumnsReader(Reader):
         starts = range(0, self.rows, rows_per_chunk(len(columns)))
 
         def size(start: int, stop: int) -> int:
-            """From a sample, since one Python object in many rows is copied into each."""
-            rows = range(start + WEIGHED_EVERY // 2, stop, WEIGHED_EVERY)
+            """The rows' decoded bytes, by a sample. An object in many rows is copied into each."""
+            rows = range(start + SAMPLE_STEP // 2, stop, SAMPLE_STEP)
             samples = (column[rows.start : stop : rows.step] for column in columns if rows)
-            weight = sum(decoded_bytes(to_arrow(sample)) for sample in samples)
-            return weight * (stop - start) // max(len(rows), 1)
+            sampled = sum(decoded_bytes(to_arrow(sample)) for sample in samples)
+            return sampled * (stop - start) // max(len(rows), 1)
 
         def chunk(start: int, stop: int) -> Chunk:
             whole = stop - start == self.rows

@@ -68,7 +68,7 @@ class Header:
 
     def spelling(self, name: str) -> str:
         """A column's or a group's name as this input writes it."""
-        position = self.position(name)
+        position = self.position(name)  # which may replace `by_position`
         return self.by_position[position]
 
     def leaves(self, name: str) -> list[str]:

@@ -92,9 +92,8 @@ class LineReader(FileReader):
             if size := self._whole_rows(text):
                 yield LineBlock(self.name, line_counts, text, size, self._fraction())
             elif len(text) > limits.MAX_ROW_BYTES:
-                raise LineBlock(self.name, line_counts, text, 0, None).error(
-                    0, self._too_long(text)
-                )
+                block = LineBlock(self.name, line_counts, text, 0, None)
+                raise block.error(0, self._too_long(text))
             rest, wanted = text[size:], block_bytes if size else len(text)
             if self.is_plain and size:  # reading the rest again spares a copy of the next block
                 self.raw.seek(-len(rest), io.SEEK_CUR)
@@ -145,7 +144,7 @@ class LineReader(FileReader):
         return True, True
 
     def _estimate_rows(self) -> int:
-        """From how much of a compressed file its first lines take up."""
+        """The rows of a compressed file, judged by how much of it the first lines take up."""
         text = self.start[len(self.preamble) :] + self._read(ESTIMATED_BYTES)
         lines = text.count(b"\n") + 1
         if len(text) < ESTIMATED_BYTES or not self.file.size:
@@ -153,9 +152,9 @@ class LineReader(FileReader):
         return math.ceil(lines * self.file.size / self.raw.tell())
 
     def _read(self, size: int) -> bytes:
-        text = self.stream.read(
-            size if self.stop is None else min(size, self.stop - self.raw.tell())
-        )
+        if self.stop is not None:
+            size = min(size, self.stop - self.raw.tell())
+        text = self.stream.read(size)
         return text.replace(b"\r", b"\n") if self.ends_in_returns else text
 
     def _fraction(self) -> float | None:

@@ -62,7 +62,7 @@ class File:
 
     @property
     def name(self) -> str:
-        """For messages."""
+        """The file's name in messages."""
         return "standard input" if self.path == STANDARD_INPUT else self.path
 
     @property
@@ -215,7 +215,7 @@ def _on_disk(pattern: str) -> list[File]:
 
 
 def _in_store(url: str) -> list[File]:
-    """One listing, from the last folder that has no wildcard."""
+    """The files that a URL names, from one listing of the last folder that has no wildcard."""
     parts = url.rstrip("/").split("/")
     fixed = next((at for at in range(3, len(parts)) if glob.has_magic(parts[at])), len(parts))
     if (status := urls.status(url)).is_file:
@@ -268,7 +268,7 @@ def _parts(path: str) -> list[str]:
 
 
 def _hidden_parts(path: str) -> int:
-    """Spark and Hive keep their markers, checksums and unfinished parts under such names."""
+    """The number of a path's hidden parts, such as Spark's markers and unfinished files."""
     return sum(
         (part.startswith(("_", ".")) and "=" not in part) or part.endswith(UNFINISHED)
         for part in _parts(path)

@@ -1,4 +1,4 @@
-"""Reading a pipe without going deaf to Ctrl-C while it is silent."""
+"""Reading a pipe so that Ctrl-C still works while no data arrives."""
 
 import io
 import os

@@ -29,6 +29,11 @@ class ReadRequest:
         """The names that the model or the options use."""
         return [*self.expected, *self.named]
 
+    @property
+    def skips(self) -> bool:
+        """Whether a bad row is counted and left out, rather than an error."""
+        return self.run.on_bad_rows == "skip"
+
     def anew(self) -> "ReadRequest":
         """The same request for another pass, with nothing tallied yet."""
         return replace(self, last_dialect=None, passed_over=Counter(), cache=ChunkCache())

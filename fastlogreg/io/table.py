@@ -18,10 +18,12 @@ from fastlogreg.io.failures import reading
 from fastlogreg.io.formats import can_read_again, open_file, open_memory
 from fastlogreg.io.headers import Header, PartialHeader, fold
 from fastlogreg.io.keys import KeyTree
+from fastlogreg.io.nested import SEQUENCES
 from fastlogreg.io.paths import File, find_files, is_paths
 from fastlogreg.io.reader import FileReader, Reader
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.sparse.layout import SparseLayout
+from fastlogreg.io.values import cell_text
 from fastlogreg.runtime import urls
 
 
@@ -45,10 +47,9 @@ class Table:
         self.piped: dict[int, FileReader] = {}  # later pipes that `_find_keys` had to open
         self.files = find_files(source) if is_paths(source) else []
         self.parts = self._open_files() if self.files else self._open_memory(source)
-        self.first = next(self.parts, None)
-        if self.first is None:
+        if (first := next(self.parts, None)) is None:
             raise DataError(f"{self.files[0].name}: the input is empty, with no rows")
-        reader = self.first.reader
+        self.first, reader = first, first.reader
         self.fixed = {fold(name): value for name, value in (request.run.fixed or {}).items()}
         self.header = self._first_header(request.expected)
         if not reader.has_all_names:
@@ -97,12 +98,8 @@ class Table:
         Wanted again, to keep or to slice by, it is as the input has it.
         """
         self._check_related(wanted)
-        chunk_tasks = self._sized_tasks(wanted)
-        return (
-            coalesce_small(chunk_tasks)
-            if len(self.files) > 1
-            else (task for task, _ in chunk_tasks)
-        )
+        tasks = self._sized_tasks(wanted)
+        return coalesce_small(tasks) if len(self.files) > 1 else (task for task, _ in tasks)
 
     def _check_related(self, wanted: Sequence[str]) -> None:
         """JSON may lack any key, but rows that have only unknown ones are of another table."""
@@ -112,8 +109,7 @@ class Table:
             self.header.position(wanted[0])
 
     def _sized_tasks(self, wanted: Sequence[str]) -> Iterator[tuple[ChunkTask, int | None]]:
-        assert self.first is not None
-        skips = self.request.run.on_bad_rows == "skip"
+        skips = self.request.skips
 
         @functools.lru_cache(maxsize=1)  # most files of a log have the columns of the one before
         def found(*_: tuple[str, ...]) -> tuple[Header, list[int]]:
@@ -137,7 +133,7 @@ class Table:
                 elif position >= width:
                     constants[index] = partitions.get(name, self.fixed.get(key))
             stored = [position for at, position in enumerate(positions) if at not in constants]
-            complete = functools.partial(_complete, file, constants, progress, skips)
+            complete = functools.partial(_completed_chunk, file, constants, progress, skips)
             needs_check = True
             with file.verified(on_success=False), reading(reader.name):
                 first, stop = file.chunks
@@ -176,7 +172,6 @@ class Table:
 
     def _first_header(self, expected: Sequence[str]) -> Header:
         """Rows that have any of the expected columns may lack the others, in some formats."""
-        assert self.first is not None
         reader, file, _ = self.first
         header = self._header(reader, file)
         if any(name in header for name in [*expected, self.request.label or ""]):
@@ -187,7 +182,6 @@ class Table:
 
     def _find_keys(self, expected: Sequence[str]) -> None:
         """Give every file the keys of all the JSON among them, and `header` their columns."""
-        assert self.first is not None
         first, keys = self.first.reader, self.first.file.keys
         if not first.has_all_names:
             keys = KeyTree()
@@ -204,7 +198,6 @@ class Table:
             self.header.set_names(header.names, header.groups)
 
     def _keys_in(self, index: int, file: File) -> KeyTree | None:
-        assert self.first is not None
         with contextlib.ExitStack() as closing, file.verified(), reading(file.name):
             if file.size is not None:
                 reader: Reader = open_file(file, self.request.anew())
@@ -222,7 +215,7 @@ class Table:
             yield Part(reader, File("", None), (0.0, 1.0))
 
     def _open_files(self) -> Generator[Part, None, None]:
-        """Those that are not empty."""
+        """The files that are not empty, each open in its turn."""
         total, done = sum(file.size or 0 for file in self.files) or 1, 0
         for index, file in enumerate(self.files):
             reader = self.piped.pop(index, None) or open_file(file, self.request)
@@ -246,19 +239,20 @@ def _title(layout: SparseLayout | None) -> str:
 def _constant(value: object, rows: int) -> pa.Array:
     if isinstance(value, float):  # as text, its point could pass for a thousands mark
         return arrays.from_numpy(np.full(rows, value))
-    if isinstance(value, (*frames.SEQUENCES, dict)):
+    if isinstance(value, (*SEQUENCES, dict)):
         return arrays.take(frames.to_arrow([value]), np.zeros(rows, np.int64))
-    text = frames.cell_text(value).encode(errors="surrogateescape")
+    text = cell_text(value).encode(errors="surrogateescape")
     return arrays.from_text_buffers(text * rows, np.arange(rows + 1, dtype=np.int32) * len(text))
 
 
-def _complete(
+def _completed_chunk(
     file: File,
     constants: dict[int, object],
     progress: tuple[float, float],
     skips: bool,
     task: ChunkTask,
 ) -> Chunk:
+    """A task's chunk, with the constant columns put in and its progress through all the input."""
     with file.verified():
         chunk = task()
     chunk.skips = skips

@@ -1,4 +1,4 @@
-"""Recognizing Delta, Hudi and Iceberg tables, whose folders keep dead files beside live ones."""
+"""Recognizing Delta, Hudi and Iceberg tables, whose folders also keep replaced files."""
 
 import os
 import re
@@ -38,7 +38,7 @@ def refuse_on_disk(files: Iterable[str]) -> None:
 
 
 def refuse_in_store(url: str, listed: Iterable[str], chosen: Collection[str]) -> None:
-    """The same for files `chosen` among those `listed`, by their paths from the folder `url`."""
+    """Raise if a `chosen` file is in a table's folder. It and those `listed` are under `url`."""
     contents: dict[str, list[str]] = {}
     for path in map(PurePosixPath, listed):
         for folder in path.parents:

@@ -40,10 +40,10 @@ def array_of(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
             each if type(each) is list else [] if each in (None, "") else [each] for each in values
         ]
         items = array_of(list(itertools.chain.from_iterable(lists)), kind.value_type)
-        return arrays.from_items(items, _offsets(lists), missing)
+        return arrays.from_items(items, arrays.offsets_of(lists), missing)
     if types.is_string(kind):
         texts = [_utf8(each if type(each) is str else json_or_text(each)) for each in values]
-        return arrays.from_text_buffers(b"".join(texts), _offsets(texts), missing)
+        return arrays.from_bytes(texts, missing)
     missing |= np.array([each == "" for each in values], bool)
     filled = [each or 0 for each in values]
     numbers = np.array(filled, np.float64 if types.is_floating(kind) else np.int64)
@@ -60,18 +60,12 @@ def _from_dicts(dicts: list[Mapping[Any, Any] | None], kind: pa.DataType) -> pa.
     keys = pa.Array.from_buffers(keys.type, len(keys), [None, *keys.buffers()[1:]])
     items = array_of([item for each in filled for item in each.values()], kind.item_type)
     pairs = pa.Array.from_buffers(kind.field(0).type, len(keys), [None], children=[keys, items])
-    buffers = [valid, pa.py_buffer(_offsets(filled))]
+    buffers = [valid, pa.py_buffer(arrays.offsets_of(filled))]
     return pa.Array.from_buffers(kind, len(dicts), buffers, children=[pairs])
 
 
 def _are_none(values: Sequence[object]) -> np.ndarray:
     return np.array([each is None for each in values], bool)
-
-
-def _offsets(parts: Sequence[Any]) -> np.ndarray:
-    offsets = np.zeros(len(parts) + 1, np.int32)
-    np.cumsum(np.fromiter(map(len, parts), np.int32, len(parts)), out=offsets[1:])
-    return offsets
 
 
 def json_or_text(value: object) -> str:

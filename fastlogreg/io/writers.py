@@ -58,7 +58,6 @@ def writer_for(
 
 def check_kept(table: Table, names: Sequence[str]) -> None:
     """Refuse to keep a column that, by its type in the first input, no writer can write."""
-    assert table.first is not None
     reader = table.first.reader
     for name in names:
         if (position := table.header.position(name)) < len(reader.names):

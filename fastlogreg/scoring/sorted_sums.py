@@ -7,9 +7,9 @@ from typing import IO, NamedTuple, Self
 
 import numpy as np
 
-from fastlogreg.errors import DataError
 from fastlogreg.models.histogram import EXACT_ROWS
 from fastlogreg.models.rank_sums import first_rows
+from fastlogreg.runtime.temp_files import keeping
 
 RUN_ROWS = 2 * EXACT_ROWS
 INDEX_STEP = 1 << 10
@@ -96,18 +96,13 @@ class SortedSums:
 
     def _write(self, rows: np.ndarray) -> None:
         start = self.runs[-1].stop if self.runs else 0
-        try:
+        with keeping("rows", self.folder):
             if self.file is None:
                 self.file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
                 weakref.finalize(self, self.file.close)
             self.file.seek(start * WIDTH * 8)
             self.file.write(rows.data)
             self.file.flush()
-        except OSError as error:
-            problem = f"cannot keep rows in {self.folder or tempfile.gettempdir()}"
-            raise DataError(
-                f"{problem}: {error.strerror}; name a folder with room in --temp-dir"
-            ) from error
         self.runs.append(SortedRun(start, start + len(rows), _both_keys(rows[::INDEX_STEP])))
 
     def _read(self, start: int, stop: int) -> np.ndarray:
@@ -117,7 +112,7 @@ class SortedSums:
 
 
 class RoundedSums(SortedSums):
-    """The same for small whole first keys. Second keys, once many, are rounded to spare disk."""
+    """`SortedSums` for small whole first keys. Once rows are many, it rounds the second keys."""
 
     def _summed(self, rows: np.ndarray) -> np.ndarray:
         if self.rows <= EXACT_ROWS:
@@ -132,7 +127,7 @@ class RoundedSums(SortedSums):
 
 
 def _both_keys(rows: np.ndarray) -> np.ndarray:
-    """As complex numbers, which NumPy orders by the real part and then the imaginary."""
+    """The keys as complex numbers, which NumPy orders by the real part and then the imaginary."""
     return rows[:, :2].copy().view(np.complex128)[:, 0]
 
 

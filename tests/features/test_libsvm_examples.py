@@ -157,7 +157,7 @@ def test_a_bad_line_is_named_or_skipped_once(write, scorer, bad):
 def test_what_needs_columns_or_labels_says_so(write, scorer, tmp_path):
     with pytest.raises(OptionError, match=r"--cross .*not LIBSVM"):
         LogisticRegression(crosses="all").fit(write(*rows()))
-    (path := tmp_path / "other").write_text("1:1\n2:1 3:1\n")
+    (path := tmp_path / "other").write_text("qid:1 1:1\nqid:1 2:1 3:1\n")
     assert len(scorer.predict(path)) == 2
     with pytest.raises(DataError, match=r"line 1: .*can only be scored"):
         scorer.evaluate(path)

@@ -26,12 +26,11 @@ class BatchReader(Reader):
         columns = self._columns_to_read(list(dict.fromkeys(wanted)) or self.flat.columns[:1])
         places = {column: place for place, column in enumerate(columns)}
         step, start = rows_per_chunk(len(columns)), self.rows_before
-        for batch in _sizeable(self._batches(columns)):
+        for batch in _coalesced(self._batches(columns)):
             for rows, arrays in sliced(columns_of(batch, columns), step):
                 cells = [arrays[places[column]] for column in wanted]
-                yield functools.partial(
-                    self._chunk, rows, cells, start, self._progress(start + rows)
-                )
+                progress = self._progress(start + rows)
+                yield functools.partial(self._chunk, rows, cells, start, progress)
                 start += rows
 
     def column_type(self, position: int) -> pa.DataType:
@@ -70,8 +69,8 @@ class BatchFileReader(BatchReader, FileReader):
         return list(dict.fromkeys([*self.flat.columns[: len(self.names)], *wanted]))
 
 
-def _sizeable(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Tiny batches are joined, since each chunk costs a call for each column."""
+def _coalesced(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The batches with tiny ones joined, since each chunk costs a call for each column."""
     waiting, rows = [], 0
     for batch in batches:
         waiting.append(batch)

@@ -13,7 +13,7 @@ from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.splits import Segment
 from fastlogreg.io.streams import Contents
 
-WEIGHED_ROWS = 256
+SAMPLED_ROWS = 256
 
 
 class OrcReader(BatchFileReader):
@@ -23,8 +23,7 @@ class OrcReader(BatchFileReader):
         super().__init__(file, contents, request)
         self.source = self._random_access("ORC")
         self.orc = pyarrow.orc.ORCFile(self.source)
-        self.schema = self.orc.schema
-        self._set_schema(self.schema)
+        self._set_schema(self.orc.schema)
 
     def segments(self, start: int, stop: int, size: int) -> list[Segment]:
         stripes, columns = range(0 if start else self.orc.nstripes), self.flat.columns[:1]
@@ -38,8 +37,8 @@ class OrcReader(BatchFileReader):
         span, rows = self.file.span, rows_per_chunk(len(columns))
         stripes = list(range(span.start, span.stop) if span else range(self.orc.nstripes))
         # The footer does not bound the decoded size of text or lists, so the first rows must tell.
-        if self.orc.nrows > WEIGHED_ROWS and hasattr(self.orc, "iter_batches"):
-            first = next(self._read(stripes, columns, WEIGHED_ROWS), None)
+        if self.orc.nrows > SAMPLED_ROWS and hasattr(self.orc, "iter_batches"):
+            first = next(self._read(stripes, columns, SAMPLED_ROWS), None)
             if first is not None and (size := sum(map(decoded_bytes, first.columns))):
                 rows = min(rows, CHUNK_BYTES * len(first) // size + 1)
         return self._read(stripes, columns, rows)

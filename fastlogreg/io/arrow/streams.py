@@ -15,9 +15,7 @@ if TYPE_CHECKING:
     import polars
     import pyarrow.dataset
 
-UNKNOWN = (
-    0.0  # as progress: the input has an end and can be read again, but its length is not known
-)
+UNKNOWN = 0.0  # the progress of an input that can be read again, but has no known length
 
 
 def is_stream(source: object) -> bool:
@@ -90,19 +88,15 @@ class LazyFrameReader(BatchReader):
     def __init__(self, frame: "polars.LazyFrame", request: ReadRequest) -> None:
         import polars
 
-        self.frame = frame
-        self._set_schema(_stream(polars.DataFrame(schema=frame.collect_schema())).schema)
+        self.frame, empty = frame, polars.DataFrame(schema=frame.collect_schema())
+        self._set_schema(pa.RecordBatchReader.from_stream(empty).schema)
 
     def _batches(self, columns: list[FlatColumn]) -> Iterator[pa.RecordBatch]:
         import polars
 
         query = self.frame.select(polars.nth(top_level(columns)))
         for frame in query.collect_batches(chunk_size=rows_per_chunk(len(columns))):
-            yield from _stream(frame)
+            yield from pa.RecordBatchReader.from_stream(frame)
 
     def _progress(self, rows: int) -> float:
         return UNKNOWN
-
-
-def _stream(frame: "polars.DataFrame") -> pa.RecordBatchReader:
-    return pa.RecordBatchReader.from_stream(frame)

@@ -72,7 +72,7 @@ class CsvBlock:
         return bool(header) and header in self.text[: self.size].lower()
 
     def _has_escapes(self) -> bool:
-        r"""Other than `\N`, which stays as it is."""
+        r"""Whether the block has an escape other than `\N`, which stays as it is."""
         escape = self.finder.styles[0].escape.encode()
         pattern = re.compile(re.escape(escape) + b"[^N]")
         return bool(escape and pattern.search(self.text, 0, self.size))

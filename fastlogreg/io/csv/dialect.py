@@ -71,7 +71,10 @@ class SplitSample(NamedTuple):
 def infer_dialect(
     sample: bytes, run: RunOptions, expected: Sequence[str], label: str | None
 ) -> Dialect:
-    """`expected` has names that a header would hold; a file without one may lack `label`."""
+    """The dialect of a file's first lines.
+
+    `expected` has names that a header would hold. A file without a header may lack `label`.
+    """
     _refuse_unreadable(sample)
     text = sample.removeprefix(codecs.BOM_UTF8)
     lines = text.splitlines(keepends=True)
@@ -180,7 +183,7 @@ def _styles(quote: str, run: RunOptions) -> list[QuoteStyle]:
 def _best_trial(
     text: bytes, separator: str, run: RunOptions, wanted: set[str], has_header: bool
 ) -> SplitSample:
-    """That of the style which finds the most rows of one width; of two alike, the more usual."""
+    """The sample split by the quote style that finds the most rows of one width."""
     if run.quote:
         styles = _styles("" if run.quote == "none" else run.quote, run)
     else:

@@ -58,7 +58,7 @@ def find_rows(
     styles: np.ndarray,
     grades: np.ndarray,
 ) -> int:
-    """Fill in `Rows` and count them. Unless `is_final`, stop where the text's sequel matters."""
+    """Fill in `Rows` and count them. Unless `is_final`, stop where later text would matter."""
     count = 0
     bounds[0] = at
     while at < len(data):

@@ -59,7 +59,7 @@ def _filled(row: Row) -> int:
 
 
 def _row_with_names(rows: list[Row], wanted: set[str]) -> int | None:
-    """A preamble may mention a name (`Sort by,Clicks`), and so may a row of data."""
+    """The row most like a header. A title (`Sort by,Clicks`) or data may hold a name too."""
     best, best_rank = None, (0, False, 0)
     for index, row in enumerate(rows[:PREAMBLE_LINES]):
         named = [place for place, cell in enumerate(row) if fold(cell) in wanted]

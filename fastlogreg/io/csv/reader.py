@@ -38,8 +38,7 @@ class CsvReader(LineReader):
             request.passed_over["rule"] += bool(dialect.rule)
 
     def chunk_tasks(self, positions: list[int]) -> Iterator[ChunkTask]:
-        skip = self.request.run.on_bad_rows == "skip"
-        context = BlockContext(self.dialect, self.finder, positions, skip)
+        context = BlockContext(self.dialect, self.finder, positions, self.request.skips)
         for block in self.blocks(BLOCK_BYTES):
             yield (LastBlock if block is self.footer else CsvBlock)(context, block)
 

@@ -81,7 +81,7 @@ class RowFinder:
 
     @functools.cached_property
     def styles(self) -> list[QuoteStyle]:
-        """Of two that explain a row equally well, the earlier is taken."""
+        """The quote styles to try. Of two that explain a row equally well, the first is taken."""
         styles = self.candidates[::-1] if self._uses_escapes() else self.candidates
         if self.is_quote_given or self._uses_quotes:
             return styles
@@ -89,8 +89,8 @@ class RowFinder:
 
     @functools.cached_property
     def syntax(self) -> Syntax:
-        """Prose has commas, so in a file that quotes it a few lines may pass for rows."""
-        syntax = self._wary_syntax
+        """The file's syntax. Quoted prose has commas, so a few of its lines may pass for rows."""
+        syntax = self._strict_syntax
         if self.is_quote_given:
             return syntax._replace(stray_rows=NEVER)
         if self.is_text_like and self._uses_quotes:
@@ -99,7 +99,7 @@ class RowFinder:
         return syntax
 
     @functools.cached_property
-    def _wary_syntax(self) -> Syntax:
+    def _strict_syntax(self) -> Syntax:
         dialect = self.dialect
         starts = np.zeros((dialect.width, 256), bool)
         for column, usual in dialect.starts.items() if self.is_text_like else ():
@@ -119,7 +119,7 @@ class RowFinder:
 
     def _sampled(self, styles: list[QuoteStyle]) -> Rows:
         data = np.frombuffer(self.sample, np.uint8)
-        return _find(data, 0, self._wary_syntax, styles, is_final=False)
+        return _find(data, 0, self._strict_syntax, styles, is_final=False)
 
     def _uses_escapes(self) -> bool:
         r"""Whether more rows need escapes than forbid them, or MySQL's `\N` is beside `\\`."""

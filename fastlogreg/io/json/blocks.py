@@ -155,7 +155,7 @@ class JsonBlock:
 
 
 def _with_pyarrow(data: np.ndarray, plan: JsonPlan, rows: int) -> list[pa.Array]:
-    """The regular columns, and nulls for the others. Raises ValueError for any line it dislikes."""
+    """The regular columns, and nulls for the others. Raises ValueError if pyarrow refuses."""
     if data.max() >= 0x80:
         str(data.data, "utf-8")  # which pyarrow does not check
     regular = [column for column in plan.columns if column.is_regular]

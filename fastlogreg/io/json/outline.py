@@ -127,7 +127,7 @@ def _walk(
     grades: np.ndarray,
     members: np.ndarray,
 ) -> tuple[int, int]:
-    """Returns how many entries and members it wrote, or -1 for too few entries.
+    """Scan some lines. Returns how many entries and members it wrote, or -1 for too few entries.
 
     `owner` is the entry of the innermost open bracket. `serial` numbers that object, or is 0 in a
     list. The next value's kind goes to `entry`.

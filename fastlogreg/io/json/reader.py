@@ -23,6 +23,7 @@ from fastlogreg.io.paths import File, Span
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.splits import Segment
 from fastlogreg.io.streams import Contents
+from fastlogreg.runtime.temp_files import keeping
 from fastlogreg.runtime.threads import ordered_map, usable_threads
 
 SAMPLE_BYTES = 1 << 14
@@ -41,7 +42,7 @@ class JsonReader(LineReader):
         for pattern, what in DOCUMENTS.items():
             if re.match(pattern, self.start[len(self.preamble) :]):
                 raise DataError(f"this is {what}")
-        self.skips = request.run.on_bad_rows == "skip"
+        self.skips = request.skips
         self.has_text = bool(self.start[len(self.preamble) :].strip()) or bool(self.stream.peek(1))
         self.closing = contextlib.ExitStack()
         if file.keys:
@@ -67,7 +68,7 @@ class JsonReader(LineReader):
         if self.file.size is not None:
             return self._read_keys(None)
         folder = self.request.run.temp_dir
-        with _writing_in(folder):
+        with keeping("the piped JSON", folder):
             copy = self.closing.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
         keys = self._read_keys(copy)
         copy.seek(0)
@@ -90,7 +91,7 @@ class JsonReader(LineReader):
                 yield JsonBlock(context, part)
 
     def segments(self, start: int, stop: int, size: int) -> list[Segment]:
-        """The first also has the keys of them all. A bad line is left for its reader to name."""
+        """The segments, of which the first has the keys of all. Bad lines are reported later."""
         self.skips = True
         if not self.is_plain:
             keys = None if start else self.find_keys()
@@ -120,7 +121,7 @@ class JsonReader(LineReader):
                 keys.merge(found)
                 keys.check_width(self.name)
                 if copy:
-                    with _writing_in(run.temp_dir):
+                    with keeping("the piped JSON", run.temp_dir):
                         copy.write(packed)
                         copy.flush()
         return keys
@@ -141,14 +142,3 @@ def _parts(block: LineBlock, rows: int) -> Iterator[tuple[bytes, int]]:
     ends = np.flatnonzero(block.data == NEWLINE) + 1
     for start, stop in itertools.pairwise([0, *ends[rows - 1 : -1 : rows], block.size]):
         yield block.text[start:stop], stop - start
-
-
-@contextlib.contextmanager
-def _writing_in(folder: str | None) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DataError(
-            f"cannot keep the piped JSON in {folder or tempfile.gettempdir()}: {error.strerror}; "
-            "name another folder with --temp-dir, or read it from a file"
-        ) from error

@@ -4,7 +4,7 @@ import functools
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import ClassVar
 
@@ -15,10 +15,10 @@ from fastlogreg.io.headers import fold
 from fastlogreg.io.lines import LineBlock, LineReader
 from fastlogreg.io.paths import File, natural
 from fastlogreg.io.request import ReadRequest
+from fastlogreg.io.sparse import words
 from fastlogreg.io.sparse.layout import DEFAULT, OTHER, SparseLayout
 from fastlogreg.io.sparse.marks import NEWLINE, find_marks
 from fastlogreg.io.sparse.pieces import FAULT, FIRST_BYTE, LINE, cells_of_pieces
-from fastlogreg.io.sparse.words import name_table
 from fastlogreg.io.streams import Contents
 
 SAMPLED_BYTES = 1_000_000
@@ -33,7 +33,10 @@ class SparseReader(LineReader):
     """A text format whose lines have a few leading cells and then features."""
 
     sparse_layout: SparseLayout
-    separators: ClassVar[bytes]  # the two bytes that `_cut` needs marked
+    separators: ClassVar[bytes]  # the two bytes that `cut` needs marked
+    # A kernel that fills in the rows and pieces of some lines, and returns the number of rows.
+    cut: ClassVar[Callable[..., int]]
+    name_table = words.name_table({})
     other = -1  # the position of the column `OTHER`
 
     def __init__(self, file: File, contents: Contents, request: ReadRequest) -> None:
@@ -55,14 +58,8 @@ class SparseReader(LineReader):
                 yield functools.partial(self._parse, block, positions, part, first)
 
     @abstractmethod
-    def _cut(
-        self, data: np.ndarray, marks: np.ndarray, rows: np.ndarray, pieces: np.ndarray
-    ) -> int:
-        """Fill in the rows and pieces of some lines. Returns the number of rows."""
-
-    @abstractmethod
     def _problem(self, fault: int, line: bytes) -> str:
-        """What is wrong with a line that `_cut` gave this fault."""
+        """What is wrong with a line that `cut` gave this fault."""
 
     def _parse(
         self, block: LineBlock, positions: list[int], part: slice | None = None, first_line: int = 0
@@ -73,9 +70,9 @@ class SparseReader(LineReader):
             block.set_line_count(lines)
         rows = np.empty((lines, 4), np.int32)
         pieces = np.empty((len(marks) + lines * len(self.sparse_layout.leading), 4), np.int32)
-        rows = rows[: self._cut(data, marks, rows, pieces)]
+        rows = rows[: self.cut(data, marks, self.name_table, self.other, rows, pieces)]
         row_lines, bad = rows[:, LINE] + first_line, np.flatnonzero(rows[:, FAULT])
-        if len(bad) and self.request.run.on_bad_rows != "skip":
+        if len(bad) and not self.request.skips:
             fault, start = rows[bad[0], [FAULT, FIRST_BYTE]]
             line = data[start:].tobytes().partition(b"\n")[0]
             problem = HAS_CONTROL if fault == CONTROL else self._problem(fault, line)
@@ -112,7 +109,7 @@ class NamedFieldsReader(SparseReader):
         named = [name for name in request.known if name not in (*leading, OTHER, *is_key)]
         self.names = [*leading, *named, OTHER]
         self.other = len(self.names) - 1
-        self.name_table = name_table(
+        self.name_table = words.name_table(
             {_name_of(column): at for at, column in enumerate(named, len(leading))}
         )
 
@@ -121,7 +118,10 @@ class NamedFieldsReader(SparseReader):
         """The names of a line's groups."""
 
     def _first_columns(self) -> list[str]:
-        """A rare name may be someone's data, so it is not stored unless an option matches it."""
+        """The usual groups in the first lines, and any that an option matches.
+
+        A rare name may be someone's data, so it is not stored.
+        """
         text, patterns = self.first_lines, list(map(fold, self.request.named))
         lines = [names for line in text.split(b"\n") if (names := set(self._names_in(line)))]
         counts = Counter(name for names in lines for name in names)
@@ -141,7 +141,7 @@ class NamedFieldsReader(SparseReader):
         return sorted([*found, *self.sparse_layout.unseen], key=natural)
 
     def _column_of(self, name: bytes) -> str | None:
-        """A bar goes before a name that is taken. One that cannot be typed gets no column."""
+        """A group's column, with a bar before a name that is taken; None if it cannot be typed."""
         text = name.decode(errors="surrogateescape")
         if fold(text) in (*self.sparse_layout.leading, DEFAULT, OTHER):
             return f"|{text}"

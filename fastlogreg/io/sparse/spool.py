@@ -9,12 +9,12 @@ import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fastlogreg.errors import DataError
 from fastlogreg.io.failures import reading
 from fastlogreg.io.lines import LineReader
 from fastlogreg.io.paths import File
 from fastlogreg.io.pipes import START_BYTES
 from fastlogreg.io.table import Table
+from fastlogreg.runtime.temp_files import keeping
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,6 @@ def rereadable(table: Table) -> Table:
     """A table of lines that `can_reopen`: itself, or else one over copies of its pipes."""
     if table.can_reopen:
         return table
-    assert table.first is not None
     run, files = table.request.run, []
     with table:
         for reader, file, _ in itertools.chain([table.first], table.parts):
@@ -52,12 +51,8 @@ def _texts(reader: LineReader) -> Iterator[bytes]:
 
 
 def _spooled(file: File, texts: Iterator[bytes], folder: str | None) -> SpooledPipe:
-    try:
-        with tempfile.TemporaryFile(dir=folder) as copy:
-            copy.writelines(texts)
-            spooled = SpooledPipe(file.path, copy.tell(), descriptor=os.dup(copy.fileno()))
-            weakref.finalize(spooled, os.close, spooled.descriptor)
-    except OSError as error:
-        problem = f"cannot copy {file.name} to {folder or tempfile.gettempdir()}: {error.strerror}"
-        raise DataError(f"{problem}; name a file, or a roomier folder with --temp-dir") from None
+    with keeping(f"a copy of {file.name}", folder), tempfile.TemporaryFile(dir=folder) as copy:
+        copy.writelines(texts)
+        spooled = SpooledPipe(file.path, copy.tell(), descriptor=os.dup(copy.fileno()))
+        weakref.finalize(spooled, os.close, spooled.descriptor)
     return spooled

@@ -32,48 +32,6 @@ LABEL_TYPES = {
 SIMPLE_LABELS = "which are not learned; give each line one label, then any importance and base"
 
 
-class WabbitReader(NamedFieldsReader):
-    """Reads Vowpal Wabbit's text with simple or multiclass labels. Each namespace is a column."""
-
-    sparse_layout = SparseLayout("Vowpal Wabbit's text", (LABEL, IMPORTANCE, BASE, TAG), True)
-    separators = b"||"
-
-    def __init__(self, file: File, contents: Contents, request: ReadRequest) -> None:
-        super().__init__(file, contents, request)
-        # A whole file of such lines is refused, even where bad rows are skipped.
-        lines = self.first_lines.split(b"\n", JUDGED_LINES)[:-1]
-        kinds = Counter(_label_type(line) for line in lines if re.match(rb"\s*[^\s|']+\s", line))
-        if MULTI_LINE in kinds or kinds[None] < kinds.total() / 2:
-            named = " with ".join(kind for kind in LABEL_TYPES.values() if kind in kinds)
-            raise DataError(f"these are Vowpal Wabbit's {named}, {SIMPLE_LABELS}")
-
-    def _names_in(self, line: bytes) -> Iterable[bytes]:
-        return re.findall(rb"\|([^\0- |:]*)", line)
-
-    def _cut(
-        self, data: np.ndarray, marks: np.ndarray, rows: np.ndarray, pieces: np.ndarray
-    ) -> int:
-        return _cut_lines(data, marks, self.name_table, self.other, rows, pieces)
-
-    def _problem(self, fault: int, line: bytes) -> str:
-        head, _, rest = line.partition(b"|")
-        if fault == NO_BAR:
-            return f"{quoted(line.strip())} has no |, which comes before the features"
-        if fault == LABEL_TYPE and (kind := _label_type(line)):
-            return f"{quoted(head.strip())} is one of Vowpal Wabbit's {kind}, {SIMPLE_LABELS}"
-        if fault in (LABEL_TYPE, LONG_HEAD):
-            return f"{quoted(head.strip())} is not a label, an importance, a base and a 'tag"
-        if fault == NO_SCALE and (scaled := re.search(rb"\|[^\s|:]*:(?![-+]?\.?\d)\S*", line)):
-            return f"the namespace {quoted(scaled[0])} has a scale that is no number"
-        twice = re.search(rb"(?<![^\s|])[^\s|:]*:[-+]?\.?\d[^\s|:]*:[^\s|]*", rest)
-        return f"{quoted(twice[0] if twice else rest)} has two values; a name may have no colon"
-
-
-def _label_type(line: bytes) -> str | None:
-    head = line.partition(b"|")[0]
-    return next((kind for pattern, kind in LABEL_TYPES.items() if re.match(pattern, head)), None)
-
-
 @helper
 def _cut_head(
     data: np.ndarray, at: int, bar: int, pieces: np.ndarray, count: int
@@ -157,3 +115,41 @@ def _cut_lines(
                 line, begin, fault = line + 1, at + 1, 0
             bar, is_odd = at if byte == BAR else -1, False
     return n_rows
+
+
+class WabbitReader(NamedFieldsReader):
+    """Reads Vowpal Wabbit's text with simple or multiclass labels. Each namespace is a column."""
+
+    sparse_layout = SparseLayout("Vowpal Wabbit's text", (LABEL, IMPORTANCE, BASE, TAG), True)
+    separators = b"||"
+    cut = staticmethod(_cut_lines)
+
+    def __init__(self, file: File, contents: Contents, request: ReadRequest) -> None:
+        super().__init__(file, contents, request)
+        # A whole file of such lines is refused, even where bad rows are skipped.
+        lines = self.first_lines.split(b"\n", JUDGED_LINES)[:-1]
+        kinds = Counter(_label_type(line) for line in lines if re.match(rb"\s*[^\s|']+\s", line))
+        if MULTI_LINE in kinds or kinds[None] < kinds.total() / 2:
+            named = " with ".join(kind for kind in LABEL_TYPES.values() if kind in kinds)
+            raise DataError(f"these are Vowpal Wabbit's {named}, {SIMPLE_LABELS}")
+
+    def _names_in(self, line: bytes) -> Iterable[bytes]:
+        return re.findall(rb"\|([^\0- |:]*)", line)
+
+    def _problem(self, fault: int, line: bytes) -> str:
+        head, _, rest = line.partition(b"|")
+        if fault == NO_BAR:
+            return f"{quoted(line.strip())} has no |, which comes before the features"
+        if fault == LABEL_TYPE and (kind := _label_type(line)):
+            return f"{quoted(head.strip())} is one of Vowpal Wabbit's {kind}, {SIMPLE_LABELS}"
+        if fault in (LABEL_TYPE, LONG_HEAD):
+            return f"{quoted(head.strip())} is not a label, an importance, a base and a 'tag"
+        if fault == NO_SCALE and (scaled := re.search(rb"\|[^\s|:]*:(?![-+]?\.?\d)\S*", line)):
+            return f"the namespace {quoted(scaled[0])} has a scale that is no number"
+        twice = re.search(rb"(?<![^\s|])[^\s|:]*:[-+]?\.?\d[^\s|:]*:[^\s|]*", rest)
+        return f"{quoted(twice[0] if twice else rest)} has two values; a name may have no colon"
+
+
+def _label_type(line: bytes) -> str | None:
+    head = line.partition(b"|")[0]
+    return next((kind for pattern, kind in LABEL_TYPES.items() if re.match(pattern, head)), None)

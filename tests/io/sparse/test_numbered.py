@@ -7,12 +7,12 @@ from fastlogreg import DataError
 
 def test_a_libsvm_line_is_a_label_a_qid_and_features(read_every_way):
     text = b"\xef\xbb\xbf# top\n+1 3:1 7:.5 \r\n\n -1\tqid:4 1:2# 9:9\n"
-    text += b"2:1\n0\nqid:5\n\xef\xbb\xbf1 1:1"
+    text += b"qid:3 2:1\n0\nqid:5\n\xef\xbb\xbf1 1:1"
     assert read_every_way(text) == [
         ["label", "qid", "features"],
         ["+1", "", "3:1 7:.5"],
         ["-1", "4", "1:2"],
-        ["", "", "2:1"],
+        ["", "3", "2:1"],
         ["0", "", ""],
         ["", "5", ""],
         ["1", "", "1:1"],
@@ -42,6 +42,7 @@ def test_a_late_field_keeps_its_number(read, monkeypatch):
     ("good", "bad", "problem"),
     [
         (b"1 1:1", b"1,2 1:1", "'1,2' is a multi-label"),
+        (b"1 1:1", b"0:2.5 3:1", "'0:2.5' is no label, and label:weight is not read"),
         (b"1 1:1", b"1 1:1\r0 2:1", "carriage return"),
         (b"1 1:1", b"\0\0\0", "control character"),
         (b"1 0:1:1", b"1,2 0:1:1", "multi-label"),
