@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fastlogreg.commands.idle_flags import warn_of_idle
+from fastlogreg.commands.ignored_flags import warn_of_ignored
 from fastlogreg.commands.offered_options import OFFERED, check_names
 from fastlogreg.commands.warmup import importing
 from fastlogreg.errors import OptionError
@@ -112,7 +112,7 @@ def _run(
         if value is not None or name in own
     }
     reporter = Reporter(RunOptions.of(arguments).verbose)
-    warn_of_idle(command, arguments, reporter)
+    warn_of_ignored(command, arguments, reporter)
     with importing():
         run = getattr(import_module(f"fastlogreg.commands.{module}"), command)
     return run(arguments, reporter) | {"warnings": reporter.warnings}

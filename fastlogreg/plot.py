@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from fastlogreg import dispatch
 from fastlogreg.errors import OptionError
-from fastlogreg.estimators import Estimator, LogisticRegression, arguments
+from fastlogreg.estimators import Estimator, LogisticRegression
 from fastlogreg.estimators.arguments import Target
 from fastlogreg.features.data import Source
 from fastlogreg.inspection.ranking import phrase, top_features
 from fastlogreg.models.metrics import BinaryMetrics
 from fastlogreg.runtime.reporter import printable
-from fastlogreg.scoring.scored_rows import EvaluationOptions, ScoringJob
 from fastlogreg.viz import charts
 from fastlogreg.viz.one_class import one_class_metrics
 
@@ -173,7 +173,7 @@ def decision_boundary(
     `X` is an array or a data frame. With `y`, the points are drawn too. Any offset is 0.
     """
     spec = model.model_.spec
-    if not isinstance(model, LogisticRegression) or model.model_.spec.featurizer.n_inputs != 2:
+    if not isinstance(model, LogisticRegression) or spec.featurizer.n_inputs != 2:
         raise OptionError("a decision boundary needs a logistic model of exactly two features")
     columns = list(spec.featurizer.roles())
     names = columns or ["x0", "x1"]
@@ -232,15 +232,12 @@ def _metrics(
     of_class: object,
     options: dict[str, Any],
 ) -> BinaryMetrics:
-    of_labels = ("positive", "weight_column", "impressions_column")
-    given = EvaluationOptions(**{name: options.pop(name) for name in of_labels if name in options})
+    job = model._scoring_job(X, y, weights, options, distributes=of_class is None)
     if of_class is not None:
-        data = arguments.data(model, X, y, weights, model.model_.spec)
-        job = ScoringJob(data, *model._run(options), given)
         return one_class_metrics(model.model_, job, of_class)
     if model.model_.spec.loss.is_multiclass:
         raise OptionError("this chart sets one class against the rest; name it with of_class")
-    metrics = model._evaluation(X, y, weights, options, given).metrics
+    metrics = dispatch.evaluate(model.model_, job).metrics
     if not isinstance(metrics, BinaryMetrics):
         raise OptionError("this chart is of probabilities, so it needs a logistic model")
     return metrics

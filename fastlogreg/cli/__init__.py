@@ -1,1 +1,1 @@
-"""The command line: a thin face over the jobs that imports neither pandas nor scikit-learn."""
+"""The command line: a thin layer over the jobs that imports neither pandas nor scikit-learn."""

@@ -20,6 +20,7 @@ from fastlogreg.inspection.info import information
 from fastlogreg.options import RunOptions
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.reporter import Reporter
+from fastlogreg.scoring.scored_rows import ScoringJob
 from fastlogreg.training.change_summary import change_lines
 
 MOST_FILES, END_FILES = 10, 3  # that `info` lists: all of a few, or those at each end
@@ -151,7 +152,8 @@ def select(arguments: Arguments, reporter: Reporter) -> None:
         small = refit.refit(model, criteria, refit_data, run, reporter)
     else:
         small = selection.select(model, criteria)
-    curve = refit.size_curve(model, validation, run, reporter, ranking, small) if validation else []
+    job = validation and ScoringJob(validation, run, reporter)
+    curve = refit.size_curve(model, job, ranking, small) if job else []
     model_file.save(small, arguments["output"])
     done = f"kept {small.nonzero_weights:,} of {model.nonzero_weights:,} weights"
     if model.pairs:
@@ -168,8 +170,9 @@ def report(arguments: Arguments, reporter: Reporter) -> None:
     model = model_file.load(arguments["model"])
     validation = data_in(arguments, "validation")
     check_output_of(arguments, validation)
-    run = RunOptions.of(arguments)
-    write_report(model, arguments["output"], validation, run, reporter, _ranking(arguments))
+    job = validation and ScoringJob(validation, RunOptions.of(arguments), reporter)
+    write_report(model, arguments["output"], job, _ranking(arguments))
+    reporter.note(f"saved {arguments['output']}")
 
 
 def export(arguments: Arguments, reporter: Reporter) -> None:
@@ -178,10 +181,11 @@ def export(arguments: Arguments, reporter: Reporter) -> None:
     from fastlogreg.persistence.worked_rows import USUAL_ROWS, worked_rows
 
     refuse_cluster(arguments)
-    model, data = model_file.load(arguments["model"]), data_in(arguments, "data") or None
+    model, data = model_file.load(arguments["model"]), data_in(arguments, "data")
     check_output_of(arguments, data)
-    reading = arguments["rows"] or USUAL_ROWS, RunOptions.of(arguments), reporter
-    export(model, arguments["output"], worked_rows(model, data.source, *reading) if data else ())
+    rows, run = arguments["rows"] or USUAL_ROWS, RunOptions.of(arguments)
+    tests = worked_rows(model, data.source, rows, run, reporter) if data else []
+    export(model, arguments["output"], tests)
 
 
 def info(arguments: Arguments, reporter: Reporter) -> None:
@@ -203,7 +207,7 @@ def _ranking(arguments: Arguments) -> str:
 
 
 def _in_brief(facts: dict[str, Any]) -> dict[str, Any]:
-    """Long lists are cut short. What is empty, or is about the columns, is left out."""
+    """The facts with long lists cut short, and without what is empty or about the columns."""
     files = [entry["name"] for entry in facts["files"]]
     if len(files) > MOST_FILES:
         files[END_FILES:-END_FILES] = [f"{len(files) - 2 * END_FILES:,} more"]

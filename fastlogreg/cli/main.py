@@ -27,10 +27,10 @@ def main(argv: Sequence[str] | None = None, on_start: Callable[[], None] = lambd
     arguments = parse(argv)
     reporter = Reporter(arguments.get("verbose"), command=True)
     try:
-        from fastlogreg.commands.idle_flags import warn_of_idle
+        from fastlogreg.commands.ignored_flags import warn_of_ignored
         from fastlogreg.commands.warmup import prepare_memory
 
-        warn_of_idle(arguments["command"], arguments, reporter)
+        warn_of_ignored(arguments["command"], arguments, reporter)
         with prepare_memory(arguments):
             from fastlogreg.cli import commands
 
@@ -42,13 +42,13 @@ def main(argv: Sequence[str] | None = None, on_start: Callable[[], None] = lambd
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         return DONE
     except (KeyboardInterrupt, Exception) as error:
-        status, line = _ending(error)
+        status, line = _status_and_message(error)
         reporter.say(line)
         return status
     return DONE
 
 
-def _ending(error: BaseException) -> tuple[int, str]:
+def _status_and_message(error: BaseException) -> tuple[int, str]:
     """The exit status and the last line for an error. One that is a bug is raised again."""
     causes = [error]
     while cause := causes[-1].__context__:
@@ -88,7 +88,7 @@ def _start_work() -> None:
     gc.freeze()
     gc.enable()
     sys.unraisablehook = _interrupt_again
-    _on_interrupt(signal.default_int_handler)  # which unwinds, so that drafts are cleared away
+    _on_interrupt(signal.default_int_handler)  # which unwinds, so that temporary files are removed
 
 
 def _on_interrupt(handler: Callable[[int, FrameType | None], object]) -> None:

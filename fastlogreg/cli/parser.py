@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from fastlogreg import __version__
 from fastlogreg.cli.flags import LEARNING, THIS_RUN, Add, Flags, Parser, checked
+from fastlogreg.cli.requirement import PASSING
 from fastlogreg.commands.offered_options import OFFERED, READING
-from fastlogreg.options import TUNABLE
+from fastlogreg.options import LOSS_NAMES, TUNABLE
 from fastlogreg.options.values import names, number
 
 if TYPE_CHECKING:
@@ -57,8 +58,9 @@ def compare(flags: Flags) -> None:
     OLD NEW DATA..."""
     flags.model("old", "the model in use")
     flags.model("new", "the model that might replace it")
-    _add_measuring(flags, "allow for rows being alike within each value of it, such as a user")
-    flags.add("--require", choices=["better", "no-worse"], help="or else exit with status 3")
+    _add_measuring(flags, "treat rows with one value of this column, such as a user, as correlated")
+    help = "exit with status 3 unless the new model is better, or no worse"
+    flags.add("--require", choices=list(PASSING), help=help)
     flags.options(OFFERED["compare"])
 
 
@@ -71,7 +73,7 @@ def features(flags: Flags) -> None:
     orders = ["largest", "smallest", "positive", "negative"]
     flags.add("--order", choices=orders, help="which come first (default: largest)")
     flags.ranking()
-    flags.add("--min-count", metavar="ROWS", type=COUNT_OR_ZERO, help="hide rarer values")
+    flags.add("--min-count", metavar="ROWS", type=COUNT_OR_ZERO, help="hide features in fewer rows")
     instead = flags.main.add_mutually_exclusive_group()
     instead.add_argument("--class", dest="of_class", metavar="NAME", help="of this class alone")
     instead.add_argument("--by-class", action="store_true", help="list K for each class")
@@ -90,9 +92,10 @@ def select(flags: Flags) -> None:
     flags.ranking()
     size = checked(number(0))
     flags.add("--min-weight", metavar="W", type=size, help="keep weights of at least this size")
-    flags.add("--keep-columns", metavar="COLS", type=names, action=Add, help="keep only these")
+    flags.add("--keep-columns", metavar="COLS", type=names, action=Add, help="columns to keep")
     flags.add("--vectors", metavar="N", type=COUNT_OR_ZERO, help="keep N latent vectors")
-    flags.add("--refit", metavar="DATA", nargs="+", help="choose and fit the weights on these rows")
+    help = "choose and fit the weights on these rows"
+    flags.add("--refit", metavar="DATA", nargs="+", action="extend", help=help)
     flags.labelled("held-out rows: print loss against the number of weights")
     flags.output("SMALLER", "where to save the smaller model")
     flags.json()
@@ -107,7 +110,7 @@ def tune(flags: Flags) -> None:
 
 
 def report(flags: Flags) -> None:
-    """write a model's story as one HTML page
+    """write a report on a model, as one HTML page
     MODEL -o REPORT.html"""
     flags.model()
     flags.labelled("held-out rows: add metrics and calibration")
@@ -124,7 +127,7 @@ def export(flags: Flags) -> None:
     flags.parser.add_argument("data", metavar="DATA", nargs="*", help=help)
     flags.output("WEIGHTS", "where to write them; a name that ends in .gz is compressed")
     help = "how many rows of DATA to add (default: 100)"
-    flags.add("--rows", type=checked(number(1, whole=True)), metavar="N", help=help)
+    flags.add("--rows", type=COUNT, metavar="N", help=help)
     flags.options(READING)
 
 
@@ -143,8 +146,7 @@ def _add_training(flags: Flags) -> None:
     )
     flags.output("MODEL", "where to save the model")
     flags.json()
-    losses = ["logistic", "squared"]
-    flags.sections[LEARNING].add_argument("--loss", choices=losses, help="(default: logistic)")
+    flags.sections[LEARNING].add_argument("--loss", choices=LOSS_NAMES, help="(default: logistic)")
 
 
 def _add_measuring(flags: Flags, group_help: str) -> None:

@@ -48,7 +48,7 @@ def print_facts(facts: Mapping[str, object]) -> None:
 
 
 def print_table(rows: Rows) -> None:
-    """Text to the left and numbers to the right, under the rows' keys."""
+    """Print rows under their keys, with text to the left and numbers to the right."""
     if not rows:
         return
     lines = [list(rows[0]), *([shown(value) for value in row.values()] for row in rows)]
@@ -73,14 +73,14 @@ def _padded(cell: str, width: int, is_text: bool) -> str:
 
 
 def _width(text: str) -> int:
-    """On a terminal, where a wide character takes two places and a combining one none."""
+    """Text's width on a terminal: a wide character takes two places and a combining one none."""
     wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
     combining = sum(unicodedata.combining(character) != 0 for character in text)
     return len(text) + wide - combining
 
 
 def write_table(rows: Rows, columns: Sequence[str], path: str) -> None:
-    """CSV for spreadsheets, which run a cell that starts like a formula unless `'` comes first."""
+    """Write CSV for spreadsheets, with `'` before any cell that they would run as a formula."""
 
     def safe(value: object) -> object:
         is_formula = isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS)

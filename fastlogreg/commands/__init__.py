@@ -1,4 +1,4 @@
-"""The jobs on files that both the command line and `fastlogreg.train` and its kin run.
+"""The jobs on files that the command line and the script functions share.
 
 Each takes its arguments by name and a reporter, and returns what `--json` prints.
 """

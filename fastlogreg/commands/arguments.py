@@ -5,6 +5,8 @@ from typing import Any
 from fastlogreg.errors import OptionError
 from fastlogreg.features.data import Data
 from fastlogreg.io.paths import find_file, find_files
+from fastlogreg.models.losses import LOSSES, Loss
+from fastlogreg.options import LOSS_NAMES
 from fastlogreg.runtime.outputs import standard_output
 from fastlogreg.training.job_files import check_job_files
 
@@ -21,7 +23,15 @@ def refuse_cluster(arguments: Arguments) -> None:
 
 def data_in(arguments: Arguments, name: str) -> Any:
     """The `Data` that an argument names, or None if it is not given."""
-    return arguments.get(name) and Data(find_files(arguments[name]), arguments.get("label"))
+    paths = arguments.get(name)
+    return None if paths in (None, []) else Data(find_files(paths), arguments.get("label"))
+
+
+def loss_named(name: str) -> Loss:
+    """The loss that a user asks for."""
+    if name not in LOSS_NAMES:
+        raise OptionError(f"loss must be {' or '.join(LOSS_NAMES)}, not {name!r}")
+    return LOSSES[name]
 
 
 def check_output_of(arguments: Arguments, *inputs: Data | None) -> None:

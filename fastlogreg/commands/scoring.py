@@ -41,7 +41,6 @@ def compare(arguments: Arguments, reporter: Reporter) -> Result:
 
 
 def _job(arguments: Arguments, reporter: Reporter) -> ScoringJob:
-    options = EvaluationOptions(*map(arguments.get, EvaluationOptions._fields))
     data = data_in(arguments, "data")
     check_output_of(arguments, data)
-    return ScoringJob(data, RunOptions.of(arguments), reporter, options)
+    return ScoringJob(data, RunOptions.of(arguments), reporter, EvaluationOptions.of(arguments))

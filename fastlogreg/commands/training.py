@@ -7,10 +7,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fastlogreg import dispatch
-from fastlogreg.commands.arguments import Arguments, check_output_of, data_in, refuse_cluster
+from fastlogreg.commands.arguments import (
+    Arguments,
+    check_output_of,
+    data_in,
+    loss_named,
+    refuse_cluster,
+)
 from fastlogreg.errors import OptionError
 from fastlogreg.io.headers import fold
-from fastlogreg.models.losses import LOGISTIC, LOSSES, Loss
+from fastlogreg.models.losses import LOGISTIC
 from fastlogreg.models.metrics import Figures
 from fastlogreg.options import FIELDS, TUNABLE, RunOptions, Settings
 from fastlogreg.persistence import model_file
@@ -27,7 +33,7 @@ from fastlogreg.training.new_model import NewModel, tune_model
 from fastlogreg.training.resumed_model import with_changes
 
 
-class Training(NamedTuple):
+class PreparedRun(NamedTuple):
     """A run that is ready to start."""
 
     start: Callable[[], dispatch.TrainingResult]
@@ -63,7 +69,8 @@ def tune(arguments: Arguments, reporter: Reporter) -> list[Figures]:
     started = time.monotonic()
     job = _job(arguments, reporter)
     grid = {name: arguments.pop(name) for name in TUNABLE if name in arguments}
-    result = tune_model(job, NewModel(_loss(arguments), Settings.of(arguments), grid=grid))
+    loss = loss_named(arguments["loss"] or LOGISTIC.name)
+    result = tune_model(job, NewModel(loss, Settings.of(arguments), grid=grid))
     model = dispatch.as_model(result.state, job.run.n_jobs)
     _save_trained(model, result.rows, arguments, reporter, started)
     return result.ranking
@@ -97,12 +104,6 @@ def _save_trained(
     reporter.note(f"{done}; saved {arguments['output']}")
 
 
-def _loss(arguments: Arguments) -> Loss:
-    if (name := arguments["loss"] or "logistic") not in ("logistic", "squared"):
-        raise OptionError(f"loss must be logistic or squared, not {name!r}")
-    return LOSSES[name]
-
-
 def _outcome(model: FittedModel, rows: int, seconds: float) -> Figures:
     return {
         "rows": rows,
@@ -112,12 +113,13 @@ def _outcome(model: FittedModel, rows: int, seconds: float) -> Figures:
     }
 
 
-def _new(job: TrainingJob, arguments: Arguments) -> Training:
-    new, origin = NewModel(_loss(arguments), Settings.of(arguments)), new_origin()
-    return Training(lambda: dispatch.train(replace(job, origin=origin), new), [origin.job_id])
+def _new(job: TrainingJob, arguments: Arguments) -> PreparedRun:
+    new = NewModel(loss_named(arguments["loss"] or LOGISTIC.name), Settings.of(arguments))
+    origin = new_origin()
+    return PreparedRun(lambda: dispatch.train(replace(job, origin=origin), new), [origin.job_id])
 
 
-def _resumed(job: TrainingJob, arguments: Arguments) -> Training:
+def _resumed(job: TrainingJob, arguments: Arguments) -> PreparedRun:
     model, base, origin, loaded = open_source(arguments["resume"], arguments["output"])
     model.learner_to_resume()
     _refuse_conflicts(arguments, model.spec)
@@ -131,13 +133,13 @@ def _resumed(job: TrainingJob, arguments: Arguments) -> Training:
         changed = with_changes(job, model, given) if request else model
         is_changed = changed.log.changes != model.log.changes
         result = dispatch.TrainingResult(changed if is_changed else model, 0)
-        return Training(lambda: result, [], loaded, is_changed)
+        return PreparedRun(lambda: result, [], loaded, is_changed)
     job_ids: list[str | None] = [origin.job_id]
     if progress and job.run.checkpoint and same_file(arguments["resume"], job.run.checkpoint):
         job_ids.append(progress.origin.job_id if progress.origin else None)
     data = replace(job.data, source=files)
     job = replace(job, data=data, force=arguments["force"], origin=origin)
-    return Training(dispatch.prepare_more(job, model, given, base), job_ids, loaded)
+    return PreparedRun(dispatch.prepare_more(job, model, given, base), job_ids, loaded)
 
 
 def _remove_checkpoint(job: TrainingJob, job_ids: list[str | None]) -> None:

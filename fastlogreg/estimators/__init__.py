@@ -1,4 +1,4 @@
-"""The Python face: scikit-learn estimators, thin over the jobs."""
+"""The scikit-learn estimators: a thin layer over the jobs."""
 
 from fastlogreg.estimators.base import Estimator
 from fastlogreg.estimators.regressions import LinearRegression, LogisticRegression, load, tune

@@ -52,7 +52,7 @@ def _holds_text(X: object) -> bool:
 
 
 def _as_fitted_table(estimator: Fitted, X: Source) -> Source:
-    """An array has the columns that `fit` had, in order; if those had names, it must hold text."""
+    """An array as a frame with `fit`'s columns. If those had names, it must hold text."""
     names = getattr(estimator, "feature_names_in_", None)
     is_numbered = all(name.isdigit() for name in estimator._input_columns())
     is_array = isinstance(X, np.ndarray) and X.ndim == 2
@@ -92,7 +92,7 @@ def row(estimator: Fitted, given: Source, fixed: Mapping[str, object] | None) ->
 
 
 def _is_wrapped_matrix(estimator: Fitted, frame: pd.DataFrame, y: object) -> bool:
-    """Finite floats with no column names are an array in a frame, as scikit-learn has it too.
+    """Whether a frame is only an array, as scikit-learn has it: finite floats with no names.
 
     So are whole numbers, if there are too few rows to learn anything of them as ids.
     """
@@ -152,9 +152,7 @@ def held_out(estimator: Fitted, validation: Source, training: Data) -> Data | No
     if _is_pair(validation, training.y):
         X, y, weights = (*validation, None)[:3]
     else:
-        X = validation
-        y = training.label_column
-        weights = None
+        X, y, weights = validation, training.label_column, None
     if _holds_text(X):
         X = pd.DataFrame(X).infer_objects()
     elif not is_table(training.source) and not is_paths(X):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from fastlogreg import dispatch
-from fastlogreg.commands.idle_flags import warn_of_idle
+from fastlogreg.commands.ignored_flags import warn_of_ignored
 from fastlogreg.commands.offered_options import TRAINING, check_names
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators import arguments
@@ -30,7 +30,7 @@ from fastlogreg.persistence import export, model_file
 from fastlogreg.persistence.worked_rows import USUAL_ROWS, worked_rows
 from fastlogreg.runtime.outputs import Place
 from fastlogreg.runtime.reporter import Reporter
-from fastlogreg.scoring import evaluation, prediction
+from fastlogreg.scoring import prediction
 from fastlogreg.scoring.score_columns import OutputColumns
 from fastlogreg.scoring.scored_rows import EvaluationOptions, ScoringJob
 from fastlogreg.state.change import SET
@@ -94,7 +94,7 @@ class Estimator(Fitted):
         """Learn more rows, from where the model stopped. If that fails, nothing changes.
 
         `add_columns`, `drop_columns`, `add_crosses` and `drop_crosses` change the model first.
-        `change=True` says that parameters which differ from the model's are meant.
+        `change=True` applies the parameters that differ from the model's.
         """
         trained = self._to_resume()
         spec = trained.spec if trained else None
@@ -131,7 +131,7 @@ class Estimator(Fitted):
         """
         run, reporter = self._run(options, distributes=True)
         columns = OutputColumns(names(keep or ()), score_column, top)
-        warn_of_idle("predict", options, reporter)
+        warn_of_ignored("predict", options, reporter)
         source = arguments.source(self, X, self.model_.spec)
         return dispatch.predict_to(self.model_, source, output, columns, run, reporter)
 
@@ -153,7 +153,8 @@ class Estimator(Fitted):
         `group` adds AUC and NDCG within each value of a column, such as a user or a request.
         """
         given = EvaluationOptions(by, positive, weight_column, impressions_column, group)
-        return self._evaluation(X, y, sample_weight, options, given).result()
+        job = self._scoring_job(X, y, sample_weight, options | given._asdict())
+        return dispatch.evaluate(self.model_, job).result()
 
     def top_features(
         self,
@@ -179,10 +180,9 @@ class Estimator(Fitted):
         return pd.DataFrame(column_importance(self.model_))
 
     def pair_importance(self) -> pd.DataFrame:
-        """The same for each pair of columns, in a model with interactions."""
-        return pd.DataFrame(
-            pairs.pair_importance(self.model_), columns=[*pairs.PairRow.__annotations__]
-        )
+        """How much the loss would rise without each pair's interaction, most important first."""
+        rows = pairs.pair_importance(self.model_)
+        return pd.DataFrame(rows, columns=list(pairs.PairRow.__annotations__))
 
     def explain(
         self, row: Source, *, fixed: Mapping[str, object] | None = None, of_class: object = None
@@ -228,8 +228,8 @@ class Estimator(Fitted):
         self, X: Source, y: Target = None, *, ranking: str = "effect", **options: object
     ) -> pd.DataFrame:
         """The metrics against the number of weights kept, from one read of the data."""
-        data = arguments.data(self, X, y, None, self.model_.spec)
-        return pd.DataFrame(refit.size_curve(self.model_, data, *self._run(options), ranking))
+        job = ScoringJob(arguments.data(self, X, y, None, self.model_.spec), *self._run(options))
+        return pd.DataFrame(refit.size_curve(self.model_, job, ranking))
 
     def info(self) -> dict[str, Any]:
         """What the model was trained on, and how."""
@@ -284,7 +284,7 @@ class Estimator(Fitted):
         model = self.model_
         source = arguments.source(self, X, model.spec)
         run, reporter = self._run(options)
-        warn_of_idle("predict", options, reporter)
+        warn_of_ignored("predict", options, reporter)
         return score(model, source, run, reporter)
 
     def _margin_of_one(self, row: Source, fixed: Mapping[str, object] | None) -> Intercept:
@@ -293,14 +293,16 @@ class Estimator(Fitted):
             row = arguments.row(self, row, fixed)
         return scorer.margin(row)
 
-    def _evaluation(
+    def _scoring_job(
         self,
         X: Source,
         y: Target,
         sample_weight: ArrayLike | None,
         options: Mapping[str, object],
-        given: EvaluationOptions,
-    ) -> evaluation.Evaluation:
+        distributes: bool = True,
+    ) -> ScoringJob:
+        """`options` are those of `RunOptions` and of `EvaluationOptions`."""
         data = arguments.data(self, X, y, sample_weight, self.model_.spec)
-        job = ScoringJob(data, *self._run(options, distributes=True), given)
-        return dispatch.evaluate(self.model_, job)
+        of_run = {name: options[name] for name in options if name not in EvaluationOptions._fields}
+        run, reporter = self._run(of_run, distributes=distributes)
+        return ScoringJob(data, run, reporter, EvaluationOptions.of(options))

@@ -35,9 +35,9 @@ class Fitted(RunOptions, Settings, BaseEstimator):
 
     @property
     def model_(self) -> FittedModel:
-        """Made when first needed, so that a series of `partial_fit` calls costs only its rows."""
+        """The fitted model. It is made when first needed, so `partial_fit` costs only its rows."""
         check_is_fitted(self)
-        self._model = self._model or as_model(self._source(), RunOptions.of(vars(self)).n_jobs)
+        self._model = self._model or as_model(self._trained(), RunOptions.of(vars(self)).n_jobs)
         spec = self._model.spec
         if spec.settings.threshold != self.threshold:
             if spec.loss.is_multiclass:
@@ -49,23 +49,23 @@ class Fitted(RunOptions, Settings, BaseEstimator):
     @property
     def history_(self) -> list[float]:
         """The mean loss in each epoch of the latest run."""
-        return list(self._source().log.history)
+        return list(self._trained().log.history)
 
     @property
     def validation_history_(self) -> list[float]:
-        """The same on the validation data."""
-        return list(self._source().log.validation_history)
+        """The loss on the validation data after each epoch of the latest run."""
+        return list(self._trained().log.validation_history)
 
     @property
     def choices_(self) -> dict[str, float | str | None]:
         """The numbers behind the settings that may be `auto`."""
-        trained = self._source()
+        trained = self._trained()
         return trained.log.chosen(trained.spec.settings)
 
     @property
     def n_features_in_(self) -> int:
         """How many columns `X` had in training, used or not."""
-        return len(self._input_columns()) or self._source().spec.featurizer.n_inputs
+        return len(self._input_columns()) or self._trained().spec.featurizer.n_inputs
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -90,28 +90,30 @@ class Fitted(RunOptions, Settings, BaseEstimator):
         return importances
 
     def _model_for_coef(self) -> FittedModel:
-        """Selectors prefer `coef_` to `feature_importances_`, and take it to be by column.
+        """The model, unless `coef_` is a table's and a scikit-learn selector is asking for it.
 
-        A table's is by slot. No tag can tell them that, so from them alone it is hidden.
+        Selectors take any `coef_` to be by column, and use `feature_importances_` only if there is
+        none. A table's is by slot, and no estimator tag can tell them so.
         """
-        if self.model_.spec.featurizer.roles() and _is_asked_by_a_selector():
+        reader = sys._getframe(2).f_globals.get("__name__", "")  # the module that reads `coef_`
+        if self.model_.spec.featurizer.roles() and reader.startswith("sklearn.feature_selection"):
             raise AttributeError("a table's coef_ is by hashed slot; use feature_importances_")
         return self.model_
 
     def _input_columns(self) -> list[str]:
-        """Those of the frame that was fitted; or else a table's as its model has them."""
-        featurizer = self._source().spec.featurizer
+        """The columns of the frame that was fitted; or else a table's as its model has them."""
+        featurizer = self._trained().spec.featurizer
         if not isinstance(featurizer, TableFeaturizer):
             return []
         known = [*(column.name for column in featurizer.feature_spec.columns), *featurizer.unused]
         return list(map(str, self._columns or (name for name in known if name != featurizer.label)))
 
     def _record_columns(self, source: Source) -> None:
-        """Those of a frame from pandas, Polars or pyarrow. Other inputs leave none."""
+        """Note the columns of a frame from pandas, Polars or pyarrow. Other inputs leave none."""
         frame = source if hasattr(source, "shape") else None  # a lazy one would run its query
         self._columns = tuple(getattr(frame, "column_names", None) or getattr(frame, "columns", ()))
 
-    def _source(self) -> Trained:
+    def _trained(self) -> Trained:
         check_is_fitted(self)
         trained = self._model or self._state
         assert trained is not None
@@ -143,7 +145,7 @@ class Fitted(RunOptions, Settings, BaseEstimator):
         return tags
 
     def __sklearn_clone__(self) -> Self:
-        """A live Dask client is shared, never copied."""
+        """A clone, which shares a live Dask client rather than copying it."""
         without = object.__new__(type(self))
         without.__dict__.update(vars(self), scheduler=None)
         return BaseEstimator.__sklearn_clone__(without).set_params(scheduler=self.scheduler)
@@ -160,9 +162,3 @@ class Fitted(RunOptions, Settings, BaseEstimator):
         self.__dict__.update({name: field.default for name, field in FIELDS.items()}, **state)
         if "_model" in state:
             self._adopt(model_file.from_bytes(state["_model"]))
-
-
-def _is_asked_by_a_selector() -> bool:
-    """Whether the property that calls this is being read by `sklearn.feature_selection`."""
-    caller = sys._getframe(3).f_globals.get("__name__", "")
-    return caller.startswith("sklearn.feature_selection")

@@ -11,13 +11,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from fastlogreg import dispatch
+from fastlogreg.commands.arguments import loss_named
 from fastlogreg.errors import OptionError
-from fastlogreg.estimators import arguments
 from fastlogreg.estimators.arguments import Target
 from fastlogreg.estimators.base import NOT_ON_A_CLUSTER, Estimator
 from fastlogreg.features.data import Source
 from fastlogreg.features.labels import BinaryLabels
-from fastlogreg.models.losses import LOGISTIC, SQUARED
+from fastlogreg.models.losses import LOGISTIC, SQUARED, Loss
 from fastlogreg.models.softmax import SOFTMAX
 from fastlogreg.options import TUNABLE, Settings
 from fastlogreg.persistence import model_file
@@ -25,7 +25,6 @@ from fastlogreg.runtime.outputs import Place
 from fastlogreg.scoring import one_row, prediction
 from fastlogreg.scoring.evaluation import Result
 from fastlogreg.scoring.score_columns import class_probabilities
-from fastlogreg.scoring.scored_rows import EvaluationOptions, ScoringJob
 from fastlogreg.training.new_model import NewModel, tune_model
 
 DENSE_COEFFICIENTS = 1 << 26
@@ -79,7 +78,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
     @property
     def classes_(self) -> np.ndarray:
         """The labels, in the order of the columns of `predict_proba`."""
-        values = (self._source().spec.labels.values or [])[:: self._sign]
+        values = (self._trained().spec.labels.values or [])[:: self._sign]
         return np.array(values, None if len(set(map(type, values))) == 1 else object)
 
     @property
@@ -96,7 +95,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
 
     @property
     def intercept_(self) -> np.ndarray:
-        """One for each row of `coef_`."""
+        """The constant term for each row of `coef_`."""
         return self._decisions(np.array([self.model_.intercept])).reshape(-1)
 
     def _decisions(self, own: np.ndarray) -> np.ndarray:
@@ -107,12 +106,12 @@ class LogisticRegression(ClassifierMixin, Estimator):
 
     @property
     def _is_softmax(self) -> bool:
-        return self._source().spec.loss.is_multiclass
+        return self._trained().spec.loss.is_multiclass
 
     @property
     def _sign(self) -> int:
         """-1 if `positive` sorts first in `classes_`, whose second the scores are always for."""
-        if not isinstance(classes := self._source().spec.labels, BinaryLabels):
+        if not isinstance(classes := self._trained().spec.labels, BinaryLabels):
             return 1
         negative, positive = classes.values
         is_turned = classes.is_sorted and isinstance(negative, str) == isinstance(positive, str)
@@ -125,7 +124,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
 
 
 class LinearRegression(RegressorMixin, Estimator):
-    """The same, with half the squared error as its loss."""
+    """Linear regression on tables of any size, and on matrices, with half the squared error."""
 
     __module__ = "fastlogreg"
     loss = SQUARED
@@ -135,7 +134,7 @@ class LinearRegression(RegressorMixin, Estimator):
         return self._margins(X, options)
 
     def predict_one(self, row: Source, *, fixed: Mapping[str, object] | None = None) -> float:
-        """The same for one row, in microseconds."""
+        """One row's expected label, in microseconds."""
         return self._margin_of_one(row, fixed)
 
     @property
@@ -149,14 +148,14 @@ class LinearRegression(RegressorMixin, Estimator):
         return self.model_.intercept
 
 
-ESTIMATORS = {kind.loss.name: kind for kind in (LogisticRegression, LinearRegression)}
-ESTIMATORS[SOFTMAX.name] = LogisticRegression
+def _estimator_for(loss: Loss) -> type[Estimator]:
+    return LinearRegression if loss == SQUARED else LogisticRegression
 
 
 def load(path: Place) -> Any:
     """The estimator that `save` or `fastlogreg train` wrote."""
     model = model_file.load(path)
-    return ESTIMATORS[model.spec.loss.name](**vars(model.spec.settings))._adopt(model)
+    return _estimator_for(model.spec.loss)(**vars(model.spec.settings))._adopt(model)
 
 
 def tune(
@@ -172,12 +171,11 @@ def tune(
 
     Returns the best model. Its `tuning_` has all the combinations, best first.
     """
-    if loss not in (names := [LOGISTIC.name, SQUARED.name]):
-        raise OptionError(f"loss must be one of {', '.join(names)}, not {loss!r}")
+    kind: Any = _estimator_for(loss_named(loss))
     if options.get("scheduler") is not None:
         raise OptionError(NOT_ON_A_CLUSTER)
     grid = {name: _listed(options.pop(name)) for name in TUNABLE if name in options}
-    estimator = ESTIMATORS[loss](**options)
+    estimator = kind(**options)
     job = estimator._job(X, y, sample_weight, validation, {}, None)
     result = tune_model(job, NewModel(estimator.loss, Settings.of(options), grid=grid))
     model = dispatch.as_model(result.state, job.run.n_jobs)
@@ -197,13 +195,9 @@ def compare(
 ) -> Result:
     """`fastlogreg.compare`, for models or rows in memory. Defaults are the new estimator's."""
     before, after = (each if isinstance(each, Estimator) else load(each) for each in (old, new))
-    given = EvaluationOptions(*map(options.get, EvaluationOptions._fields))
-    others = {name: options[name] for name in options if name not in EvaluationOptions._fields}
-    data = arguments.data(after, X, y, sample_weight, after.model_.spec)
-    run, reporter = after._run(others, distributes=True)
-    job = ScoringJob(data, run, reporter, given)
+    job = after._scoring_job(X, y, sample_weight, options)
     result = dispatch.compare(before.model_, after.model_, job).result()
-    return result | {"warnings": reporter.warnings}
+    return result | {"warnings": job.reporter.warnings}
 
 
 def _listed(value: Any) -> list[Any]:

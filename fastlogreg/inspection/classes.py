@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlogreg.errors import OptionError, quoted
 from fastlogreg.features.labels import word_of
-from fastlogreg.io.frames import cell_text
+from fastlogreg.io.values import cell_text
 from fastlogreg.state.fitted import FittedModel
 
 LISTED_CLASSES = 5  # in a message

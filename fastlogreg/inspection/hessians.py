@@ -25,7 +25,7 @@ def softmax_hessian(
     row_weights: np.ndarray,
     centers: np.ndarray | float = 0.0,
 ) -> np.ndarray:
-    """Each column, less its center, feeds one of the `classes`."""
+    """The softmax loss's Hessian, where each column, less its center, feeds one of `classes`."""
     products = np.zeros((len(classes), len(classes)))
     members = [np.flatnonzero(classes == number) for number in np.unique(classes)]
     for first in range(0, len(predictions), BLOCK_ROWS):

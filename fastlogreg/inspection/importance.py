@@ -60,7 +60,7 @@ def column_factors(model: FittedModel, kept: np.ndarray) -> np.ndarray:
 
 
 def _from_weights(model: FittedModel) -> np.ndarray:
-    """A matrix's columns count as independent, and share what the model saves by their variance."""
+    """The importance of a matrix's columns: the loss that is saved, shared by their variance."""
     spec, log, sizes = model.spec, model.log, WeightSizes.of(model)
     if not spec.loss.is_multiclass:
         variances = _by_column(model, sizes.effects**2)

@@ -21,14 +21,14 @@ FULL_HESSIAN_WEIGHTS = 1000
 class KeptObjective(Objective):
     """The objective in a model's non-zero weights and its intercept, under an L2 penalty alone."""
 
-    def __init__(self, model: FittedModel, by_slot: np.ndarray, gradient: GradientFunction) -> None:
-        """`by_slot` has the slots' penalties."""
+    def __init__(self, model: FittedModel, slot_l2: np.ndarray, gradient: GradientFunction) -> None:
+        """`slot_l2` has each slot's penalty."""
         spec, outputs = model.spec, model.linear.shape[1:]
         units, l2 = standardization(model), overall_penalty(model)
         super().__init__(
             spec.kind, spec.featurizer.n_slots, model.slots, units, 0, l2, gradient, outputs
         )
-        self.shaped(self.l2)[: len(by_slot)] = as_column(by_slot, model.hashed)
+        self.shaped(self.l2)[: len(slot_l2)] = as_column(slot_l2, model.hashed)
         self.model, self.whole = model, np.zeros(len(self.l2))
         self.places = np.flatnonzero(np.append(model.stored_weights(), np.ones(outputs)))
         self.l1, self.l2 = self.l1[self.places], self.l2[self.places]
@@ -88,7 +88,7 @@ def input_matrix(rows: Batch, model: FittedModel, units: Standardization) -> spa
 
 
 def standardization(model: FittedModel) -> Standardization:
-    """The penalty falls on standardized weights. A term that was dropped gets a scale of zero."""
+    """The units in which weights are penalized. A term that was dropped gets a scale of zero."""
     featurizer, fit_intercept = model.spec.featurizer, model.spec.settings.fit_intercept
     center, spread = featurizer.term_moments()
     scale = np.divide(has_weight(model.linear), spread, out=np.zeros(len(spread)), where=spread > 0)

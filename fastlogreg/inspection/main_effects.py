@@ -1,4 +1,4 @@
-"""Parting a model's interaction into main effects and true pair effects, without any rows.
+"""Splitting a model's interaction into main effects and true pair effects, without any rows.
 
 Against the mean vectors of the other fields, a vector acts as a linear weight. That *main effect*
 belongs with its feature's weight when features are ranked, and must stay when vectors are dropped.
@@ -25,7 +25,7 @@ class VectorEffects(NamedTuple):
 
 
 def vector_effects(model: FittedModel) -> VectorEffects:
-    """All zero for a linear model."""
+    """The main effects of a model's vectors; all zero for a linear model."""
     main, spreads = np.zeros((2, len(model.slots) + len(model.linear)))
     if not model.pairs:
         return VectorEffects(main, 0.0, spreads)
@@ -85,7 +85,7 @@ def with_vectors(small: FittedModel, whole: FittedModel, most: int | None) -> Fi
 
 
 def _with_effects(model: FittedModel, sign: int) -> FittedModel:
-    """With the vectors' effects added to the linear model's (1), or taken out again (-1)."""
+    """The model with its vectors' main effects added to its weights (1), or taken out (-1)."""
     effects, log = vector_effects(model), model.log
     hashed, linear = np.split(model.stored_weights() + sign * effects.main, [len(model.slots)])
     old = log.margin_variance or 0.0

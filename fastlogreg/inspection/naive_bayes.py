@@ -17,7 +17,7 @@ USUALLY_PRESENT = 0.9  # the share of rows from which a sparse input is taken as
 
 
 def class_intercepts(model: FittedModel, weights: np.ndarray) -> np.ndarray:
-    """For other weights in place of the model's stored ones. They have a mean of zero."""
+    """The intercepts, with a mean of zero, for other weights in place of the model's own."""
     used, shares, stats = np.flatnonzero(has_weight(weights)), class_shares(model), model.stats
     weights, (means, stds) = weights[used], (each[used] for each in stats.moments())
     fractions = (stats.counts()[used] / max(model.log.rows, 1)).clip(0, 1)
@@ -58,7 +58,7 @@ def _normal_logs(
 def _discrete_logs(
     logits: np.ndarray, fractions: np.ndarray, groups: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """The same of groups that have one slot in a row, or none. This is Sinkhorn's iteration.
+    """The sum of the log constants, by class, of one-hot groups, by Sinkhorn's iteration.
 
     In a class, a slot's probability is in proportion to its base times exp(logit). The bases are
     scaled until each slot has its fraction of all the rows.

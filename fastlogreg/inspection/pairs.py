@@ -25,7 +25,7 @@ def pair_importance(model: FittedModel) -> list[PairRow]:
 
 
 def measured_pairs(model: FittedModel) -> list[PairRow]:
-    """The same, or none for a model that has no pairs of named columns."""
+    """The rows of `pair_importance`; none for a model that has no pairs of named columns."""
     names, read = model.pairs and model.pairs.term.fields.names, model.spec.featurizer.roles()
     pairs = zip(itertools.combinations(names or (), 2), model.log.pair_importance, strict=False)
     rows = [

@@ -51,12 +51,12 @@ class WeightSizes:
 
     @classmethod
     def of(cls, model: FittedModel) -> "WeightSizes":
-        """Of all a model's `stored_weights`."""
+        """The sizes of all a model's `stored_weights`."""
         return next(cls.blocks(model, len(model.slots) + len(model.linear) + 1))
 
     @classmethod
     def blocks(cls, model: FittedModel, step: int) -> Iterator["WeightSizes"]:
-        """The same for so many features at a time, which bounds memory."""
+        """The sizes of `step` features at a time, which bounds memory."""
         units, stds, n_slots = model.stats.units(), model.stats.moments()[1], len(model.slots)
         vectors = vector_effects(model) if model.pairs else None
         for first in range(0, len(stds) or 1, step):
@@ -153,7 +153,7 @@ def _best_cells(keys: np.ndarray, groups: list[range], top: int | None) -> tuple
 
 
 def without_negligible(rows: list[FeatureRow]) -> list[FeatureRow]:
-    """Less the weights that a penalty has all but removed, beside the largest."""
+    """The rows without those whose weights are next to nothing beside the largest."""
     least = NEGLIGIBLE * max((abs(row["weight"]) for row in rows), default=0)
     return [row for row in rows if abs(row["weight"]) >= least]
 

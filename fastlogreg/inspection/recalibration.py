@@ -45,7 +45,7 @@ class Recalibration:
         return intercept - (0 if follows else miss * (1 - pairs)), variance
 
     def _variances(self, weights: np.ndarray) -> np.ndarray:
-        """Of each feature's contribution, summed over any classes."""
+        """The variance of each feature's contribution, summed over any classes."""
         used, variances = has_weight(weights), np.zeros(len(weights))
         means, stds = (each[used] for each in self.moments)
         own = self.model.spec.kind.contribution_moments(weights[used], means, stds)[1] ** 2

@@ -20,6 +20,7 @@ from fastlogreg.optim import lbfgs
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring.evaluation import evaluate
+from fastlogreg.scoring.scored_rows import ScoringJob
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.training.loader import EpochLoader
 from fastlogreg.training.pipeline import InputPipeline
@@ -97,12 +98,7 @@ def _stepwise(model: FittedModel, top: int, sample: Batch, offset: float) -> Fit
 
 
 def size_curve(
-    model: FittedModel,
-    data: Data,
-    run: RunOptions,
-    reporter: Reporter,
-    ranking: str = "effect",
-    chosen: FittedModel | None = None,
+    model: FittedModel, job: ScoringJob, ranking: str = "effect", chosen: FittedModel | None = None
 ) -> list[Figures]:
     """The metrics of ever smaller selections, `chosen` among them, largest first."""
     total = model.nonzero_weights
@@ -112,7 +108,7 @@ def size_curve(
     models = [model, *(selector.select(Criteria(size, ranking=ranking)) for size in sizes)]
     models += [chosen] if chosen and chosen.nonzero_weights < total else []
     models.sort(key=lambda each: -each.nonzero_weights)
-    results = zip(models, evaluate(models, data, run, reporter), strict=True)
+    results = zip(models, evaluate(models, job), strict=True)
     return [
         {"weights": each.nonzero_weights, **result.metrics.result()} for each, result in results
     ]

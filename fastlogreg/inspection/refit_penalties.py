@@ -21,12 +21,12 @@ def row_hessians(model: FittedModel) -> np.ndarray:
 
 
 def overall_penalty(model: FittedModel) -> float:
-    """That of training; or 1 if it had none, so that no weight grows without limit."""
+    """The L2 penalty of training; or 1 if it had none, so that no weight grows without limit."""
     return model.log.choices.l2 or 1.0
 
 
 def slot_penalties(model: FittedModel) -> np.ndarray:
-    """For each slot's weights, once its input is scaled to at most 1.
+    """The L2 penalty on each slot's weights, once its input is scaled to at most 1.
 
     A feature's is the precision of the normal prior under which its weights, each taken alone,
     would come out as large as they have (MacKay, 1992).
@@ -41,7 +41,7 @@ def slot_penalties(model: FittedModel) -> np.ndarray:
     hessians = log.weight_sum * (stats.moments()[1][slots] / magnitudes) ** 2
     hessians *= row_hessians(model).mean()
     noise = model.spec.loss.dispersion(log.mean_loss) * weights.shape[1]
-    if not model.spec.settings.impressions_column:  # a weight that only stresses a row is no news
+    if not model.spec.settings.impressions_column:  # a row weight adds no information
         noise *= log.weight_sum / max(log.rows, 1)
     penalties = np.full(len(squares), overall_penalty(model))
     for _ in range(ITERATIONS):

@@ -45,7 +45,7 @@ class Selector:
         self.recalibration = Recalibration(self.model, self.linear_sizes.weights)
 
     def select(self, criteria: Criteria) -> FittedModel:
-        """See `select`."""
+        """The model with only the weights and vectors that meet the criteria."""
         return with_vectors(self.with_weights(*self.kept(criteria)), self.whole, criteria.vectors)
 
     def kept(self, criteria: Criteria) -> tuple[FeatureStats, np.ndarray]:

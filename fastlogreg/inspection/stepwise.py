@@ -48,7 +48,7 @@ def choose_with_classes(
     row_weights: np.ndarray,
     count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same for softmax, where each column of the inputs feeds one class. Intercepts come apart.
+    """The weights and the intercepts for softmax, where each column of the inputs feeds one class.
 
     Each round selects on a Newton step, with the Hessian halfway to the targets' probabilities.
     """
@@ -63,7 +63,7 @@ def choose_with_classes(
     cells = np.ravel_multi_index((entries.row, classes[entries.col]), wanted.shape)
 
     def sums(by_class: np.ndarray) -> np.ndarray:
-        """Of each input times a number for its row and its class."""
+        """The weighted sum of each input times a number for its row and its class."""
         return np.bincount(entries.col, weighted * by_class.take(cells), len(classes))
 
     for _ in range(CLASS_ROUNDS):

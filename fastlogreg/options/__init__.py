@@ -35,6 +35,7 @@ TABLE_OPTIONS = (
     "words", "weighted", "crosses", "weight_column", "impressions_column", "offset_column",
 )  # fmt: skip
 CHANGE_OPTIONS = ("add_columns", "drop_columns", "add_crosses", "drop_crosses", "change")
+LOSS_NAMES = ("logistic", "squared")  # softmax is asked for by `multiclass`
 FORMATS = ("csv", "parquet", "jsonl", "arrow", "orc", "libsvm", "libffm", "vw")
 
 
@@ -44,14 +45,14 @@ class OptimizerTraits(NamedTuple):
     rule: str  # in optim/optimizers.py
     takes_l1: bool = True
     forgets: bool = False
-    steps_apart: bool = False  # each feature of a row can have its own learning rate
+    has_feature_rates: bool = False  # each feature of a row can have its own learning rate
     is_textbook: bool = False  # when it is given a rate
     is_solver: bool = False  # it goes on from one epoch of `rule` to the optimum
 
 
 OPTIMIZERS = {
-    "ftrl": OptimizerTraits("ftrl", forgets=True, steps_apart=True),
-    "adagrad": OptimizerTraits("adagrad", forgets=True, steps_apart=True),
+    "ftrl": OptimizerTraits("ftrl", forgets=True, has_feature_rates=True),
+    "adagrad": OptimizerTraits("adagrad", forgets=True, has_feature_rates=True),
     "sgd": OptimizerTraits("sgd", is_textbook=True),
     "adam": OptimizerTraits("adam", takes_l1=False, is_textbook=True),
     "lbfgs": OptimizerTraits("ftrl", is_solver=True),
@@ -59,7 +60,7 @@ OPTIMIZERS = {
 
 
 def option(default: Any, check: Check, help: str, **flag: Any) -> Any:
-    """`flag` has what the flag needs beyond its parameter's name: `flag`, `metavar`, `action`."""
+    """A field for one option. `flag` may give its `flag`, `metavar` and `action`, or its scope."""
     return dataclasses.field(default=default, metadata={"check": check, "help": help, **flag})
 
 
@@ -194,14 +195,14 @@ class Settings(Options):
 
     @property
     def online_epochs(self) -> int:
-        """For a run that has no small table to choose them on."""
+        """The number of epochs, for a run that has no small table to choose it on."""
         return 1 if self.epochs == AUTO or self.uses_solver else self.epochs
 
     @property
     def holds_back_crosses(self) -> bool:
         """Whether crosses may learn more slowly than the rest, which also raises their penalty."""
         is_open = self.learning_rate == self.l1 == self.l2 == AUTO
-        return is_open and self.batch_size == 1 and OPTIMIZERS[self.optimizer].steps_apart
+        return is_open and self.batch_size == 1 and OPTIMIZERS[self.optimizer].has_feature_rates
 
     @property
     def textbook(self) -> bool:
@@ -251,11 +252,11 @@ class RunOptions(Options):
         None, crosses, "a cross that the model is to do without, or 'all'",
         flag="--drop-cross", metavar="A:B", action="add", training=True)
     change: bool = option(
-        False, SWITCH, "options that differ from the model's are meant: a penalty, the rate, "
+        False, SWITCH, "apply options that differ from the model's: a penalty, the rate, "
         "the half-life, a role, a cross or --ignore", action="on", training=True)
     n_jobs: int | None = option(
         None, threads, "threads to use (default: all usable cores)", flag="--threads", metavar="N")
-    temp_dir: Any = option(None, str, "where batches spill", metavar="DIR")
+    temp_dir: Any = option(None, str, "the folder for temporary files", metavar="DIR")
     checkpoint: Any = option(
         None, str, "where a long run saves its progress (command line: OUTPUT.checkpoint)",
         metavar="FILE", training=True)
@@ -276,11 +277,12 @@ RUN_OPTIONS = [field.name for field in dataclasses.fields(RunOptions)]
 
 
 def flag_of(name: str) -> str:
-    """An option's flag on the command line."""
-    return FIELDS[name].metadata.get("flag", "--" + name.replace("_", "-"))
+    """The command line's flag for an option or another argument."""
+    usual = "--" + name.replace("_", "-")
+    return FIELDS[name].metadata.get("flag", usual) if name in FIELDS else usual
 
 
 def spelled(name: str) -> str:
-    """An option as both faces spell it, for messages."""
+    """An option as the command line and Python spell it, for messages."""
     flag = flag_of(name)
     return flag if flag == f"--{name}" else f"{flag} ({name})"

@@ -115,7 +115,7 @@ def separator(value: object) -> str:
 
 
 def quote(value: object) -> str:
-    """A character that quotes or escapes, or 'none'."""
+    """A character that quotes fields, or 'none'."""
     if isinstance(value, str) and value.lower() in ("none", ""):
         return "none"
     if not (character := _character(value)) or character.isspace() or character.isalnum():
@@ -124,7 +124,7 @@ def quote(value: object) -> str:
 
 
 def escape(value: object) -> str:
-    """As `quote`. Spark calls the quote itself the escape of a file that doubles its quotes."""
+    """An escape character, or 'none'. Spark names the quote itself where quotes are doubled."""
     return "none" if (character := quote(value)) == '"' else character
 
 

@@ -17,7 +17,7 @@ def usable_cores() -> int:
 
 @functools.cache
 def _quotas() -> list[int]:
-    """In whole cores, for each cgroup that the process is in or under and that has one."""
+    """The CPU quotas, in whole cores, of the cgroups that the process is in or under."""
     try:
         lines = OWN_CGROUPS.read_text(errors="surrogateescape").splitlines()
     except OSError:

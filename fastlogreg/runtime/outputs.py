@@ -58,7 +58,7 @@ def check_outputs(
 
 
 def standard_output() -> int | None:
-    """Its descriptor, for `check_outputs`; None if a stream in memory has taken its place."""
+    """Standard output's descriptor, for `check_outputs`; None if it is a stream in memory."""
     try:
         return sys.stdout.fileno()
     except (AttributeError, ValueError):
@@ -154,7 +154,7 @@ def _check_writable(path: str) -> None:
     if path.endswith(("/", os.sep)) or urls.is_folder(path):
         raise DataError(f"cannot write {path}: it is a folder; name a file in it")
     if urls.is_url(path):
-        uploads.rehearse(path)
+        uploads.check_writable(path)
     elif not _is_stream(path):
         try:
             open(draft := uploads.draft_of(os.path.realpath(path)), "xb").close()
@@ -228,7 +228,7 @@ def _uploading(url: str, loaded: Loaded | None) -> Iterator[BinaryIO]:
 
 
 def _is_stream(path: Place) -> bool:
-    """A device or a pipe, such as /dev/null, which must be written and never replaced."""
+    """Whether this is a device or a pipe, such as /dev/null, which must never be replaced."""
     return os.path.exists(path) and not os.path.isfile(path)
 
 

@@ -46,7 +46,7 @@ def upload(file: IO[bytes], url: str, precondition: Callable[[], None]) -> None:
         raise
 
 
-def rehearse(url: str) -> None:
+def check_writable(url: str) -> None:
     """Write, rename and remove an empty file beside a URL, as an upload will need to."""
 
     def steps(system: "FileSystem", target: str) -> None:

@@ -66,9 +66,7 @@ def locate(url: str) -> tuple["FileSystem", str]:
     """The pyarrow file system, and the path within it."""
     match = URL.match(url)
     assert match is not None
-    scheme = match[1].lower()
-    host = match[2]
-    rest = url[match.end() :].rstrip("/")
+    scheme, host, rest = match[1].lower(), match[2], url[match.end() :].rstrip("/")
     if scheme in ARROW_SCHEMES:
         settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
         system, root = _arrow_system(scheme, host, settings)

@@ -38,11 +38,8 @@ class Comparison:
         """Count some rows, to which the models gave these margins."""
         self.old.add(rows, old)
         self.new.add(rows, new)
-        losses = (
-            self.old.metrics.losses(old, rows.labels),
-            self.new.metrics.losses(new, rows.labels),
-        )
-        self.differences.add(rows, losses[1] - losses[0])
+        before = self.old.metrics.losses(old, rows.labels)
+        self.differences.add(rows, self.new.metrics.losses(new, rows.labels) - before)
 
     def merge(self, other: Self) -> None:
         """Add the rows that another has counted."""

@@ -5,19 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from fastlogreg.features.data import Data
 from fastlogreg.features.labels import Labels
 from fastlogreg.models.metrics import Figures, ratio
 from fastlogreg.models.rank_sums import rank_sums
-from fastlogreg.options import RunOptions
-from fastlogreg.runtime.reporter import Reporter
-from fastlogreg.scoring.scored_rows import (
-    AS_IN_TRAINING,
-    EvaluationOptions,
-    ScoredRows,
-    ScoringJob,
-    scored_rows,
-)
+from fastlogreg.scoring.scored_rows import ScoredRows, ScoringJob, scored_rows
 from fastlogreg.scoring.shared_labels import shared_labels
 from fastlogreg.scoring.slices import Slices, SliceSums
 from fastlogreg.scoring.sorted_sums import RoundedSums, SortedSums
@@ -97,19 +88,12 @@ def _add_scores(sums: SortedSums, keys: np.ndarray, margins: np.ndarray, rows: S
     sums.add(*(columns if counts.all() else (column[counts] for column in columns)))
 
 
-def evaluate(
-    models: Sequence[FittedModel],
-    data: Data,
-    run: RunOptions,
-    reporter: Reporter,
-    options: EvaluationOptions = AS_IN_TRAINING,
-) -> list[Evaluation]:
+def evaluate(models: Sequence[FittedModel], job: ScoringJob) -> list[Evaluation]:
     """Measure models that share the first one's features, as a model and its selections do."""
-    job, slices = ScoringJob(data, run, reporter, options), Slices(options.by)
-    labels = shared_labels(models)
+    slices, labels = Slices(job.options.by), shared_labels(models)
     results = [Evaluation(model, job, slices, labels) for model in models]
-    if options.group and not results[0].group_scores:
-        reporter.warn("--group changes nothing here: only a model of two classes ranks rows")
+    if job.options.group and not results[0].group_scores:
+        job.reporter.warn("--group changes nothing here: only a model of two classes ranks rows")
     for rows in scored_rows(job, slices, models):
         for result, margins in zip(results, rows.margins, strict=True):
             result.add(rows, margins)
@@ -118,5 +102,4 @@ def evaluate(
 
 def evaluate_one(models: Sequence[FittedModel], job: ScoringJob) -> Evaluation:
     """`evaluate` for one model, called as `compare` is."""
-    [result] = evaluate(models, job.data, job.run, job.reporter, job.options)
-    return result
+    return evaluate(models, job)[0]

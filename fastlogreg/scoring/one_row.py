@@ -16,9 +16,9 @@ from fastlogreg.features.columns import Column
 from fastlogreg.features.numbers import EXACT_LIMIT, float_key
 from fastlogreg.features.plan import FeaturePlan, derive_features
 from fastlogreg.features.spelling import POINT_THOUSANDS
-from fastlogreg.io.frames import cell_text
 from fastlogreg.io.headers import fold
 from fastlogreg.io.nested import CLASH_SUFFIX, flattened
+from fastlogreg.io.values import cell_text
 from fastlogreg.jit import Memory, Value, kernel, traced
 from fastlogreg.models.interaction import Interaction
 from fastlogreg.models.kind import ModelKind
@@ -28,9 +28,9 @@ from fastlogreg.models.weights import row_margin_function
 from fastlogreg.scoring.row_batch import RowBatch
 from fastlogreg.state.fitted import FittedModel
 
-Margin = Intercept  # a float, or an array with one for each class
+BYTE = np.dtype(np.uint8)
 END = "\0"
-UNUSUAL = END  # as a cell's text, it sends the row the general way
+UNUSUAL = END  # as a cell's text, it sends the row to the general encoder
 
 
 def probability(margin: float) -> float:
@@ -60,17 +60,12 @@ class RowScorer:
         self.blanks = dict.fromkeys(feature_spec.names)
         self.folded = set(map(fold, feature_spec.names))
         is_strict = [column.role in ("time", "ordinal", "numeric") for column in columns]
-        cell_modes = [
-            modes.NUMBER
-            if c.role in ("time", "ordinal")
-            else modes.for_dialect(c.mode or 0, modes.POINT)
-            for c in columns
-        ]
+        cell_modes = list(map(_cell_mode, columns))
         self.cell_modes = np.array([flat, cell_modes, is_strict], np.int64)
         self.needs_batch = bool(feature_spec.lists) or model.spec.loss.is_multiclass
         kinds = model.spec.kind, model.pairs and model.pairs.term.kind
         self.score = _row_kernel(None, None) if self.needs_batch else _row_kernel(*kinds)
-        self.idle = [self._new_scratch()]
+        self.spare_scratch = [self._new_scratch()]
 
     def _new_scratch(self) -> tuple[tuple[np.ndarray | int, ...], RowBatch | None]:
         """What the kernel takes after the text, with arrays of its own; and any batch of those."""
@@ -92,8 +87,8 @@ class RowScorer:
         pairs = weights.pairs.row_arguments(width) if weights.pairs else ()
         return (*arguments, np.array([0, width]), weights.table, weights.linear, *pairs), None
 
-    def margin(self, row: Mapping[Any, Any]) -> Margin:
-        """The margin of one row, in which an absent key is a missing value."""
+    def margin(self, row: Mapping[Any, Any]) -> Intercept:
+        """One row's margin, or those of its classes. An absent key is a missing value."""
         try:
             try:
                 cells, values, lists = row, self.values(row), self.needs_batch and self.lists(row)
@@ -114,7 +109,7 @@ class RowScorer:
                 texts[at] = read(values[at])
             text = np.frombuffer(END.join(texts).encode(), BYTE)
             try:
-                scratch = self.idle.pop()
+                scratch = self.spare_scratch.pop()
             except IndexError:
                 scratch = self._new_scratch()
             margin = self.score(text, *scratch[0])
@@ -126,24 +121,28 @@ class RowScorer:
                 if margin == margin and scratch[1] and (batch := scratch[1].complete(lists or ())):
                     return margin + self._margin_of(batch)
             finally:
-                self.idle.append(scratch)
+                self.spare_scratch.append(scratch)
         except (KeyError, UnicodeError, OverflowError):
             pass
-        # The general way finds the score, or the error.
+        # The general encoder finds the score, or the error.
         return self._margin_of(self.featurizer.encode_row(row).batch)
 
-    def _margin_of(self, batch: Batch) -> Margin:
+    def _margin_of(self, batch: Batch) -> Intercept:
         return as_intercept(self.model.weights.margins(batch)[0])
 
     def _with_blanks(self, row: Mapping[Any, Any]) -> Mapping[Any, Any]:
-        """The flat row with absent keys as missing values, unless its other keys need a look."""
+        """The flat row with absent keys as missing values, unless other keys might match."""
         flat = flattened(row) if self.is_nested else row
         others = flat.keys() - self.blanks.keys()
         is_unlike = len(others) == len(flat) or any(fold(str(key)) in self.folded for key in others)
         return row if is_unlike or self.has_clash else {**self.blanks, **flat}
 
 
-BYTE = np.dtype(np.uint8)
+def _cell_mode(column: Column) -> int:
+    """How the kernel reads a column's text, once `_reader` has made times and levels numbers."""
+    if column.role in ("time", "ordinal"):
+        return modes.NUMBER
+    return modes.for_dialect(column.mode or 0, modes.POINT)
 
 
 def _picker(names: list[str]) -> Callable[[Mapping[Any, Any]], tuple[Any, ...]]:
@@ -165,7 +164,7 @@ def _text(value: object) -> str:
 
 
 def _offset(value: object) -> float:
-    """An offset as a table's would be read; NaN if it needs a closer look."""
+    """An offset as a table's would be read; NaN if it needs the general encoder."""
     if not isinstance(value, int | float) or not (1e-30 < abs(value) < 2**24 or value == 0):
         return math.nan
     return float(np.float32(value))
@@ -191,7 +190,7 @@ def _time_text(column: Column, value: object) -> str:
 
 
 def _number_text(value: object) -> str:
-    """A typed 1.234 gets one more digit, so that its point cannot part thousands."""
+    """A number's text. A typed 1.234 gets one more digit, so that its point is a decimal one."""
     text = _text(value)
     return f"{text}0" if not isinstance(value, str) and text[-4:-3] == "." else text
 
@@ -203,7 +202,7 @@ def _open_text(column: Column, value: object) -> str:
 
 @functools.cache
 def _row_kernel(kind: ModelKind | None, interaction: Interaction | None) -> Callable[..., float]:
-    """With no `kind` it only reads the row."""
+    """The kernel that scores a row's text. With no `kind` it only reads the row."""
     row_margin, row_pairs = kind and row_margin_function(kind), row_pairs_function(interaction)
 
     @traced(np.float64)
@@ -232,7 +231,7 @@ def _row_kernel(kind: ModelKind | None, interaction: Interaction | None) -> Call
         dense: np.ndarray,
         *weights: np.ndarray | float,
     ) -> float:
-        """The margin without the intercept; NaN if a cell needs a closer look.
+        """The margin without the intercept; NaN if a cell needs the general encoder.
 
         The plan comes in parts, because Numba takes longer to recognise a tuple than to score.
         """

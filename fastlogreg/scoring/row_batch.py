@@ -20,7 +20,7 @@ from fastlogreg.features.vectors import VectorScale
 from fastlogreg.io.chunk import Spans
 from fastlogreg.jit import Value
 
-ROOM = 1 << 16  # bytes of text, and members; a row with more goes the general way
+ROOM = 1 << 16  # bytes of text, and members; a row with more goes to the general encoder
 NUMBERS = frozenset([int, float])
 NAMES = frozenset([str, int])
 
@@ -68,7 +68,7 @@ class RowBatch:
         self.entries, self.has_values = (out.slots, out.values, out.origins), has_values
 
     def complete(self, values: Sequence[object]) -> Batch | None:
-        """The batch, from the values of the spec's `lists`; None if one needs a closer look."""
+        """The batch, from the values of the spec's `lists`; None to use the general encoder."""
         for place, scale, terms in self.vectors:
             if (numbers := _numbers(values[place], scale.length)) is None:
                 return None

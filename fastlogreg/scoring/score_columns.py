@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fastlogreg.errors import OptionError
 from fastlogreg.io import arrays
-from fastlogreg.io.frames import cell_text
+from fastlogreg.io.values import cell_text
 from fastlogreg.models.softmax import SOFTMAX
 from fastlogreg.options.values import number
 from fastlogreg.state.spec import ModelSpec

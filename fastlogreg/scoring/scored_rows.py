@@ -1,8 +1,8 @@
 """One read of labelled rows, scored by one model or by several."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from pyarrow.types import is_nested
@@ -39,6 +39,11 @@ class EvaluationOptions(NamedTuple):
     weight_column: str | None = None
     impressions_column: str | None = None
     group: str | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """The options of this class among those given."""
+        return cls(**{name: given[name] for name in cls._fields if name in given})
 
     def check(self) -> None:
         """Refuse values, such as an array of groups, where a column's name belongs."""
@@ -86,10 +91,8 @@ def scored_rows(
     extra, places = _layout(models[0].spec, readers, keys)
     labels = shared_labels(everyone, job.options.positive)
     examples = _open(job, everyone, labels, extra)
-    scorers, step = (
-        [margin_function(model, labels) for model in everyone],
-        step_rows(labels.n_classes),
-    )
+    scorers = [margin_function(model, labels) for model in everyone]
+    step = step_rows(labels.n_classes)
     encoders = [_encoder(model.spec.featurizer, examples, places) for model in others]
     monitors = [FixedValueMonitor(model, job.run) for model in (models[0], *others)]
     negative_weight = float(np.exp(models[0].spec.loss.sampling_offset(job.run.negative_rate)))
@@ -104,7 +107,7 @@ def scored_rows(
         reporter.progress(done := done + len(rows), examples.progress)
         if not len(rows):
             continue
-        chunks = [_alone(labeled, at - len(keys), name) for at, name in enumerate(keys)]
+        chunks = [_key_column(labeled, at - len(keys), name) for at, name in enumerate(keys)]
         slicers = slicers or _slicers(slices, encoded)
         by_model = [*[batches[0]] * len(models), *batches[1:]]
         weighted = batches[0].with_class_weights(negative_weight, 1.0)
@@ -128,7 +131,7 @@ def scored_rows(
 def _open(
     job: ScoringJob, models: Sequence[FittedModel], labels: Labels, extra: list[str]
 ) -> Examples:
-    """The models' own weight and impressions columns are used only if the data has them."""
+    """Open the data. The models' weight and impressions columns count if it has them."""
     spec, data = models[0].spec, job.data
     if data.y is None:
         data = replace(data, y=_agreed("--label", [each.spec.featurizer.label for each in models]))
@@ -198,7 +201,8 @@ def _usable(
     return [batch, *(own if len(own) == len(rows) else own.take(rows) for own in batches)], rows
 
 
-def _alone(labeled: LabeledBatch, index: int, name: str) -> Chunk:
+def _key_column(labeled: LabeledBatch, index: int, name: str) -> Chunk:
+    """A chunk of just one column to slice or group by."""
     assert labeled.chunk is not None
     chunk = with_common_types(replace(labeled.chunk, cells=[labeled.chunk.cells[index]]), [0])
     if not isinstance(cells := chunk.cells[0], int) and is_nested(value_type(cells.type)):

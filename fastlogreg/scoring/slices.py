@@ -81,12 +81,11 @@ class Slices:
         return {"by": self.by if isinstance(self.by, str) else self.titles, "slices": rows}
 
     def _shown(self, by: str) -> Iterator[tuple[str, int]]:
-        """A time without a unit goes by day, or by hour if it has several hours of one day."""
+        """A column's values and their slices. A time goes by day, or by hour within one day."""
         days, hours = self.counts[Division(by, DAY)], self.counts[Division(by, HOUR)]
         units = [HOUR] if days < min(hours, 2) else [DAY] if days else [None, DAY, HOUR]
-        shown = next(
-            (Division(by, unit) for unit in units if Division(by, unit) in self.counts), None
-        )
+        divisions = (Division(by, unit) for unit in units)
+        shown = next((each for each in divisions if each in self.counts), None)
         return ((value, at) for (division, value), at in self.numbers.items() if division == shown)
 
 
@@ -142,7 +141,7 @@ class Slicer:
         return np.array([numbers[key] for key in distinct.tolist()], np.int64)[places]
 
     def _by_time(self, seconds: np.ndarray, unit: str, shown: slice) -> np.ndarray:
-        """`shown` is the part of `2026-03-07 14:00` that names a slice."""
+        """Each time's slice. `shown` is the part of `2026-03-07 14:00` that names one."""
         starts = np.floor(seconds / SECONDS[unit]) * SECONDS[unit]
         distinct, places = np.unique(starts, return_inverse=True)
         values = (

@@ -36,14 +36,15 @@ def class_table(model: FittedModel, metrics: ClassMetrics | None) -> list[ClassR
         wrong = enumerate(mistakes(metrics.confusion))
         taken_for = {at: str(classes[own.argmax()]) for at, own in wrong if own.any()}
     return [
-        ClassRow(str(value), shares[at], features[value], figures.get(at), taken_for.get(at))
+        ClassRow(
+            str(classes[at]), shares[at], features[classes[at]], figures.get(at), taken_for.get(at)
+        )
         for at in np.sort(smallest(-shares, MOST_CLASSES)).tolist()
-        for value in [classes[at]]
     ]
 
 
 def _features(model: FittedModel) -> dict[object, list[FeatureRow]]:
-    """Each class's, by weight. Effect alone favours words such as `my` over its own rarer ones."""
+    """Each class's top features by effect and by weight, as effect favours words such as `my`."""
     rows = top_features(model, TOP, by_class=True)
     least = model.spec.settings.min_name_count
     rows += top_features(model, TOP, min_count=least, ranking="weight", by_class=True)

@@ -31,7 +31,7 @@ class HeatMap(NamedTuple):
 
 
 def pair_map(pairs: Sequence[PairRow]) -> HeatMap | None:
-    """Of the columns in the leading pairs, which come in order of importance. None for no pairs."""
+    """The heat map of the first pairs, which come in order of importance. None for no pairs."""
     if not pairs:
         return None
     names = list(dict.fromkeys(name for row in pairs for name in (row["column"], row["other"])))
@@ -47,7 +47,7 @@ def pair_map(pairs: Sequence[PairRow]) -> HeatMap | None:
 
 
 def confusion_map(confusion: np.ndarray, classes: Sequence[object]) -> HeatMap:
-    """Of all the classes if they are few; or else of those that are most often confused.
+    """The heat map of all the classes if they are few, or else of those most often confused.
 
     Then a last cell in each row has the predictions of all the other classes.
     """
@@ -84,7 +84,7 @@ def _shade(fraction: float) -> float:
 
 
 def _count(weight: float) -> str:
-    """In about four characters, so that all the columns fit on a page."""
+    """A count in about four characters, so that all the columns fit on a page."""
     for unit, suffix in (1e9, "B"), (1e6, "M"), (1e3, "k"):
         if weight >= max(unit, 1e4):
             return f"{weight / unit:.{int(weight < 10 * unit)}f}{suffix}"

@@ -6,17 +6,17 @@ import jinja2
 from markupsafe import Markup
 
 from fastlogreg import __version__
-from fastlogreg.features.data import Data
 from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
 from fastlogreg.inspection.pairs import measured_pairs
 from fastlogreg.inspection.ranking import phrase, top_features, without_negligible
 from fastlogreg.models.class_metrics import ClassMetrics
 from fastlogreg.models.metrics import BinaryMetrics, Metrics
-from fastlogreg.options import TUNABLE, RunOptions, Settings
+from fastlogreg.options import TUNABLE, Settings
 from fastlogreg.runtime.outputs import Place, replacing
-from fastlogreg.runtime.reporter import Reporter, printable
+from fastlogreg.runtime.reporter import printable
 from fastlogreg.scoring.evaluation import evaluate
+from fastlogreg.scoring.scored_rows import ScoringJob
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.viz import charts
 from fastlogreg.viz.class_table import class_table
@@ -28,18 +28,12 @@ ALWAYS_SHOWN = (*TUNABLE, "optimizer", "epochs")
 
 
 def write_report(
-    model: FittedModel,
-    output: Place,
-    validation: Data | None,
-    run: RunOptions,
-    reporter: Reporter,
-    ranking: str = "effect",
+    model: FittedModel, output: Place, validation: ScoringJob | None, ranking: str = "effect"
 ) -> None:
     """Write the page, with metrics on validation data if there is any."""
-    metrics = evaluate([model], validation, run, reporter)[0].metrics if validation else None
+    metrics = evaluate([model], validation)[0].metrics if validation else None
     with replacing(output) as file:
         file.write(page(model, metrics, ranking).encode())
-    reporter.note(f"saved {output}")
 
 
 def page(model: FittedModel, metrics: Metrics | None = None, ranking: str = "effect") -> str:
@@ -49,31 +43,28 @@ def page(model: FittedModel, metrics: Metrics | None = None, ranking: str = "eff
     held_out = metrics and metrics.result()
     by_class = metrics if isinstance(metrics, ClassMetrics) else None
     confusion = by_class.confusion if by_class else None
-    return (
-        _environment()
-        .get_template("report.html")
-        .render(
-            version=__version__,
-            facts=facts,
-            spec=spec,
-            held_out=held_out,
-            figures={name: drawing(chart) for name, chart in _charts(model, metrics).items()},
-            loss_name=spec.loss.title,
-            ranking=ranking,
-            weights=without_negligible(top_features(model, TOP, ranking=ranking)),
-            columns=column_importance(model)[:TOP],
-            pairs=pair_map(measured_pairs(model)),
-            classes=class_table(model, by_class) if spec.loss.is_multiclass else [],
-            confusion=None if confusion is None else confusion_map(confusion, facts["classes"]),
-            roles=spec.featurizer.summary(),
-            # Folders and addresses are not for everyone who gets the page.
-            files=[os.path.basename(file["name"]) for file in facts["files"]],
-            settings={
-                name: value
-                for name, value in facts["settings"].items()
-                if name in ALWAYS_SHOWN or getattr(spec.settings, name) != getattr(Settings, name)
-            },
-        )
+    template = _environment().get_template("report.html")
+    return template.render(
+        version=__version__,
+        facts=facts,
+        spec=spec,
+        held_out=held_out,
+        figures={name: drawing(chart) for name, chart in _charts(model, metrics).items()},
+        loss_name=spec.loss.title,
+        ranking=ranking,
+        weights=without_negligible(top_features(model, TOP, ranking=ranking)),
+        columns=column_importance(model)[:TOP],
+        pairs=pair_map(measured_pairs(model)),
+        classes=class_table(model, by_class) if spec.loss.is_multiclass else [],
+        confusion=None if confusion is None else confusion_map(confusion, facts["classes"]),
+        roles=spec.featurizer.summary(),
+        # Folders and addresses are not for everyone who gets the page.
+        files=[os.path.basename(file["name"]) for file in facts["files"]],
+        settings={
+            name: value
+            for name, value in facts["settings"].items()
+            if name in ALWAYS_SHOWN or getattr(spec.settings, name) != getattr(Settings, name)
+        },
     )
 
 
@@ -104,7 +95,7 @@ def _charts(model: FittedModel, metrics: Metrics | None) -> dict[str, charts.Cha
 
 
 def _visible(value: object) -> object:
-    """Escaping stops markup. This stops the characters that hide text or turn it round."""
+    """A value with the characters that hide or reverse text spelled out, as escaping does not."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

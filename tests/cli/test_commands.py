@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fastlogreg
+from fastlogreg.cli.parser import parse
 from fastlogreg.options import FIELDS, flag_of
 
 
@@ -18,7 +19,7 @@ def log(clicks, tmp_path):
     return frame
 
 
-def test_both_faces_give_one_model(cli, log, tmp_path):
+def test_the_command_and_the_estimator_give_one_model(cli, log, tmp_path):
     flags = "--l1 0.5 --cross site:mobile --categorical user --ignore visits"
     flags += " --no-names --seed 3 --bits 18"
     trained = cli(
@@ -85,6 +86,14 @@ def test_help_loads_no_library_and_lists_every_option(cli):
     assert "numpy" not in done.stderr
     assert all(flag_of(name) in done.stdout for name in FIELDS.keys() - {"fixed"})
     assert done.stdout.index("--resume") < done.stdout.index("--cross") < done.stdout.index("--l1")
+
+
+def test_a_repeated_refit_flag_keeps_every_file():
+    assert parse(["select", "m", "-o", "s", "--refit", "a", "--refit", "b", "c"])["refit"] == [
+        "a",
+        "b",
+        "c",
+    ]
 
 
 def test_tune_and_squared_loss(cli, log):

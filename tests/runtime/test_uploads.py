@@ -36,7 +36,7 @@ def test_an_output_lands_or_is_an_error(renames, monkeypatch):
     how, system = renames
     monkeypatch.setattr(urls, "EARLY_RETRY_SECONDS", 0)
     monkeypatch.setattr(urls, "RETRY_SECONDS", 0)
-    for step in uploads.rehearse, lambda path: save(path, b"new"):
+    for step in uploads.check_writable, lambda path: save(path, b"new"):
         refused = pytest.raises(DataError, match="did not rename")
         with refused if how == "never" else contextlib.nullcontext():
             step("odd://models/m")

@@ -1,13 +1,13 @@
 import pytest
 
 from fastlogreg.cli.parser import COMMANDS, parse
-from fastlogreg.commands.idle_flags import warn_of_idle
+from fastlogreg.commands.ignored_flags import warn_of_ignored
 from fastlogreg.runtime.reporter import Reporter
 
 
-def idle(command):
+def ignored(command):
     arguments, reporter = parse(command.split()), Reporter(command=True)
-    warn_of_idle(arguments["command"], arguments, reporter)
+    warn_of_ignored(arguments["command"], arguments, reporter)
     return [warning.split()[0] for warning in reporter.warnings]
 
 
@@ -26,9 +26,9 @@ def idle(command):
     ],
 )
 def test_a_flag_that_changes_nothing_says_so(command, flags, cure):
-    assert idle(f"{command} --quiet") == []
-    assert idle(f"{command} {flags}") == flags.split()[:1]
-    assert not cure or idle(f"{command} {flags} {cure}") == []
+    assert ignored(f"{command} --quiet") == []
+    assert ignored(f"{command} {flags}") == flags.split()[:1]
+    assert not cure or ignored(f"{command} {flags} {cure}") == []
 
 
 @pytest.mark.parametrize("command", [command.__name__ for command in COMMANDS])

@@ -8,18 +8,21 @@ from fastlogreg.runtime.reporter import Reporter
 OF_DATA = ["label", *(name for name in RUN_OPTIONS if name not in ("verbose", "scheduler"))]
 
 
-def warn_of_idle(command: str, arguments: Mapping[str, object], reporter: Reporter) -> None:
-    """Warn of each such flag that was given."""
-    given = {name for name, value in arguments.items() if value is not None}
-    given -= {name for name in given - set(FIELDS) if arguments[name] is False}
-    given -= set() if arguments.get("data") else {"data"}
-    for names, reason in _idle(command, given):
+def warn_of_ignored(command: str, arguments: Mapping[str, object], reporter: Reporter) -> None:
+    """Warn of each flag that was given but changes nothing."""
+    given = {name for name, value in arguments.items() if _is_given(name, value)}
+    for names, reason in _ignored(command, given):
         for name in filter(given.__contains__, names):
-            flag = flag_of(name) if name in FIELDS else "--" + name.replace("_", "-")
-            reporter.warn(f"{flag} changes nothing {reason}")
+            reporter.warn(f"{flag_of(name)} changes nothing {reason}")
 
 
-def _idle(command: str, given: set[str]) -> Iterator[tuple[Sequence[str], str]]:
+def _is_given(name: str, value: object) -> bool:
+    """An option is absent unless it is given. Other arguments have None, False or no items."""
+    return value is not None and (name in FIELDS or not (value is False or value == []))
+
+
+def _ignored(command: str, given: set[str]) -> Iterator[tuple[Sequence[str], str]]:
+    """The flags that would change nothing, each group with the reason."""
     if command == "predict":
         yield ["negative_rate"], "in predict: a model always predicts unsampled rates"
         yield ["temp_dir"], "in predict, which keeps no rows"
