@@ -19,8 +19,11 @@ SURELY_VW = rb" *(?:" + LABEL + rb" +)+(?:'\S* +)?\|[^\s|]+\s"
 
 
 def is_libsvm(start: bytes, run: RunOptions) -> bool:
-    """Whether lines are a label and then `index:value` pairs."""
-    return _is_numbered(_lines(start, run), rb"\d+:[^\s:]+(?!\S)")
+    """Whether lines are a label and then `index:value` pairs.
+
+    Any number may stand before a colon, so that the reader gets to refuse `-1:0.5` by name.
+    """
+    return _is_numbered(_lines(start, run), NUMBER + rb":[^\s:]+(?!\S)")
 
 
 def is_libffm(start: bytes, run: RunOptions) -> bool:
@@ -53,7 +56,7 @@ def _is_numbered(lines: list[bytes], feature: bytes) -> bool:
     # A line may have no features, and the first may not be a header.
     filled = [line for line in lines if not re.fullmatch(NUMBERED + rb"(#.*)?", line + b" ")]
     matches = [bool(re.match(NUMBERED + feature, line)) for line in filled]
-    is_headed = filled[:1] == lines[:1] and not re.match(NUMBERED + rb"\d+:", lines[0])
+    is_headed = filled[:1] == lines[:1] and not re.match(NUMBERED + NUMBER + b":", lines[0])
     return sum(matches) > len(filled) / 2 and not is_headed and not _has_times(filled)
 
 
