@@ -12,7 +12,7 @@ from fastlogreg.jit import Lanes, Memory, Var, for_range, if_, traced_kernel
 BY_ENTRY = ("slots", "values", "origins")
 BY_ROW = ("dense", "labels", "weights", "offsets")
 WHEN_ABSENT = {"values": 1, "weights": 1, "offsets": 0}
-AHEAD = 64
+AHEAD = 64  # entries that are prefetched
 STEP_ENTRIES = 1 << 21  # the most that one kernel call takes, so that Ctrl-C is seen soon
 
 
@@ -54,6 +54,7 @@ class Batch:
 
     @property
     def entries(self) -> int:
+        """A measure of its size: its slots, its linear terms, and one for each row."""
         return int(self.starts[-1] - self.starts[0]) + self.dense.size + len(self)
 
     @property
@@ -64,6 +65,7 @@ class Batch:
         return {name: part for name in names if (part := getattr(self, name)) is not None}
 
     def steps(self) -> Iterator["Batch"]:
+        """The rows in parts that each suit one kernel call."""
         step = self.step_rows
         return (self[start : start + step] for start in range(0, len(self), step))
 
@@ -88,7 +90,7 @@ class Batch:
         return replace(self, starts=starts, **taken)
 
     def renumbered(self, size: int) -> tuple["Batch", np.ndarray]:
-        """The rows with slots that count from 0, and what each of those was among `size`."""
+        """The rows with their slots, all below `size`, numbered from 0; and each one's old slot."""
         batch = self.tight()
         slots = np.empty(len(batch.slots), np.int32)
         distinct = np.empty(len(batch.slots) + 1, np.int32)
@@ -124,7 +126,7 @@ class Batch:
         return replace(self, labels=labels, weights=total * self.row_weights())
 
     def with_classes_below(self, n_classes: int) -> "Batch":
-        """The rows whose class a model with so many knows. With 0, which is one margin, all."""
+        """The rows whose class number is below `n_classes`; all of them if that is 0."""
         if not n_classes or (is_known := self.labels < n_classes).all():
             return self
         return self.take(np.flatnonzero(is_known))
@@ -202,9 +204,8 @@ class BatchQueue:
 
     def peek(self) -> Batch | None:
         while not self.front:
-            if (
-                batch := self.returned.pop(0) if self.returned else next(self.batches, None)
-            ) is None:
+            batch = self.returned.pop(0) if self.returned else next(self.batches, None)
+            if batch is None:
                 return None
             self.front = batch
         return self.front

@@ -5,7 +5,7 @@ asked for, as they are for the few rows that are sampled.
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow as pa
 from fastlogreg.features import column_views
 from fastlogreg.features.cells import read_cell
 from fastlogreg.features.column_views import CODES, FIELDS, SPANS, ColumnView, placed
-from fastlogreg.features.hashing import U64, missing_key
+from fastlogreg.features.hashing import SEED, U64, missing_key
 from fastlogreg.features.modes import KIND, NUMERALS, POINT, TEXT, for_dialect, for_typed
 from fastlogreg.features.plan import NO_FEATURES, FeaturePlan, derive_features
 from fastlogreg.features.tiles import GROUP, TILE, read_others, read_plain_spans, tiles_of
@@ -61,13 +61,21 @@ class Cells:
         self.dense = np.ndarray((rows, plan.n_terms), np.float64, memory)
         self.slots = np.ndarray(entries, np.int32, memory, dense_bytes)
 
+    def keys_of(self, column: int) -> np.ndarray:
+        """A view of one column's keys."""
+        return self.keys[column, : self.rows]
+
+    def numbers_of(self, column: int) -> np.ndarray:
+        """A view of one column's numbers."""
+        return self.numbers[column, : self.rows]
+
     def is_missing(self, column: int) -> np.ndarray:
         """Which cells of a column hold no value."""
-        return self.keys[column, : self.rows] == missing_key(self.seeds[column : column + 1])
+        return self.keys_of(column) == missing_key(self.seeds[column : column + 1])
 
     def is_text(self, column: int) -> np.ndarray:
         """Which cells of a column hold a value that is no number."""
-        return np.isnan(self.numbers[column, : self.rows]) & ~self.is_missing(column)
+        return np.isnan(self.numbers_of(column)) & ~self.is_missing(column)
 
 
 class CellReader:
@@ -81,11 +89,11 @@ class CellReader:
         self.of_dictionaries: dict[int, ColumnView] = {}
         self.held: list[object] = []
         self.band = BAND
-        self.table: np.ndarray | None = None  # of the views, once they are all there
+        self.cached_table: np.ndarray | None = None  # of the views, once they are all there
 
     @classmethod
     def of(cls, chunk: Chunk, modes: Mapping[int, int], seeds: np.ndarray) -> "CellReader":
-        """The chunk's columns that have a mode."""
+        """A reader of those of the chunk's columns that have a mode."""
         reader = cls(chunk.rows, seeds, chunk.cache)
         if chunk.spans:
             reader.held.append(chunk.spans)
@@ -109,11 +117,11 @@ class CellReader:
         view = column_views.of_array(array, column, mode, point)
         if view.kind == CODES:
             own, buffers = self._read_dictionary(array.dictionary, column, mode)
-            self.held.append(own)  # another thread may replace it in the memo
+            self.held.append(own)  # another thread may replace it in the cache
             self.of_dictionaries[column] = own.views[0]
             view = view._replace(**buffers)
         self.views[column] = view
-        self.table = None
+        self.cached_table = None
 
     def read(
         self, rows: np.ndarray | None = None, plan: FeaturePlan = NO_FEATURES, kept: bool = True
@@ -142,7 +150,7 @@ class CellReader:
         coded = {i: own for i, own in self.of_dictionaries.items() if self.views[i].kind == CODES}
         tables = np.full((2, len(self.seeds), FIELDS), -1)
         tables[:, list(self.views)] = self._table
-        tables[1, list(coded)] = _tabulated(coded)
+        tables[1, list(coded)] = _as_table(coded)
         text = np.empty((len(rows), limit), np.uint8)
         sizes = np.empty(len(rows), np.int64)
         copy_texts(*tables, columns, rows, text, sizes)
@@ -150,14 +158,14 @@ class CellReader:
 
     @property
     def _table(self) -> np.ndarray:
-        if self.table is None:
-            self.table = _tabulated(self.views)
-        return self.table
+        if self.cached_table is None:
+            self.cached_table = _as_table(self.views)
+        return self.cached_table
 
     def _read_dictionary(
         self, dictionary: pa.Array, column: int, mode: int
     ) -> tuple["CellReader", dict[str, int]]:
-        """Its own reader, and where its keys and numbers are."""
+        """A reader of the dictionary's entries, and the addresses of their keys and numbers."""
         key = int(self.seeds[column]), mode
         last = self.cache.dictionaries if self.cache else {}
         known, own, buffers = last.get(key, (None, None, None))
@@ -167,7 +175,7 @@ class CellReader:
             entries = own.read()
             own.held.append(entries)
             numbers = entries.numbers[0, : 0 if mode & KIND == TEXT else entries.rows]
-            places = *placed(entries.keys[0, : entries.rows]), *placed(numbers)
+            places = *placed(entries.keys_of(0)), *placed(numbers)
             names = "data", "data_size", "numbers", "numbers_size"
             buffers = dict(zip(names, places, strict=True))
         last[key] = dictionary, own, buffers
@@ -181,16 +189,27 @@ def cells_of(array: pa.Array, seed: np.ndarray, mode: int, point: int = POINT) -
     return reader.read()
 
 
-def _tabulated(by_column: dict[int, ColumnView]) -> np.ndarray:
+def cells_of_texts(texts: Iterable[str], mode: int, seed: np.ndarray = SEED) -> Cells:
+    """Some strings, read as column 0."""
+    cells = [text.encode(errors="surrogateescape") for text in texts]
+    return cells_of(arrays.from_bytes(cells), seed, mode)
+
+
+def cells_of_column(chunk: Chunk, index: int, mode: int) -> Cells:
+    """One column of a chunk, read as column 0."""
+    return CellReader.of(chunk.rearranged({0: index}), {0: mode}, SEED).read()
+
+
+def _as_table(by_column: dict[int, ColumnView]) -> np.ndarray:
     fields = itertools.chain.from_iterable(by_column.values())
     return np.fromiter(fields, np.int64, len(by_column) * FIELDS).reshape(-1, FIELDS)
 
 
 @helper
-def _read_left(
+def _read_remaining(
     view: np.ndarray, row: int, left: np.uint64, seed: int, keys: np.ndarray, numbers: np.ndarray
 ) -> None:
-    """The cells of a tile that are under a mask, one by one."""
+    """Read the cells of a tile that the mask `left` marks, one by one."""
     bounds = array_at(view[AT.values], view[AT.values_size], np.int32(0))
     data = array_at(view[AT.data], view[AT.data_size], np.uint8(0))
     point, mode = view[AT.point], view[AT.mode]
@@ -230,7 +249,7 @@ def read_tiles(
                         own_keys = keys[column][out:]
                         own_numbers = numbers[column][out:]
                         row = tiles[tile, 0]
-                        _read_left(view, row, left, seeds[column], own_keys, own_numbers)
+                        _read_remaining(view, row, left, seeds[column], own_keys, own_numbers)
                 read_others(table, at, seeds, keys, numbers, tiles, tile, band, out)
                 out += tiles[tile, 1]
         for tile in range(first, end):
@@ -244,7 +263,7 @@ def read_tiles(
 def copy_texts(
     of_columns: Memory, of_texts: Memory, columns: Memory, rows: Memory, text: Memory, sizes: Memory
 ) -> None:
-    """By column, `of_texts` has the view of its text: its own, or its dictionary's."""
+    """Copy some cells' bytes. `of_texts` has each column's view, or that of its dictionary."""
     limit = text.shape[1]
     for cell in for_range(0, rows.size):
         coded, own = (ColumnView.at(table, columns[cell]) for table in (of_columns, of_texts))

@@ -1,6 +1,6 @@
 """Reading one cell of text: it gets a key, and in a column of numbers also a value.
 
-This is the rule. The readers in `tiles` are short cuts for plain cells, and are tested against it.
+The readers in `tiles` are fast paths for plain cells, and are tested against `read_cell`.
 """
 
 import numpy as np
@@ -51,7 +51,7 @@ def is_null_word(data: np.ndarray, start: int, end: int) -> bool:
 
 
 @helper
-def _without_idle_zeros(data: np.ndarray, start: int, end: int, point: int) -> tuple[int, int]:
+def _without_extra_zeros(data: np.ndarray, start: int, end: int, point: int) -> tuple[int, int]:
     """The bounds of a numeral such as `007` or `1.50` without the zeros that add nothing."""
     first = start + (data[start] == MINUS)
     mark, _, _ = read_digits(data, first, end, U64(0), 0.0)
@@ -73,7 +73,7 @@ def _text_key(data: np.ndarray, start: int, end: int, point: int, mode: int, see
         if mode & MISSING_WORDS and is_null_word(data, start, end):
             end = start
         if mode & NUMERALS and start < end:
-            start, end = _without_idle_zeros(data, start, end, point)
+            start, end = _without_extra_zeros(data, start, end, point)
     mark = data[U64(end - 2)] if end - start > 2 else 0
     if ((mark == POINT) | (mark == point)) and data[end - 1] == ZERO:
         at = start + (data[start] == MINUS)

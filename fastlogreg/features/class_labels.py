@@ -10,21 +10,13 @@ import numpy as np
 from fastlogreg import limits
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.hashing import U64
-from fastlogreg.features.labels import (
-    ClassColumn,
-    ColumnReader,
-    Labels,
-    distinct_labels,
-    value_of,
-)
-from fastlogreg.io.frames import cell_text
+from fastlogreg.features.label_columns import ColumnReader, ManyClassColumn
+from fastlogreg.features.labels import Labels, classified, distinct_labels, value_of
 
 FEW_ROWS = 100  # which may all be of different classes without being ids
 MOST_DISTINCT = 0.6  # classes for each row, so that two rows of each are enough
-CACHE_BITS = 16
-TOO_MANY = f"has over {limits.MAX_CLASSES:,} classes, which is the limit; does it hold ids?"
 FOR_AMOUNTS = "for continuous labels use --loss squared (LinearRegression)"
+TOO_MANY = f"has over {limits.MAX_CLASSES:,} classes, the limit, so may hold ids; {FOR_AMOUNTS}"
 
 
 @dataclass
@@ -34,13 +26,11 @@ class ClassLabels(Labels):
     They are numbered as they first appear, and sorted when a run ends.
     """
 
-    class_words = "none", "None", "NONE"
-
     classes: list[list[Any]] = field(default_factory=list)
-    is_frozen: bool = False  # a new label is a mistake
+    is_frozen: bool = False  # a new label is an error
 
     def __post_init__(self) -> None:
-        self.n_expected = len(self.classes)  # that were known before any row was read
+        self.n_expected = len(self.classes)
         self._by_word = {word: at for at, (word, _) in reversed(list(enumerate(self.classes)))}
         self._by_value = {value: at for at, (_, value) in enumerate(self.classes)}
 
@@ -50,12 +40,14 @@ class ClassLabels(Labels):
         labels, given = cls(), y if classes is None else classes
         if isinstance(given, np.ndarray):
             labels.expect(distinct_labels(given))
+        if classes is None and isinstance(y, np.ndarray) and labels._fractions():
+            labels.check_not_ids(len(y), "y")  # likely amounts, so say it before any training
         labels.is_frozen = classes is not None
         return labels
 
     @property
     def values(self) -> list[Any]:
-        """If any is text, all are."""
+        """The classes: all as text, if any one is."""
         is_text = any(isinstance(value, str) for _, value in self.classes)
         return [word if is_text else value for word, value in self.classes]
 
@@ -64,9 +56,6 @@ class ClassLabels(Labels):
         return len(self.classes)
 
     def expect(self, values: list[Any]) -> None:
-        """They are the classes, unless there are some already."""
-        if fractions := [value for value in values if _is_fraction(value)]:
-            raise DataError(f"Unknown label type: y has {fractions[0]:g}; {FOR_AMOUNTS}")
         if len(values) > limits.MAX_CLASSES:
             raise DataError(f"y {TOO_MANY}")
         if not self.classes:
@@ -74,28 +63,21 @@ class ClassLabels(Labels):
             self.__post_init__()
 
     def classify(self, value: Any, text: str) -> int:
-        """The label's number. Raises the rest of a sentence that starts with the label."""
+        """The label's number. An error's message is to follow the label in a sentence."""
         if (number := self._number(value)) is not None:
             return number
         if self.is_frozen:
             raise DataError(f"is not one of the model's {len(self.classes):,} classes")
-        if _is_fraction(value):
-            raise NotClasses(f"the label has fractions, such as {value:g}; {FOR_AMOUNTS}")
         return self._add(value)
 
     def of_array(self, labels: np.ndarray) -> np.ndarray:
-        numbers = {}
-        for value in distinct_labels(labels):
-            try:
-                numbers[value] = self.classify(value, cell_text(value))
-            except DataError as error:
-                raise DataError(f"y: the label {quoted(value)} {error}") from None
+        numbers = classified(labels, self.classify)
         if labels.dtype.kind not in "biuf":
             return np.array([numbers[value] for value in labels.tolist()], np.float64)
         return np.array([*numbers.values()], np.float64)[np.searchsorted([*numbers], labels)]
 
     def column_reader(self, name: str) -> ColumnReader:
-        return ManyClassColumn(self, name)
+        return ManyClassColumn(name, lambda text: self.classify(class_value(text), text))
 
     def copy(self, positive: object = None) -> "ClassLabels":
         if positive is not None:
@@ -136,9 +118,8 @@ class ClassLabels(Labels):
     def class_weights(self, given: dict[str, float]) -> tuple[float, ...]:
         weights = [1.0] * max(len(self.classes) + 1, 3) if given else [1.0, 1.0]
         for label, weight in given.items():
-            if (
-                number := self._by_value.get(label, self._by_word.get(_word(class_value(label))))
-            ) is None:
+            number = self._by_value.get(label, self._by_word.get(_word(class_value(label))))
+            if number is None:
                 raise OptionError(f"--class-weight names {quoted(label)}, which is not a class")
             weights[number] = weight
         return tuple(weights)
@@ -152,6 +133,14 @@ class ClassLabels(Labels):
         if np.count_nonzero(class_sums) < 2:
             raise DataError(f"{source}: the rows have only one class; training needs two or more")
 
+    def check_not_continuous(self) -> None:
+        """Refuse fractions, as scikit-learn does. For classes that the user did not ask for."""
+        if fractions := self._fractions():
+            raise DataError(
+                f"Unknown label type: y has {fractions[0]:g}; {FOR_AMOUNTS}, and if such labels "
+                "are classes, --multiclass (multiclass=True)"
+            )
+
     def check_not_ids(self, rows: int, source: str) -> None:
         if rows > FEW_ROWS and len(self.classes) > MOST_DISTINCT * rows:
             raise DataError(
@@ -159,56 +148,30 @@ class ClassLabels(Labels):
                 f"like ids or amounts and not classes; {FOR_AMOUNTS}"
             )
 
+    def _fractions(self) -> list[float]:
+        return [value for _, value in self.classes if isinstance(value, float) and value % 1 != 0]
+
     def _number(self, value: Any) -> int | None:
         """The number of a value's class, if it has one."""
         return self._by_value.get(value, self._by_word.get(_word(value)))
 
     def _add(self, value: Any) -> int:
         if (number := len(self.classes)) >= limits.MAX_CLASSES:
-            raise NotClasses(f"the label {TOO_MANY}")
+            # Not a DataError: no one row is to blame, so none may be skipped for it.
+            raise OptionError(f"the label {TOO_MANY}")
         self.classes.append([word := _word(value), value])
         self._by_word[word] = self._by_value[value] = number
         return number
 
 
-class NotClasses(OptionError):
-    """The labels are ids or amounts. No one row is to blame, so none is skipped for it."""
-
-
 def class_value(text: str) -> Any:
-    """A label's text as a Python value. Codes such as `007` and `1_2` stay as they are written."""
+    """A label's text as a Python value. Codes such as `007`, `008.5` and `1_2` stay text."""
     if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,18})", text := text.strip()) and abs(int(text)) < 2**63:
         return int(text)
-    is_number = re.fullmatch(r"[-+]?[0-9]*(\.[0-9]+|\.[0-9]+[eE][-+]?[0-9]{1,2})", text)
+    is_number = re.fullmatch(r"[-+]?(0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]{1,2})?", text)
     return value_of(text) if is_number or text.casefold() in ("true", "false") else text
 
 
 def _word(value: Any) -> str:
     """What a class is known by, so that `2`, `2.0` and `"2"` are one."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _is_fraction(value: Any) -> bool:
-    return isinstance(value, float) and not value.is_integer()
-
-
-class ManyClassColumn(ClassColumn):
-    """Reads a column of many classes, through a cache that the top bits of a key address."""
-
-    classes: ClassLabels
-
-    def __init__(self, classes: ClassLabels, name: str) -> None:
-        super().__init__(classes, name)
-        self.cached_keys = np.zeros(1 << CACHE_BITS, U64)
-        self.cached_numbers = np.zeros(1 << CACHE_BITS)
-
-    def _known(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        places = (keys >> 64 - CACHE_BITS).view(np.int64)
-        return self.cached_numbers.take(places), self.cached_keys.take(places) == keys
-
-    def _remember(self, key: int, target: float) -> None:
-        place = key >> 64 - CACHE_BITS
-        self.cached_keys[place], self.cached_numbers[place] = key, target
-
-    def _value(self, text: str) -> Any:
-        return class_value(text)

@@ -56,12 +56,12 @@ def placed(array: np.ndarray) -> tuple[int, int]:
 
 
 def of_spans(spans: Spans) -> ColumnView:
-    """For any field, once that is filled in with its column and mode."""
+    """The view of a block of text, still without its column, mode and field."""
     return ColumnView(SPANS, 0, 0, *placed(spans.bounds), *placed(spans.data), 0, *spans[2:])
 
 
 def of_array(array: pa.Array, column: int, mode: int, point: int) -> ColumnView:
-    """For an array that is `readable`. That of a dictionary still lacks its keys and numbers."""
+    """The view of a `readable` array. That of a dictionary still lacks its keys and numbers."""
     valid, values, *data = array.buffers()
     kind, rows, offset = array.type, len(array), array.offset
     if not rows:

@@ -10,8 +10,9 @@ from pyarrow import types
 
 from fastlogreg.errors import quoted
 from fastlogreg.features import times
-from fastlogreg.features.cell_reader import CellReader, Cells, cells_of
+from fastlogreg.features.cell_reader import CellReader, Cells, cells_of, cells_of_texts
 from fastlogreg.features.columns import Column
+from fastlogreg.features.hashing import SEED
 from fastlogreg.features.modes import NUMBER, TEXT
 from fastlogreg.features.numbers import EXACT_LIMIT, float_key
 from fastlogreg.features.spelling import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
@@ -26,7 +27,7 @@ DATE_NAMES: dict[str | None, str] = {
 }
 
 
-def _replace(reader: CellReader, index: int, numbers: np.ndarray) -> None:
+def _replace_by_numbers(reader: CellReader, index: int, numbers: np.ndarray) -> None:
     reader.add(arrays.from_numpy(numbers), index, NUMBER)
 
 
@@ -34,23 +35,23 @@ def _read_times(chunk: Chunk, reader: CellReader, column: Column, index: int) ->
     seconds = times.seconds(chunk.column(index), column)
     if len(unread := np.flatnonzero(seconds == times.NOT_A_TIME)):
         seconds[unread] = np.nan
-        missing = cells_of(chunk.column(index, unread), reader.seeds[:1], NUMBER).is_missing(0)
+        missing = cells_of(chunk.column(index, unread), SEED, NUMBER).is_missing(0)
         wanted = f"a time like {column.format}" if column.format else "an ISO time"
         if column.spelling and not column.format:
             order = DATE_NAMES.get(column.spelling.date_order)
             wanted += f" or one with {order}" if order else ", nor one in an unambiguous spelling"
         fix = "give its format with --time-format, or name it in --categorical"
         chunk.reject(unread[~missing], index, f"in {quoted(column.name)} is not {wanted}; {fix}")
-    _replace(reader, index, seconds)
+    _replace_by_numbers(reader, index, seconds)
 
 
 def _read_open_times(chunk: Chunk, reader: CellReader, column: Column, index: int) -> None:
-    """Put the numbers that times count as in their place, among an open column's other cells."""
+    """Replace the times among an open column's cells by the numbers that stand for them."""
     cells = reader.read_column(index)
     could_be = cells.is_text(0)
     if column.format:
-        could_be |= cells.numbers[0, : cells.rows] >= times.RECENT[0]
-    keys = cells.keys[0, : cells.rows][could_be]
+        could_be |= cells.numbers_of(0) >= times.RECENT[0]
+    keys = cells.keys_of(0)[could_be]
     if not len(keys):
         return
     if (keys == keys[0]).all():  # as long as the column stays constant, one cell tells
@@ -70,28 +71,25 @@ def _read_open_times(chunk: Chunk, reader: CellReader, column: Column, index: in
 
 def _check_numeric(chunk: Chunk, reader: CellReader, column: Column, index: int) -> None:
     cells = reader.read_column(index)
-    numbers = cells.numbers[0, : cells.rows]
+    numbers = cells.numbers_of(0)
     if not np.isfinite(numbers).all():
         bad = np.flatnonzero(cells.is_text(0) | np.isinf(numbers))
         problem = f"is not a finite number, but {quoted(column.name)} is declared --numeric"
         chunk.reject(bad, index, problem)
         numbers[bad] = np.nan
-    _replace(reader, index, numbers)
+    _replace_by_numbers(reader, index, numbers)
 
 
 def _rank_levels(chunk: Chunk, reader: CellReader, column: Column, index: int) -> None:
     cells = reader.read_column(index)
-    keys = cells.keys[0, : cells.rows]
-    texts = [level.encode() for level in column.levels]
-    levels = cells_of(arrays.from_bytes(texts), cells.seeds, column.mode or TEXT).keys[
-        0, : len(texts)
-    ]
+    keys = cells.keys_of(0)
+    levels = cells_of_texts(column.levels, column.mode or TEXT, cells.seeds).keys_of(0)
     order = np.argsort(levels)
     nearest = order[np.minimum(np.searchsorted(levels, keys, sorter=order), len(order) - 1)]
     listed = levels[nearest] == keys
     problem = f"is not a level of {quoted(column.name)}; add it to --ordinal"
     chunk.reject(np.flatnonzero(~listed & ~cells.is_missing(0)), index, problem)
-    _replace(reader, index, np.where(listed, nearest + 1, np.nan))
+    _replace_by_numbers(reader, index, np.where(listed, nearest + 1, np.nan))
 
 
 def _refuse_inexact_ids(chunk: Chunk, reader: CellReader, column: Column, index: int) -> None:
@@ -150,8 +148,8 @@ def _is_flat(kind: pa.DataType) -> bool:
 
 
 def is_inexact(cells: Cells, index: int) -> np.ndarray:
-    """Cells that were floats, by type or by spelling, past the size where floats are exact."""
-    numbers = cells.numbers[index, : cells.rows]
-    keys = cells.keys[index, : cells.rows]
+    """Which cells were floats, by type or by spelling, past the size where floats are exact."""
+    numbers = cells.numbers_of(index)
+    keys = cells.keys_of(index)
     large = (abs(numbers) >= EXACT_LIMIT) & np.isfinite(numbers)
     return large & (keys == float_key(numbers, cells.seeds[index : index + 1]))

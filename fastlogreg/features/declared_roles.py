@@ -48,13 +48,15 @@ def _is_pattern(header: Header, name: str) -> bool:
     return not WILDCARDS.isdisjoint(name)
 
 
+def crossed_names(settings: Settings) -> list[str]:
+    """The names and patterns in the crosses."""
+    return [name for cross in settings.crosses or () if cross != "all" for name in cross]
+
+
 def named_columns(settings: Settings) -> list[str]:
     """The names and patterns that the options use for columns."""
-    crossed = (name for cross in settings.crosses or () if cross != "all" for name in cross)
-    return [
-        *(name for option in ROLE_OPTIONS for name in getattr(settings, option) or []),
-        *crossed,
-    ]
+    with_roles = [name for option in ROLE_OPTIONS for name in getattr(settings, option) or []]
+    return with_roles + crossed_names(settings)
 
 
 def declared_roles(

@@ -9,13 +9,13 @@ from fastlogreg.features import modes, words
 from fastlogreg.features.bins import is_open_time, open_time_name
 from fastlogreg.features.cell_reader import cells_of
 from fastlogreg.features.columns import Column
+from fastlogreg.features.hashing import SEED
 from fastlogreg.features.numbers import EXACT_LIMIT
 from fastlogreg.io import arrays
 
 WHOLE = re.compile(r"(-?\d+)[.,]0")
 ZERO_FRACTION = re.compile(r"(-?\d+)[.,]0+")
 UNPADDED = re.compile(r"[-+]?(?!0\d)[\d.,]+([eE][-+]?\d{1,2})?")
-SEED = np.ones(1, np.uint64)
 
 
 def value_name(cell: bytes, column: Column) -> str:

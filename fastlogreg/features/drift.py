@@ -19,8 +19,8 @@ from fastlogreg.runtime.reporter import Reporter
 
 FEWEST_ROWS = 20
 SAMPLED_ROWS, SAMPLED_SLOTS = 64, 256
-FAMILIAR = 0.25  # the fraction of values that must be known; collisions alone give fewer
-CROWDED = 0.9
+KNOWN_FRACTION = 0.25  # of a column's values, for it to be unchanged; collisions alone give fewer
+FULL = 0.9  # the fraction of slots in use from which unseen values cannot be told
 MOSTLY = 0.5
 
 
@@ -66,7 +66,7 @@ class DriftMonitor:
             drift.warn(reporter)
 
 
-class ColumnSuspects(DriftMonitor, ABC):
+class ColumnMonitor(DriftMonitor, ABC):
     """Finds columns that are now all missing, all unseen, or of another kind.
 
     Every column is suspect until some chunk clears it, which the first usually does. Each set
@@ -74,7 +74,7 @@ class ColumnSuspects(DriftMonitor, ABC):
     """
 
     def __init__(self, feature_spec: FeatureSpec, remembers: bool) -> None:
-        """Only a model that `remembers` the values of training can tell unseen ones."""
+        """Unseen values are looked for only if the model `remembers` those of training."""
         self.feature_spec, self.rows = feature_spec, 0
         columns = feature_spec.columns
         self.empty = {index for index in feature_spec.kept if columns[index].role != "open"}
@@ -86,15 +86,16 @@ class ColumnSuspects(DriftMonitor, ABC):
             and index in filled
             and (columns[index].repeats or columns[index].role in LIST_ROLES)
         }
-        self.wordy = {index for index in filled if columns[index].role in ("whole", "real")}
-        self.texts: set[int] = set()  # those of them that did show text
-        self.numeric = {index for index in self.unseen if _held_words(columns[index])}
+        # Columns of numbers that may now be text, and the reverse.
+        self.as_text = {index for index in filled if columns[index].role in ("whole", "real")}
+        self.had_text: set[int] = set()  # those of `as_text` in which some text was seen
+        self.as_numbers = {index for index in self.unseen if _had_words(columns[index])}
 
     def observe(self, encoded: EncodedChunk | None) -> None:
         assert encoded is not None
         rows = encoded.chunk.rows
         self.rows += rows
-        if not (self.empty or self.unseen or self.wordy):
+        if not (self.empty or self.unseen or self.as_text):
             return
         step = 1 if encoded.has_keys else rows // SAMPLED_ROWS + 1
         detail = encoded.detail(np.arange(0, rows, step))
@@ -105,27 +106,27 @@ class ColumnSuspects(DriftMonitor, ABC):
         for index in self.feature_spec.lists:
             values[index] = 0
         self.empty -= {i for i in self.empty.copy() if values[i] or _has_values(encoded, detail, i)}
-        self.texts |= {index for index in self.wordy.copy() if texts[index]}
-        self.wordy -= {i for i in self.wordy.copy() if texts[i] < values[i] * MOSTLY}
-        self._clear_familiar(detail, present)
-        for index in self.numeric & self.unseen.copy().keys():
+        self.had_text |= {index for index in self.as_text.copy() if texts[index]}
+        self.as_text -= {i for i in self.as_text.copy() if texts[i] < values[i] * MOSTLY}
+        self._clear_known(detail, present)
+        for index in self.as_numbers & self.unseen.copy().keys():
             column = encoded.chunk.column(index, detail.rows[:SAMPLED_ROWS])
             if cells_of(column, cells.seeds[index : index + 1], modes.NUMBER).is_text(0).any():
-                self.numeric.discard(index)
+                self.as_numbers.discard(index)
 
     def findings(self) -> list[ColumnDrift]:
         if self.rows < FEWEST_ROWS:
             return []
         changes = (
             dict.fromkeys(self.unseen, ColumnChange.UNSEEN)
-            | dict.fromkeys(self.numeric & self.unseen.keys(), ColumnChange.NUMBERS)
-            | dict.fromkeys(self.wordy & self.texts, ColumnChange.TEXT)
+            | dict.fromkeys(self.as_numbers & self.unseen.keys(), ColumnChange.NUMBERS)
+            | dict.fromkeys(self.as_text & self.had_text, ColumnChange.TEXT)
             | dict.fromkeys(self.empty, ColumnChange.MISSING)
         )
         return [self._drift(index, changes[index]) for index in sorted(changes)]
 
     @abstractmethod
-    def _owners(self, slots: np.ndarray) -> np.ndarray:
+    def _features_in(self, slots: np.ndarray) -> np.ndarray:
         """The feature that training counted in each slot; -1 where there was none."""
 
     def _drift(self, index: int, change: ColumnChange) -> ColumnDrift:
@@ -134,7 +135,7 @@ class ColumnSuspects(DriftMonitor, ABC):
         titles = frozenset([column.name, *map(spec.title, features)])
         return ColumnDrift(column.name, change, column.filled, titles)
 
-    def _clear_familiar(self, detail: Detail, present: np.ndarray) -> None:
+    def _clear_known(self, detail: Detail, present: np.ndarray) -> None:
         if not (suspects := self.unseen.copy()):
             return
         step = len(detail.rows) // SAMPLED_ROWS + 1
@@ -145,40 +146,40 @@ class ColumnSuspects(DriftMonitor, ABC):
             for index in suspects
         ]
         totals = np.array([len(own) for own in keys])
-        owners = self._owners(self.feature_spec.slots(np.concatenate(keys)))
+        owners = self._features_in(self.feature_spec.slots(np.concatenate(keys)))
         is_known = owners == np.repeat(list(suspects.values()), totals)
         known = np.bincount(np.arange(len(keys)).repeat(totals), is_known, len(keys))
-        for index, is_familiar in zip(suspects, known > FAMILIAR * totals, strict=True):
-            if is_familiar:
+        for index, is_cleared in zip(suspects, known > KNOWN_FRACTION * totals, strict=True):
+            if is_cleared:
                 self.unseen.pop(index, None)
 
 
-class ColumnDriftMonitor(ColumnSuspects):
+class ColumnDriftMonitor(ColumnMonitor):
     """Compares columns with the counts that a fitted model has beside its slots."""
 
     def __init__(
         self, feature_spec: FeatureSpec, slots: np.ndarray, counts: SlotCounts, is_selected: bool
     ) -> None:
-        # A selected model has forgotten most of the values that it saw; a crowded one mixes them.
-        remembers = not is_selected and 0 < len(slots) < CROWDED * feature_spec.size
+        # A selected model has forgotten most of the values that it saw; a full table mixes them.
+        remembers = not is_selected and 0 < len(slots) < FULL * feature_spec.size
         super().__init__(feature_spec, remembers)
         self.slots, self.counts, self.features = slots, counts.counts, counts.features
 
-    def _owners(self, slots: np.ndarray) -> np.ndarray:
+    def _features_in(self, slots: np.ndarray) -> np.ndarray:
         places = np.searchsorted(self.slots[:-1], slots.astype(self.slots.dtype))
         is_counted = (self.slots[places] == slots) & (self.counts[places] > 0)
         return np.where(is_counted, self.features[places].astype(np.int32), -1)
 
 
-class SketchDriftMonitor(ColumnSuspects):
+class SketchDriftMonitor(ColumnMonitor):
     """Compares columns with a training sketch, which must not have counted their rows yet."""
 
     def __init__(self, sketch: SlotSketch) -> None:
         last = sketch.records[-SAMPLED_SLOTS:, COUNT]
-        super().__init__(sketch.feature_spec, bool(np.count_nonzero(last) < CROWDED * len(last)))
+        super().__init__(sketch.feature_spec, bool(np.count_nonzero(last) < FULL * len(last)))
         self.sketch = sketch
 
-    def _owners(self, slots: np.ndarray) -> np.ndarray:
+    def _features_in(self, slots: np.ndarray) -> np.ndarray:
         counts, features, _ = self.sketch.by_slot(slots)
         return np.where(counts > 0, features.astype(np.int32), -1)
 
@@ -189,12 +190,12 @@ def _member_keys(spec: FeatureSpec, members: Members, index: int) -> np.ndarray:
 
 
 def _has_values(encoded: EncodedChunk, detail: Detail, index: int) -> bool:
-    """Whether any row of the chunk has one."""
+    """Whether a column has a value in any row of the chunk, sampled or not."""
     spec = encoded.feature_spec
     if index in encoded.vectors:
         return bool(encoded.vectors[index].any())
     if not detail.members or index not in spec.lists:
-        return not encoded.reading.read_column(index).is_missing(0).all()
+        return not encoded.reader.read_column(index).is_missing(0).all()
     if len(_member_keys(spec, detail.members, index)):
         return True
     source = encoded.sources[spec.member_plan.sources[index, VALUE]]
@@ -202,5 +203,5 @@ def _has_values(encoded: EncodedChunk, detail: Detail, index: int) -> bool:
     return bool((every.keys[every.places(0)] != missing_key(spec.seeds[index : index + 1])).any())
 
 
-def _held_words(column: Column) -> bool:
+def _had_words(column: Column) -> bool:
     return column.role == "text" and column.spelling is not None and not column.spelling.numerals

@@ -50,10 +50,10 @@ class EncodedChunk:
         for index in feature_spec.kept:
             check_type(chunk, index, feature_spec.columns[index].name, index in feature_spec.lists)
         self.chunk = chunk
-        self.reading = CellReader.of(chunk, feature_spec.modes, feature_spec.seeds)
+        self.reader = CellReader.of(chunk, feature_spec.modes, feature_spec.seeds)
         for index in feature_spec.kept:
             if prepare := PREPARERS.get((column := feature_spec.columns[index]).role):
-                prepare(chunk, self.reading, column, index)
+                prepare(chunk, self.reader, column, index)
         self.vectors = {
             index: vectors.standardized(chunk, feature_spec.columns[index], index)
             for index in feature_spec.lists
@@ -67,7 +67,7 @@ class EncodedChunk:
 
     def drop_cells(self) -> None:
         """Free all but the batch."""
-        del self.chunk, self.reading, self.vectors, self.sources, self.whole
+        del self.chunk, self.reader, self.vectors, self.sources, self.whole
 
     def detail(self, rows: np.ndarray) -> Detail:
         """The detail of the rows at some rising positions."""
@@ -75,9 +75,7 @@ class EncodedChunk:
 
     def _sources(self) -> list[TokenSource]:
         plan, seeds = self.feature_spec.member_plan, self.feature_spec.seeds
-        columns = [
-            (index, own) for (index, _), own in zip(plan.sources, plan.syntaxes, strict=True)
-        ]
+        columns = list(zip((index for index, _ in plan.sources), plan.syntaxes, strict=True))
         read = TokenSource.of_chunk(self.chunk, (c for c in columns if c[0] not in self.vectors))
         return [
             vectors.as_weighted(self.vectors[i], int(seeds[i])) if i in self.vectors else next(read)
@@ -85,9 +83,9 @@ class EncodedChunk:
         ]
 
     def _detail(self, rows: np.ndarray | None, has_keys: bool = True) -> Detail:
-        """With no `rows` it reads them all, and rejects those whose lists are bad."""
+        """Encode some rows. With None it encodes all, and rejects those whose lists are bad."""
         spec, plan = self.feature_spec, self.feature_spec.member_plan
-        cells = self.reading.read(rows, spec.plan, has_keys or plan.needs_cells)
+        cells = self.reader.read(rows, spec.plan, has_keys or plan.needs_cells)
         if spec.dropped:  # which a vector may be
             cells.dense[:, len(spec.plan.terms) :] = 0
         for index, inputs in self.vectors.items():
@@ -117,7 +115,7 @@ class EncodedChunk:
 
 
 def _problem(spec: FeatureSpec, members: Members, row: int, features: int) -> str:
-    """What is wrong with a row's lists, which give so many features if those are too many."""
+    """The message for a row whose lists are bad. `features` is their count, if over the limit."""
     source, count = members.faults[row, VIEW] - 1, members.faults[row, TOO_MANY]
     if source < 0:
         source = members.cells[row, :, COUNT].argmax()

@@ -10,11 +10,17 @@ from fastlogreg.errors import no_rows, quoted
 from fastlogreg.features.columns import RAW
 from fastlogreg.features.data import Data
 from fastlogreg.features.encoder import EncodedChunk
-from fastlogreg.features.featurizer import Examples, LabeledBatch
+from fastlogreg.features.featurizer import Examples, LabeledBatch, split_tasks
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.features.targets import KnownAmounts, TargetCells, TargetReader, Targets
-from fastlogreg.io.chunk import Chunk, ChunkTask, ready_task
+from fastlogreg.features.targets import (
+    BAD_ROW_FIX,
+    KnownAmounts,
+    TargetCells,
+    TargetReader,
+    Targets,
+)
+from fastlogreg.io.chunk import Chunk, ChunkTask
 from fastlogreg.io.scan import TableScan
 from fastlogreg.io.table import Table
 from fastlogreg.runtime.reporter import Reporter
@@ -107,19 +113,14 @@ def bounded_tasks(feature_spec: FeatureSpec, tasks: Iterable[ChunkTask]) -> Iter
     return split_tasks(tasks, CROSSED_ENTRIES // int(feature_spec.row_entries))
 
 
-def split_tasks(tasks: Iterable[ChunkTask], rows: int) -> Iterator[ChunkTask]:
-    """The same rows, in chunks of at most so many."""
-    return (ready_task(part) for task in tasks for part in task().split(max(rows, 1)))
-
-
 def _reject_outliers(encoded: EncodedChunk) -> None:
     """Reject the rows in which a `numeric` value would swamp all other rows."""
-    for term, (index, kind) in enumerate(encoded.feature_spec.terms):
-        column = encoded.feature_spec.columns[index]
-        is_read = kind == RAW and column.name not in encoded.feature_spec.dropped
+    spec = encoded.feature_spec
+    for term, (index, kind) in enumerate(spec.terms):
+        column = spec.columns[index]
+        is_read = kind == RAW and column.name not in spec.dropped
         if is_read and column.role == "numeric" and column.spelling:
             distances = abs(encoded.batch.dense[:, term] - column.center)
             if len(far := np.flatnonzero(distances > column.limit * column.spread)):
                 problem = f"is too far from the other values of {quoted(column.name)} for --numeric"
-                fix = "mend the row, or use --on-bad-rows skip"
-                encoded.chunk.reject(far, index, f"{problem}; {fix}")
+                encoded.chunk.reject(far, index, f"{problem}; {BAD_ROW_FIX}")

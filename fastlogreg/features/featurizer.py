@@ -11,6 +11,7 @@ from fastlogreg.features.batch import Batch
 from fastlogreg.features.data import Data, Source
 from fastlogreg.features.drift import DriftMonitor
 from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.feature_stats import FeatureStats
 from fastlogreg.features.fields import Fields
 from fastlogreg.features.labels import Labels
 from fastlogreg.features.sketch import SlotCounts, SlotSketch
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from fastlogreg.features.table_featurizer import TableFeaturizer
 
 T = TypeVar("T")
-FeatureName = tuple[str | None, str | None]  # a column and a value; None where it is unknown
 
 
 class LabeledBatch(NamedTuple):
@@ -74,6 +74,11 @@ class Examples(ABC):
     def passed_over(self) -> Counter[str]:
         """The lines that were left out so far, by kind."""
         return Counter()
+
+
+def split_tasks(tasks: Iterable[ChunkTask], rows: int) -> Iterator[ChunkTask]:
+    """The same rows, in chunks of at most so many."""
+    return (ready_task(part) for task in tasks for part in task().split(max(rows, 1)))
 
 
 class ColumnGroups(NamedTuple):
@@ -124,7 +129,7 @@ class Featurizer(ABC):
 
     @property
     def n_fixed(self) -> int:
-        """How many sparse features every row starts with."""
+        """How many *fixed* sparse features there are, which every row starts with."""
         return 0
 
     @property
@@ -134,12 +139,12 @@ class Featurizer(ABC):
 
     @property
     def cross_places(self) -> np.ndarray | None:
-        """The first and the end of the places that crosses have among those."""
+        """The start and the end of the crosses among a row's fixed features, if it has any."""
         return None
 
     @property
     def time_features(self) -> list[TimeFeature]:
-        """The hours and weekdays among those."""
+        """The hours and weekdays among a row's fixed features."""
         return []
 
     @property
@@ -233,7 +238,7 @@ class Featurizer(ABC):
         scan, rows = TableScan(table, reporter), 0
         tasks = self.bounded_tasks(table.chunk_tasks([*wanted, *extra]))
         if most_rows:
-            tasks = (ready_task(part) for task in tasks for part in task().split(most_rows))
+            tasks = split_tasks(tasks, most_rows)
         reporter.restart()
         for chunk, result in scan.map(work, tasks):
             reporter.progress(rows := rows + chunk.rows, scan.progress)
@@ -254,7 +259,7 @@ class Featurizer(ABC):
         counts: SlotCounts | None,
         rows: int,
         term_powers: Sequence[Sequence[float]] = (),
-    ) -> "FeatureStats":
+    ) -> FeatureStats:
         """What is known of a model's slots and linear terms, once it has learned so many rows.
 
         `term_powers` has, for each standardized term, a sample's size, sum and sum of squares.
@@ -265,7 +270,7 @@ class Featurizer(ABC):
         return None
 
     def column_groups(self) -> ColumnGroups | None:
-        """None if each column is just one weight."""
+        """The column behind each feature; None if each column is just one weight."""
         return None
 
     def roles(self) -> dict[str, str]:
@@ -277,7 +282,7 @@ class Featurizer(ABC):
         return []
 
     def description(self) -> dict[str, object]:
-        """The same for `info`."""
+        """How the columns are used, as `info` gives it."""
         return {"columns": {}, "crosses": [], "not_features": {}}
 
     def report_capacity(
@@ -295,39 +300,3 @@ class Featurizer(ABC):
         coefficients[slots] = hashed
         coefficients[: len(linear)] += linear
         return coefficients
-
-
-class FeatureStats(ABC):
-    """What training saw of a model's features. Arrays have its slots, then its linear terms."""
-
-    @abstractmethod
-    def counts(self) -> np.ndarray:
-        """The number of rows in which each feature is not zero."""
-
-    @abstractmethod
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the standard deviation of each feature's input."""
-
-    @abstractmethod
-    def units(self) -> np.ndarray:
-        """The change of each input that its weight is shown for."""
-
-    @abstractmethod
-    def slot_magnitudes(self) -> np.ndarray:
-        """The largest value of each slot."""
-
-    @abstractmethod
-    def names(self, places: Sequence[int]) -> Iterator[FeatureName]:
-        """The names of the features at some places of the arrays."""
-
-    @abstractmethod
-    def of_columns(self, columns: Sequence[str]) -> tuple["FeatureStats", np.ndarray]:
-        """The same for a model that reads only these columns, and a mask of their features."""
-
-    @abstractmethod
-    def subset(self, kept: np.ndarray) -> tuple[Featurizer, SlotCounts | None]:
-        """What a model needs that has only the slots under a mask."""
-
-    def drift_monitor(self, is_selected: bool) -> DriftMonitor:
-        """What compares new rows with those of training."""
-        return DriftMonitor()

@@ -31,7 +31,7 @@ class Fields(ABC):
         return None
 
     def renumbered(self, slots: np.ndarray) -> "Fields":
-        """The same for batches whose slots are places in this array."""
+        """The fields of batches whose slots are places in this array."""
         other = copy.copy(self)
         other.n_slots = len(slots)
         return other
@@ -56,7 +56,7 @@ class TableFields(Fields):
         self.fixed_bounds = np.searchsorted(spec.fixed, self.features[None]).astype(np.int32)
         # Words and vectors have values that are scaled by their number already.
         roles = (spec.columns[feature[0][0]].role for feature in spec.features)
-        self.is_shared = np.array([role in ("list", "weighted") for role in roles], np.uint8)
+        self.is_list = np.array([role in ("list", "weighted") for role in roles], np.uint8)
 
     def entries(self, batch: Batch) -> Batch:
         batch = replace(batch.tight(), dense=np.empty((len(batch), 0), np.float32))
@@ -64,7 +64,7 @@ class TableFields(Fields):
             return batch
         values = np.ones(len(batch.slots), np.float32)
         values[:] = 1 if batch.values is None else batch.values
-        share_values(batch.starts, batch.origins, self.is_shared, values)
+        scale_lists(batch.starts, batch.origins, self.is_list, values)
         return replace(batch, values=values)
 
     def bounds(self, entries: Batch) -> np.ndarray:
@@ -76,15 +76,15 @@ class TableFields(Fields):
 
 
 @kernel
-def share_values(
-    starts: np.ndarray, origins: np.ndarray, is_shared: np.ndarray, values: np.ndarray
+def scale_lists(
+    starts: np.ndarray, origins: np.ndarray, is_list: np.ndarray, values: np.ndarray
 ) -> None:
-    """Divide a list's values by the root of their number, so that a long one's sum is no longer."""
+    """Divide a list's values by the root of their number, so that its length does not scale it."""
     for row in range(len(starts) - 1):
         first = starts[row]
         for entry in range(first, starts[row + 1]):
             if entry + 1 == starts[row + 1] or origins[entry + 1] != origins[entry]:
-                for own in range(first, entry + 1 if is_shared[origins[entry]] else first):
+                for own in range(first, entry + 1 if is_list[origins[entry]] else first):
                     values[own] = values[own] * (1 / np.sqrt(entry + 1 - first))
                 first = entry + 1
 

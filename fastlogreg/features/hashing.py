@@ -14,11 +14,8 @@ MULTIPLIER = 0xC6A4A7935BD1E995
 U64 = np.uint64
 # Added to a column's seed, so that text, numbers and bins with the same bytes get different keys.
 TEXT, WHOLE, FRACTION, MAGNITUDE, QUANTILE, HOUR, WEEKDAY, LONG_WHOLE = range(8)
-COARSE, FINE, WORD_PAIR = (
-    8,
-    9,
-    10,
-)  # no long whole number has fewer than 20 digits to add to its tag
+COARSE, FINE, WORD_PAIR = range(8, 11)  # free, since LONG_WHOLE has 20 or more digits added to it
+SEED = np.ones(1, U64)  # for keys that are only compared with each other, and never stored
 
 
 @traced(U64)

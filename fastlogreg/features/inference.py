@@ -11,6 +11,7 @@ from fastlogreg.features.class_labels import ClassLabels
 from fastlogreg.features.columns import Column
 from fastlogreg.features.data import Data
 from fastlogreg.features.declared_roles import (
+    crossed_names,
     declared_roles,
     matching,
     named_columns,
@@ -19,7 +20,7 @@ from fastlogreg.features.declared_roles import (
 from fastlogreg.features.examples import TableExamples
 from fastlogreg.features.featurizer import Examples, Featurizer
 from fastlogreg.features.labels import Labels
-from fastlogreg.features.leaks import SURPRISE, LabelReader, Leak
+from fastlogreg.features.leaks import STRONG_EVIDENCE, LabelReader, Leak
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer, is_libsvm
 from fastlogreg.features.row_sets import Lookahead
 from fastlogreg.features.sparse_columns import own_features, with_all_pairs
@@ -51,6 +52,8 @@ def infer_featurizer(
 
     In a regression, every number column gets a linear term that follows its whole range.
     """
+    if isinstance(labels, ClassLabels) and not settings.multiclass:
+        labels.check_not_continuous()
     if not is_table(data.source):
         return MatrixFeaturizer.fit(data, labels, settings, run)
     targets = Targets.of(data, settings, None)
@@ -64,22 +67,19 @@ def infer_featurizer(
     header, settings = table.header, with_all_pairs(settings, table)
     targets = Targets(*(name and header.spelling(name) for name in targets.completed(table, data)))
     declared = declared_roles(settings, header, spared_columns(table, targets.names))
-    if targets.label in declared and declared[targets.label].role != "ignored":
-        raise OptionError(f"column {quoted(targets.label)} is the label, so it cannot be a feature")
+    for target, name in ("label", targets.label), ("offset", targets.offset):
+        if name in declared and declared[name].role != "ignored":
+            raise OptionError(f"column {quoted(name)} is the {target}, so it cannot be a feature")
 
-    if targets.offset in declared and declared[targets.offset].role != "ignored":
-        raise OptionError(
-            f"column {quoted(targets.offset)} is the offset, so it cannot be a feature"
-        )
-
-    unused = _never_features(table, settings, targets, declared)
+    spared = spared_columns(table, ())
+    crossed = {own for name in crossed_names(settings) for own in matching(header, name, spared)}
+    unused = _never_features(table, targets, declared, crossed)
     whole = [name for name in header.groups if name in declared and name not in header.names]
     inside = {name for group in whole for name in header.leaves(group) if name not in declared}
     names = [name for name in [*header.names, *whole] if name not in inside and name not in unused]
     declared = own_features(table, reporter) | declared
     columns = [declared.get(name) or Column(name, "") for name in names]
     inference = ColumnInference(table, data, labels, targets, columns)
-    crossed = _crossed(table, settings)
     features, left_out, amounts = inference.run(settings, crossed, is_regression, reporter)
     if not features:
         raise DataError(f"{table.name}: no column is left to learn from; check --sep and --ignore")
@@ -129,7 +129,7 @@ class ColumnInference:
     def run(
         self, settings: Settings, crossed: set[str], is_regression: bool, reporter: Reporter
     ) -> tuple[list[Column], dict[str, str], list[Column]]:
-        """The features; why each of the other columns is none; and the targets that are amounts."""
+        """The feature columns; why each other column is left out; and the numeric targets."""
         table, targets, width = self.table, self.targets, len(self.columns) + len(self.known)
         if not (first := self.ahead.first()).chunks:
             raise DataError(f"{table.name}: there are no rows, only a header")
@@ -141,7 +141,7 @@ class ColumnInference:
         sampled = [(f.column, f.sample) for f in findings if f.column.name not in left_out]
         if not sampled:
             return [], left_out, []
-        for name in (each.column.name for each in findings if each.surprise >= SURPRISE):
+        for name in (each.column.name for each in findings if each.evidence >= STRONG_EVIDENCE):
             if name not in left_out and width - len(left_out) > 1:  # in too few rows to be sure
                 reporter.warn(
                     f"column {quoted(name)} gives the label away; if it is not known in advance, "
@@ -161,14 +161,14 @@ class ColumnInference:
         roles.infer_columns(sampled, others, settings.decimal, is_regression, reporter)
         features = [column for column, _ in sampled]
         if isinstance(self.labels, ClassLabels):
-            _suit_classes(features, len(np.unique(reader.read(first))))
+            _adapt_to_classes(features, len(np.unique(reader.read(first))))
         for column in features if settings.interactions else ():
             column.binned = column.role in ("numeric", "ordinal", "vector")
         return features, left_out, list(amounts.values())
 
 
-def _suit_classes(features: list[Column], n_classes: int) -> None:
-    """Every feature has a weight for each class, so a slope is worth more and a rare pair less."""
+def _adapt_to_classes(features: list[Column], n_classes: int) -> None:
+    """Add trends and drop word pairs, since each feature costs a weight for every class."""
     for column in features:
         column.trend |= column.role == "whole" and scales.has_short_tail(column)
         column.word_pairs &= n_classes <= MOST_PAIRED_CLASSES
@@ -184,24 +184,15 @@ def _left_out(findings: list[Finding], n_columns: int, y_name: str | None) -> di
     return {}
 
 
-def _crossed(table: Table, settings: Settings) -> set[str]:
-    named = (cross for cross in settings.crosses or () if cross != "all")
-    spared = spared_columns(table, ())
-    return {
-        own for cross in named for name in cross for own in matching(table.header, name, spared)
-    }
-
-
 def spared_columns(table: Table, targets: Iterable[str]) -> set[str]:
-    """The columns that only their own names bring in, and no pattern."""
+    """The columns that an option must name in full, since no pattern matches them."""
     return {*targets, *table.optional, *table.partitions, *filter(is_index, table.header.names)}
 
 
 def _never_features(
-    table: Table, settings: Settings, targets: Targets, declared: dict[str, Column]
+    table: Table, targets: Targets, declared: dict[str, Column], crossed: set[str]
 ) -> dict[str, str]:
     """The columns that are left out, and why."""
-    crossed = _crossed(table, settings)
     reasons = {name: "index" for name in table.header.names if is_index(name)}
     reasons |= dict.fromkeys(table.partitions, "partition key")
     reasons = {name: reason for name, reason in reasons.items() if name not in crossed}

@@ -6,9 +6,10 @@ from enum import Enum
 
 import numpy as np
 
+from fastlogreg.features.binary_labels import TRUTHS, BinaryLabels
 from fastlogreg.features.class_labels import ClassLabels
 from fastlogreg.features.data import Data
-from fastlogreg.features.labels import TRUTHS, BinaryLabels, Labels, word_of
+from fastlogreg.features.labels import Labels, word_of
 from fastlogreg.features.row_sets import RowSet
 from fastlogreg.features.samples import Sample, count_distinct, is_monotone
 from fastlogreg.io.frames import cell_text
@@ -16,7 +17,7 @@ from fastlogreg.io.headers import fold
 
 ENOUGH_TO_BE_A_COPY = 10  # rows in which y equals a column of another name
 MANY_ROWS = 2000  # fewer may be separable by an honest column
-SURPRISE = 30  # chance would give the pattern with a probability of e^-30
+STRONG_EVIDENCE = 30  # chance would give the pattern with a probability of e^-30
 
 
 class Leak(Enum):
@@ -51,26 +52,10 @@ class LabelReader:
 
         Many classes are numbered as they first appear, so that rows sorted by class look sorted.
         """
-        if self.is_multiclass:
-            return self._class_numbers(rows)
-        is_number = self.is_regression or self.has_counts
         if self.place is not None:
-            [sample] = rows.samples([self.place])
-            if not is_number:
-                _, firsts, places = np.unique(sample.keys, return_index=True, return_inverse=True)
-                texts = dict(zip(np.sort(firsts), sample.texts(np.sort(firsts)), strict=True))
-                return self._classes([texts[first] for first in firsts])[places]
-            values = sample.numbers
-        elif (y := self._array(rows.positions)) is None:
-            return np.full(len(rows.positions), np.nan)
-        elif is_number:
-            values = y.astype(float) if y.dtype.kind in "biuf" else np.full(len(y), np.nan)
-        else:
-            distinct, places = np.unique(
-                y.astype(str) if y.dtype == object else y, return_inverse=True
-            )
-            return self._classes(list(map(cell_text, distinct)))[places]
-        return values if self.is_regression else np.sign(values)
+            return self._of_column(*rows.samples([self.place]))
+        y = self._array(rows.positions)
+        return np.full(len(rows.positions), np.nan) if y is None else self._of_array(y)
 
     def find_leak(
         self, name: str, sample: Sample, y: np.ndarray, is_start: bool
@@ -86,27 +71,36 @@ class LabelReader:
                 return math.inf, Leak.COPY
             if is_named and _decides(sample, given):
                 return math.inf, Leak.SOURCE
-        of_classes = _renaming_surprise if self.is_multiclass else _class_surprise
-        surprise = (_copy_surprise if self.is_regression else of_classes)(sample, y)
-        is_proven = surprise >= SURPRISE and len(y) >= MANY_ROWS
-        return surprise, Leak.RESTATEMENT if is_proven else None
+        of_classes = _renaming_evidence if self.is_multiclass else _class_evidence
+        evidence = (_copy_evidence if self.is_regression else of_classes)(sample, y)
+        is_proven = evidence >= STRONG_EVIDENCE and len(y) >= MANY_ROWS
+        return evidence, Leak.RESTATEMENT if is_proven else None
 
     def _array(self, positions: np.ndarray) -> np.ndarray | None:
         y = self.data.y
         return y[positions] if isinstance(y, np.ndarray) and positions[-1] < len(y) else None
 
-    def _class_numbers(self, rows: RowSet) -> np.ndarray:
-        if self.place is not None:
-            [sample] = rows.samples([self.place])
-            values, is_known = sample.keys, sample.present
-        elif (y := self._array(rows.positions)) is None:
-            return np.full(len(rows.positions), np.nan)
-        else:
-            values, is_known = y.astype(str) if y.dtype == object else y, np.ones(len(y), bool)
-        _, firsts, places = np.unique(values, return_index=True, return_inverse=True)
-        return np.where(is_known, firsts.argsort().argsort()[places], np.nan)
+    def _of_column(self, sample: Sample) -> np.ndarray:
+        if self.is_regression or self.has_counts:
+            return self._of_amounts(sample.numbers)
+        firsts, numbers = _by_appearance(sample.keys)
+        if self.is_multiclass:
+            return np.where(sample.present, numbers, np.nan)
+        return self._of_two_classes(sample.texts(firsts))[numbers]
 
-    def _classes(self, texts: list[str]) -> np.ndarray:
+    def _of_array(self, y: np.ndarray) -> np.ndarray:
+        if self.is_regression or self.has_counts:
+            is_number = y.dtype.kind in "biuf"
+            return self._of_amounts(y.astype(float) if is_number else np.full(len(y), np.nan))
+        firsts, numbers = _by_appearance(y := y.astype(str) if y.dtype == object else y)
+        if self.is_multiclass:
+            return numbers.astype(float)
+        return self._of_two_classes([*map(cell_text, y[firsts])])[numbers]
+
+    def _of_amounts(self, amounts: np.ndarray) -> np.ndarray:
+        return amounts if self.is_regression else np.sign(amounts)
+
+    def _of_two_classes(self, texts: list[str]) -> np.ndarray:
         assert isinstance(self.labels, BinaryLabels)
         positive, words = self.labels.positive, map(word_of, texts)
         if positive:
@@ -114,14 +108,20 @@ class LabelReader:
         return np.array([TRUTHS.get(word, np.nan) for word in words])
 
 
-def _copy_surprise(sample: Sample, y: np.ndarray) -> float:
+def _by_appearance(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places where new values first appear, and each value's number in that order."""
+    _, firsts, places = np.unique(values, return_index=True, return_inverse=True)
+    return np.sort(firsts), firsts.argsort().argsort()[places]
+
+
+def _copy_evidence(sample: Sample, y: np.ndarray) -> float:
     """The evidence that a column equals some amounts: in how many rows they vary together."""
     is_known = np.isfinite(y)
     is_copy = np.allclose(sample.numbers[is_known], y[is_known], rtol=1e-6, atol=0)
     return float(np.count_nonzero(y[is_known] != y[is_known][:1])) if is_copy else 0.0
 
 
-def _class_surprise(sample: Sample, y: np.ndarray) -> float:
+def _class_evidence(sample: Sample, y: np.ndarray) -> float:
     """The evidence that a column restates the class, as minus the log of its chance.
 
     It does if one value stands for exactly one class, or if it is filled in on clicks only. A
@@ -143,8 +143,8 @@ def _class_surprise(sample: Sample, y: np.ndarray) -> float:
     return 0.0
 
 
-def _renaming_surprise(sample: Sample, y: np.ndarray) -> float:
-    """The same for many classes, which a column restates if it has just one value for each."""
+def _renaming_evidence(sample: Sample, y: np.ndarray) -> float:
+    """The evidence that a column restates many classes, by having just one value for each."""
     keys, y = sample.keys[np.isfinite(y)], y[np.isfinite(y)]
     _, firsts, places, counts = np.unique(y, True, True, True)
     if (keys[firsts][places] != keys).any() or count_distinct(keys[firsts]) < len(firsts):
@@ -160,6 +160,8 @@ def _is_copied(sample: Sample, y: np.ndarray) -> bool:
     """Whether y has this column's values."""
     if y.dtype.kind in "biuf":
         return bool(np.allclose(sample.numbers, y, rtol=1e-6, atol=0))
+    if sample.is_nested:
+        return False
     rows = np.arange(len(y))
     return all(sample.texts(part) == y[part].tolist() for part in (rows[:4], rows))
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from fastlogreg.errors import DataError
 from fastlogreg.features import matrices
 from fastlogreg.features.data import Data
@@ -67,8 +69,14 @@ def fit_libsvm(
     shape = data.shape or matrix_shape(table, reporter, given_first_index(table.request.run))
     if shape.lowest_index < shape.first_index:
         raise DataError(f"{table.name} has the index 0; leave out --no-zero-based (zero_based)")
-    if data.y is None or data.label_column == LABEL:
-        labels.expect([int(each) if each.is_integer() else each for each in shape.labels])
+    # The survey has rounded any fractions to float32, which may merge some of many classes.
+    are_exact = not settings.multiclass or all(each.is_integer() for each in shape.labels)
+    if are_exact and (data.y is None or data.label_column == LABEL):
+        labels.expect([*map(_as_written, shape.labels)])
     featurizer = MatrixFeaturizer(shape.width, False, shape.moments, shape.first_index)
     table = table if data.shape else table.reopened()
     return featurizer, LibsvmExamples(featurizer, table, data, labels, reporter, source=source)
+
+
+def _as_written(label: float) -> float:
+    return int(label) if label.is_integer() else float(str(np.float32(label)))

@@ -42,7 +42,7 @@ FEW_VALUES, UNSEEN, MANY_VALUES = 16, 0.1, 500
 SPLIT = 1 / 3  # of its different values must have several parts, for it to be split
 
 
-def settle(column: Column, sample: Sample, reporter: Reporter) -> bool:
+def infer_list_role(column: Column, sample: Sample, reporter: Reporter) -> bool:
     """Give a role to a column of lists, typed or in brackets. Returns whether it is one."""
     if column.role == "text" and sample.is_nested:  # as `numeric` asks for a vector
         column.role = "list"
@@ -70,7 +70,7 @@ def settle(column: Column, sample: Sample, reporter: Reporter) -> bool:
     is_inferred = not column.role
     column.role = "vector" if column.role == "numeric" else column.role or role
     if is_inferred and role == "list":
-        _find_values(column, _items(column, sample))
+        _infer_weighted(column, _items(column, sample))
     column.mark = column.mark or (":" if column.role == "weighted" else None)
     return True
 
@@ -89,11 +89,10 @@ def split_text(column: Column, sample: Sample) -> None:
     texts = sample.distinct_texts(sample.present, FEWEST_ROWS)
     for separator in SEPARATORS if not any(map(LITERAL.fullmatch, texts)) else ():
         if sum(separator in text for text in texts) > SPLIT * len(texts):
-            items = [
-                item.strip() for text in texts for item in text.split(separator) if item.strip()
-            ]
+            parts = (item.strip() for text in texts for item in text.split(separator))
+            items = list(filter(None, parts))
             are_tags = 2 * len(set(items)) < len(items) or not _are_phrases(items)
-            if _find_values(column, items) or (is_varied and are_tags and separator != " "):
+            if _infer_weighted(column, items) or (is_varied and are_tags and separator != " "):
                 column.role, column.format = "weighted" if column.mark else "list", separator
                 return
     if is_varied and _are_phrases(texts):
@@ -101,12 +100,12 @@ def split_text(column: Column, sample: Sample) -> None:
 
 
 def _some_texts(sample: Sample) -> list[str]:
-    """A few from all over the sample, which rule out most columns at little cost."""
+    """A few texts from all over the sample, which rule out most columns at little cost."""
     places = np.flatnonzero(sample.is_text)
     return sample.texts(places[:: len(places) // SOME_TEXTS + 1])
 
 
-def _find_values(column: Column, items: list[str]) -> bool:
+def _infer_weighted(column: Column, items: list[str]) -> bool:
     """Make a column weighted if all its items are like `sport:0.7`. Whole numbers may be ids."""
     matches = [match for item in items if (match := NAMED_VALUE.fullmatch(item))]
     marks = {match[0][match.end(1)] for match in matches}
@@ -120,10 +119,8 @@ def _items(column: Column, sample: Sample) -> list[str]:
     items, left = [], FEWEST_ROWS
     for array in sample.arrays():
         source = TokenSource.of_array(TokenSyntax.of(column), array := array[:left], POINT)
-        found, left = (
-            Members.read([source], np.arange(len(array)), has_names=True),
-            left - len(array),
-        )
+        found = Members.read([source], np.arange(len(array)), has_names=True)
+        left -= len(array)
         items += found.texts(0, found.places(0), NAME_BYTES).tolist()
     return [item.decode(errors="replace").strip() for item in items if item.strip()]
 
@@ -165,7 +162,7 @@ def _role_of_texts(texts: list[str]) -> str:
 
 
 def _separator(texts: list[str], mark: str) -> str | None:
-    """What parts the members of a weighted list: that which most often follows a value."""
+    """The separator of a weighted list: the character that most often follows a value."""
     if all(map(LITERAL.fullmatch, texts)) and texts:
         return None
     signs = SEPARATORS.replace(mark, "")
@@ -200,15 +197,13 @@ def _is_vector(column: Column, sample: Sample, are_floats: bool, reporter: Repor
 
 
 def count_items(array: pa.Array, column: Column) -> int | None:
-    """The items of a column of lists, alike in every format; None for any other column."""
+    """How many items a column of lists has, in any format; None for any other column."""
     array, probe = arrays.decoded(array), replace(column, spelling=Spelling(missing_words=True))
     if not types.is_nested(array.type):
         if column.role not in ("", "numeric", "list", "weighted") or not arrays.is_text(array.type):
             return None
-        cells = (
-            cell.decode(errors="replace").strip()
-            for cell in arrays.to_bytes(arrays.as_text(array[:16]))
-        )
+        first = arrays.to_bytes(arrays.as_text(array[:16]))
+        cells = (cell.decode(errors="replace").strip() for cell in first)
         texts = [text for text in cells if text and text not in NULL_TEXTS]
         if column.role == "weighted":
             probe.format = column.format or _separator(texts, column.mark or ":")

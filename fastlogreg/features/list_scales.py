@@ -75,7 +75,7 @@ def _measure_vector(column: Column, lists: NumberLists, is_regression: bool) -> 
 
 
 def _measure_weighted(column: Column, keys: np.ndarray, values: np.ndarray) -> None:
-    """Members may be in units of their own, as are `age:45 income:52000 rate:0.002`."""
+    """Give each frequent member a scale of its own, as `age:45 income:52000` needs."""
     if (values == 1).all():
         return
     members, places, counts = np.unique(
@@ -100,13 +100,12 @@ def _measure_weighted(column: Column, keys: np.ndarray, values: np.ndarray) -> N
     totals, sums, squares = (np.bincount(groups, inputs**power, len(spreads)) for power in range(3))
     if not len(rest):
         totals[-1], sums[-1], squares[-1] = totals.sum(), sums.sum(), squares.sum()
-    column.centers = (sums / totals).round(2).tolist()
-    column.spreads = (
-        np.sqrt(np.maximum(squares / totals - (sums / totals) ** 2, 0)).round(2).tolist()
-    )
+    means = sums / totals
+    column.centers = means.round(2).tolist()
+    column.spreads = np.sqrt(np.maximum(squares / totals - means**2, 0)).round(2).tolist()
 
 
 def _spreads(sizes: np.ndarray) -> np.ndarray:
-    """Powers of two, so that scaling rounds nothing."""
+    """The divisors of values of these sizes: powers of two, so that scaling rounds nothing."""
     is_plain = (sizes >= PLAIN_SPREADS[0]) & (sizes <= PLAIN_SPREADS[1])
     return np.where(is_plain, 1, 2 ** np.rint(np.log2(sizes.clip(1e-30))))

@@ -127,9 +127,8 @@ class EntryWriter:
             out.keys.store(start + place, self._cell_key(parts.key_rows[place], row))
             out.ranks.store(start + place, place * 0)
         # A tile's members lie list by list, so each row fetches its share of the next tile's.
-        ahead = _cell(parts.cells, row * 0, np.minimum((row | TILE - 1) + 1, out.starts.size - 2))[
-            0
-        ]
+        next_tile = np.minimum((row | TILE - 1) + 1, out.starts.size - 2)
+        ahead = _cell(parts.cells, row * 0, next_tile)[0]
         share = ahead - _cell(parts.cells, row * 0, row & -TILE)[0] >> TILE.bit_length() - 1
         for place in for_range(0, share + 1, GROUP, unrolls=False):
             for memory in parts.keys, parts.values:
@@ -138,10 +137,8 @@ class EntryWriter:
         has_members = out.starts[row + 1] > start + width
         first_cross = np.where(has_members, parts.singles, 0)
         for step in for_range(0, first_cross, unrolls=False):  # whose sources come in that order
-            self.number, self.first = (
-                parts.steps[step * parts.steps.shape[1] + NUMBER],
-                self.at.get(),
-            )
+            self.number = parts.steps[step * parts.steps.shape[1] + NUMBER]
+            self.first = self.at.get()
             first, count = _cell(parts.cells, step, row)
             self._put(first * 0, *self._members(step, first, GROUP))
             for index in for_range(GROUP, count, GROUP, unrolls=False):
@@ -161,7 +158,7 @@ class EntryWriter:
         return self.parts.keys.load(first, width), values.get()
 
     def _cross(self, step: Lanes, row: Lanes) -> None:
-        """The last list's members go in lanes. Those of earlier ones count up, as digits do."""
+        """Write one cross: the last list's members in lanes, for each choice of the others'."""
         steps, cells = self.parts.steps, self.parts.cells
         self.number, self.first = steps[step + NUMBER], self.at.get()
         total, parts = _count(steps, cells, step, row), steps[step + PARTS]

@@ -74,7 +74,7 @@ class ColumnSums(NamedTuple):
 
     @classmethod
     def of_stream(cls, batches: Iterable[Batch], width: int) -> "ColumnSums":
-        """The same for any number of rows."""
+        """The sums of the rows of any number of batches."""
         table = SumTable(width)
         for batch in batches:
             table.add(batch, width)
@@ -175,10 +175,10 @@ def moments(batch: Batch, width: int, threads: int) -> Moments:
     if step > 1:
         with BackgroundTask(has_core=threads > 1) as largest:
             largest.call(largest_value, batch)
-            found = _checked(batch.take(sampled), width)
+            found = _sparse_moments(batch.take(sampled), width)
         if is_unit_scale(found, largest.result()):
             return found
-    return _checked(batch, width)
+    return _sparse_moments(batch, width)
 
 
 def _dense_step(entries: int, rows: int) -> int:
@@ -186,7 +186,7 @@ def _dense_step(entries: int, rows: int) -> int:
 
 
 def sparse_step(entries: int, rows: int) -> int:
-    """One run of rows in so many is sampled. As a power of two, it lets a stream thin its own."""
+    """The step between sampled runs of rows: a power of two, so a stream can thin its sample."""
     return 1 << max(_dense_step(entries, rows), entries // MOST_SAMPLED_ENTRIES).bit_length() - 1
 
 
@@ -207,7 +207,7 @@ def largest_value(batch: Batch) -> float:
     return max(max(float(part.max()), -float(part.min())) for part in parts)
 
 
-def _checked(batch: Batch, width: int) -> Moments:
+def _sparse_moments(batch: Batch, width: int) -> Moments:
     sums = ColumnSums.of(batch, width)
     if not np.isfinite(sums.sums).all():
         check_finite(batch)
@@ -215,7 +215,7 @@ def _checked(batch: Batch, width: int) -> Moments:
 
 
 def _dense_moments(batch: Batch) -> Moments:
-    """Values count from the first row's, so that a large mean costs no precision."""
+    """Moments that are summed about the first row, so that a large mean costs no precision."""
     origin = batch.dense[0].astype(np.float64)
     sums = np.zeros((SUMS, len(origin) + GROUP))
     for part in batch.steps():

@@ -11,13 +11,12 @@ from fastlogreg.features import matrices
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.data import Data, Source
 from fastlogreg.features.drift import DriftMonitor
-from fastlogreg.features.examples import split_tasks
+from fastlogreg.features.feature_stats import FeatureName, FeatureStats
 from fastlogreg.features.featurizer import (
     Examples,
-    FeatureName,
-    FeatureStats,
     Featurizer,
     LabeledBatch,
+    split_tasks,
 )
 from fastlogreg.features.fields import Fields, MatrixFields
 from fastlogreg.features.labels import Labels

@@ -10,8 +10,7 @@ import numpy as np
 from fastlogreg.errors import DataError, no_rows
 from fastlogreg.features import matrices, modes
 from fastlogreg.features.batch import Batch, concatenate
-from fastlogreg.features.cell_reader import CellReader
-from fastlogreg.features.labels import SEED
+from fastlogreg.features.cell_reader import cells_of_column
 from fastlogreg.features.libsvm import MOST_COLUMNS, LibsvmRows, libsvm_rows
 from fastlogreg.features.matrices import ColumnSums, MatrixShape, SumTable
 from fastlogreg.io.chunk import Chunk
@@ -26,7 +25,7 @@ MOST_LABELS = 1 << 16  # past which they are no classes
 
 
 class QuietReporter(Reporter):
-    """Leaves what is passed over to be reported by the pass that learns."""
+    """A reporter that is silent about skipped lines, since the training pass reports them."""
 
     def passed_over(self, counts: Counter[str], first_bad: str) -> None:
         pass
@@ -50,7 +49,7 @@ class RunSample:
             self.parts[at] = rows.take(kept), positions[kept]
 
     def sums(self, width: int) -> ColumnSums:
-        """Those of the sampled rows."""
+        """The column sums of the sampled rows."""
         if not self.parts:
             return SumTable(0).used()
         return ColumnSums.of(concatenate([batch for batch, _ in self.parts]), width)
@@ -69,7 +68,7 @@ class MatrixSurvey:
 
     @classmethod
     def of(cls, table: Table, reporter: Reporter) -> "MatrixSurvey":
-        """Read a table to its end."""
+        """The survey of a table, from one pass over it."""
         lowest, highest, largest, labels = MOST_COLUMNS, -1, 0.0, np.empty(0)
         sample, table_of_all = RunSample(), None
         for rows, own_largest, own_labels in _read(table, reporter, _extent):
@@ -119,7 +118,7 @@ class MatrixSurvey:
 
 
 def matrix_shape(table: Table, reporter: Reporter, first_index: int | None) -> MatrixShape:
-    """Read a table that can be opened again to its end."""
+    """The shape of the matrix in a table, which takes one pass over it, or two."""
     shape = MatrixSurvey.of(table, reporter).shape(
         table.name, first_index, lambda width: sums_of_all(table.reopened(), width, reporter)
     )
@@ -143,7 +142,7 @@ def _read(table: Table, reporter: Reporter, work: Callable[[Chunk], T]) -> Itera
 
 
 def _rows(chunk: Chunk) -> LibsvmRows:
-    """Without the bad ones."""
+    """A chunk's good rows, with their indices as written."""
     rows = libsvm_rows(chunk, 0, 0, MOST_COLUMNS)
     if not chunk.rejected:
         return rows
@@ -161,6 +160,5 @@ def _needs_scaling(rows: LibsvmRows) -> bool:
 def _extent(chunk: Chunk) -> tuple[LibsvmRows, float, np.ndarray]:
     """The rows, their largest magnitude, and their distinct labels."""
     rows = _rows(chunk)
-    cells = CellReader.of(chunk.rearranged({0: 1}), {0: modes.NUMBER}, SEED).read()
-    labels = np.delete(cells.numbers[0, : chunk.rows], chunk.rejected)
+    labels = np.delete(cells_of_column(chunk, 1, modes.NUMBER).numbers_of(0), chunk.rejected)
     return rows, matrices.largest_value(rows.batch), np.unique(labels[np.isfinite(labels)])

@@ -22,7 +22,7 @@ class MemberPlan:
         features: Sequence[tuple[int, Feature]],
         key_rows: Mapping[Feature, int],
     ) -> None:
-        """`features` are those that have a list, with their numbers."""
+        """Plan the `features` that have a list, each given with its number."""
         parts = dict.fromkeys(part for _, feature in features for part in feature)
         lists = [part for part in parts if columns[part[0]].role in LIST_ROLES]
         self.sources = {part: source for source, part in enumerate(lists)}

@@ -15,7 +15,7 @@ from fastlogreg.features.token_sources import TokenSource, TokenSyntax
 from fastlogreg.features.tokens import VIEW, TokenArrays, TokenScratch, tokenize
 from fastlogreg.io.chunk import Chunk
 
-FIRST, COUNT = range(2)  # the last axis of `cells`
+COUNT = 1  # on the last axis of `cells`, after the first member's place
 
 
 class Members(NamedTuple):
@@ -37,7 +37,7 @@ class Members(NamedTuple):
         has_names: bool = False,
         most: int = limits.MAX_FEATURES,
     ) -> "Members":
-        """`per_row` is a guess of the members in a row, and `most` the limit for one cell."""
+        """Tokenize some rows. `per_row` guesses their members, and `most` limits a cell's."""
         views = np.array([source.view for source in sources], np.int64)
         scratch, room = TokenScratch.of(most), int(len(rows) * per_row * 1.25) + 64 * GROUP
         cells = np.empty((len(rows), len(sources), 2), np.int32)
@@ -55,7 +55,7 @@ class Members(NamedTuple):
         return np.flatnonzero(self.faults[:, VIEW])
 
     def places(self, source: int) -> np.ndarray:
-        """Those of all the members of one source, row by row."""
+        """The places of all the members of one source, row by row."""
         firsts, counts = self.cells[:, source].T
         return (firsts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
 
@@ -68,13 +68,13 @@ class Members(NamedTuple):
         return text.view(f"S{text.shape[1]}").ravel()
 
     def bad_token(self, row: int) -> str:
-        """What a bad row's fault lies in, quoted."""
+        """The token that made a row bad, quoted."""
         source, _, start, end = self.faults[row].tolist()
         return quoted(self.sources[source - 1].data[start:end].tobytes().decode(errors="replace"))
 
 
 def reject(chunk: Chunk, rows: np.ndarray, problem: str) -> None:
-    """`Chunk.reject`, with the whole problem of the first of these rows."""
+    """Like `Chunk.reject`, but `problem` is a whole sentence, which quotes no cell first."""
     if not chunk.skips:
         raise chunk.error(int(rows[0]), f"{problem}, or use --on-bad-rows skip")
     chunk.rejected += rows.tolist()

@@ -1,4 +1,4 @@
-"""The text of the values that have earned a name."""
+"""The text of the values that are frequent enough to be named."""
 
 from typing import NamedTuple
 
@@ -37,15 +37,10 @@ class NameCollector:
     """Finds the text of the cells behind some entries of a batch."""
 
     def __init__(self, feature_spec: FeatureSpec) -> None:
-        self.feature_spec, features = feature_spec, feature_spec.features
-        self.is_number = np.array(
-            [column.role in ("whole", "real") for column in feature_spec.columns]
-        )
-        self.part_starts = np.cumsum([0, *map(len, features)])
-        parts, sources = (
-            [part for each in features for part in each],
-            feature_spec.member_plan.sources,
-        )
+        self.feature_spec, sources = feature_spec, feature_spec.member_plan.sources
+        self.is_number = np.array([each.role in ("whole", "real") for each in feature_spec.columns])
+        self.part_starts = np.cumsum([0, *map(len, feature_spec.features)])
+        parts = [part for feature in feature_spec.features for part in feature]
         self.part_sources = np.array([sources.get(part, -1) for part in parts], np.int64)
         rows = (feature_spec.key_rows.get((part,), part[0]) for part in parts)
         self.part_rows = np.fromiter(rows, np.int64, len(parts))
@@ -94,7 +89,7 @@ class NameCollector:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The bytes of some cells end to end, and their sizes."""
         numbers, rows = detail.cells.numbers[columns, rows], detail.rows[rows]
-        text, sizes = encoded.reading.texts(columns, rows, NAME_BYTES)
+        text, sizes = encoded.reader.texts(columns, rows, NAME_BYTES)
 
         def put(places: np.ndarray, cells: np.ndarray) -> None:
             text[places, : cells.itemsize] = cells[:, None].view(np.uint8)

@@ -49,7 +49,7 @@ class Decimals(NamedTuple):
 
 
 def read_decimals(head: Value, tails: list[Value], size: Value, point: Value) -> Decimals:
-    """`head` is a cell's first eight bytes, and `tails` are the words that end it, last first."""
+    """Read cells by their first eight bytes, `head`, and the words that end them, last first."""
     negative = (head & 255) == MINUS
     head = np.where(negative, head >> 8, head)
     size = np.where(negative, size - 1, size)
@@ -91,7 +91,7 @@ def read_long_numbers(
 
 
 def _ten_to(exponent: Value) -> Value:
-    """Exact, as `POWERS` is."""
+    """Ten to a power, as exact as `POWERS`."""
     power = exponent.astype(np.int32).astype(np.float64) * 0 + 1
     for bit in 1, 2, 4, 8, 16:
         power = np.where(exponent & bit != 0, power * 10.0**bit, power)

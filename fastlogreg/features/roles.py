@@ -9,14 +9,13 @@ from pyarrow import types
 
 from fastlogreg.errors import quoted
 from fastlogreg.features import list_roles, list_scales, modes, numbers, scales, time_roles, times
-from fastlogreg.features.cell_reader import cells_of
+from fastlogreg.features.cell_reader import cells_of_texts
 from fastlogreg.features.cells import DUMP_NULL, PANDAS_NULLS
 from fastlogreg.features.columns import LIST_ROLES, Column
 from fastlogreg.features.hashing import column_seeds
 from fastlogreg.features.number_marks import MarkChooser, MarkEvidence
-from fastlogreg.features.samples import SEED, Sample, count_distinct
+from fastlogreg.features.samples import Sample, count_distinct
 from fastlogreg.features.spelling import Spelling
-from fastlogreg.io import arrays
 from fastlogreg.runtime.reporter import Reporter
 
 NUMBERS = "numbers"  # a role until the column's marks are known, and so whether it is whole
@@ -37,7 +36,7 @@ def infer_columns(
     """
     seeds = column_seeds([column.name for column, _ in features])
     for (column, sample), seed in zip(features, seeds[:, None], strict=True):
-        _settle_role(column, sample, reporter)
+        _infer_role(column, sample, reporter)
         if column.role in LIST_ROLES:
             list_scales.measure(column, seed, sample, is_regression)
     numeric = [pair for pair in features if pair[0].role in (NUMBERS, "numeric", "open")]
@@ -66,6 +65,7 @@ def infer_columns(
 
 
 def _count_values(column: Column, sample: Sample) -> int:
+    """Fill in `repeats` and `filled`. Returns the number of different values."""
     keys = sample.keys[sample.present]
     distinct = count_distinct(keys)
     column.repeats = bool(distinct <= len(keys) / 2)
@@ -73,18 +73,18 @@ def _count_values(column: Column, sample: Sample) -> int:
     return distinct
 
 
-def _settle_role(column: Column, sample: Sample, reporter: Reporter) -> None:
+def _infer_role(column: Column, sample: Sample, reporter: Reporter) -> None:
     """Give the column a role, and its spelling but for the marks of numbers."""
     distinct = _count_values(column, sample)
     if column.role == "weighted" and column.spelling:  # the file's format has said it all
         return
     column.spelling = Spelling()
-    if list_roles.settle(column, sample, reporter):
+    if list_roles.infer_list_role(column, sample, reporter):
         return
     if column.role == "text" and distinct <= 2 and _is_boolean(sample, words_only=True):
         column.role = "flag"
     if not column.role:
-        column.role = _role(column, sample, distinct, reporter)
+        column.role = _scalar_role(column, sample, distinct, reporter)
         if column.role == "text":
             list_roles.split_text(column, sample)
     if column.role in ("text", "ordinal", "list", "weighted", "words"):
@@ -96,7 +96,8 @@ def _settle_role(column: Column, sample: Sample, reporter: Reporter) -> None:
         column.format = times.UNIX if time_roles.has_time_name(column.name) else None
 
 
-def _role(column: Column, sample: Sample, distinct: int, reporter: Reporter) -> str:
+def _scalar_role(column: Column, sample: Sample, distinct: int, reporter: Reporter) -> str:
+    """The role of a column of single values. For times, it fills in the format and spelling."""
     for kind in sample.stored_types:
         if times.is_time(kind) and distinct:  # an empty column is alike in every format
             return "time"
@@ -131,7 +132,7 @@ def _has_ids(sample: Sample) -> bool:
 
 
 def _text_spelling(sample: Sample) -> Spelling:
-    """What `pandas.read_csv` would merge is merged, unless the sample shows that it differs."""
+    """A spelling that merges what `pandas.read_csv` does, unless the sample tells it apart."""
     if any(map(types.is_nested, sample.stored_types)):
         return Spelling()
     missing_words, numerals = True, not sample.is_text.any()
@@ -150,8 +151,7 @@ def _text_spelling(sample: Sample) -> Spelling:
 
 @functools.cache
 def _text_keys(*texts: str) -> np.ndarray:
-    cells = cells_of(arrays.from_bytes([text.encode() for text in texts]), SEED, modes.TEXT)
-    return cells.keys[0, : len(texts)]
+    return cells_of_texts(texts, modes.TEXT).keys_of(0)
 
 
 def _whole_or_real(column: Column, sample: Sample, reporter: Reporter) -> str:

@@ -59,7 +59,7 @@ def is_trend_axis(sample: Sample, labels: np.ndarray) -> bool:
 
 def _numbers_in_text(sample: Sample) -> np.ndarray:
     """The numbers of cells such as `row-17`, if nothing else in them varies."""
-    for texts in sample.glance, sample.distinct_texts:
+    for texts in sample.few_texts, sample.distinct_texts:
         matches = [NUMBERED.fullmatch(text) for text in texts(sample.present)]
         if len({match and match.group(1, 3) for match in matches}) > 1 or not matches[0]:
             return np.empty(0)

@@ -1,6 +1,6 @@
 """Some cells of each column, from which its role and its spelling are worked out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from pyarrow import types
 from fastlogreg.features import modes
 from fastlogreg.features.cell_reader import CellReader, Cells
 from fastlogreg.features.conversions import check_type, is_inexact, with_common_types
-from fastlogreg.features.hashing import U64, missing_key
+from fastlogreg.features.hashing import SEED, missing_key
 from fastlogreg.features.numbers import EXACT_LIMIT
 from fastlogreg.features.spelling import Spelling
 from fastlogreg.io import arrays
@@ -18,8 +18,7 @@ from fastlogreg.io.chunk import Chunk, peek, ready_task
 
 FEWEST_ROWS = 256
 COMPARED_VALUES = 4096
-GLANCED_VALUES = 5
-SEED = np.ones(1, U64)
+FEW_TEXTS = 5
 MISSING_KEY = missing_key(SEED)[0]
 LENIENT = Spelling().mode(modes.NUMBER)
 
@@ -50,16 +49,12 @@ def differ(left: np.ndarray, right: np.ndarray) -> bool:
     return distance(left, right) > 0.15  # which 256 values pass once in 10,000 times
 
 
-def _halves_lie_apart(values: np.ndarray) -> bool:
-    return distance(values[: len(values) // 2], values[len(values) // 2 :]) > 0.5
-
-
 def is_sorted(values: np.ndarray) -> bool:
     """Whether many numbers are in order, or so nearly that their two halves have little overlap."""
-    half = len(values) // 2
-    return half >= FEWEST_ROWS and (
-        is_monotone(values) or _halves_lie_apart(values[:: half // FEWEST_ROWS])
-    )
+    if not (step := len(values) // 2 // FEWEST_ROWS):
+        return False
+    some = values[::step]
+    return is_monotone(values) or distance(*np.split(some, [len(some) // 2])) > 0.5
 
 
 @dataclass
@@ -104,28 +99,22 @@ class Sample:
         """Whether the cells are lists or maps."""
         return any(map(types.is_nested, self.stored_types))
 
-    def glance(self, mask: np.ndarray) -> list[str]:
+    def few_texts(self, mask: np.ndarray) -> list[str]:
         """The text of a few different values from all over a mask."""
         places = np.flatnonzero(mask)
-        return self.texts(self._firsts(places[:: len(places) // 256 + 1])[:GLANCED_VALUES])
+        return self.texts(self._firsts(places[:: len(places) // 256 + 1])[:FEW_TEXTS])
 
     def texts(self, places: np.ndarray) -> list[str]:
         """The trimmed text of the cells at some rising places."""
-        found, start, rows = [], 0, self.rows[places]
-        for chunk in self.chunks:
-            own = rows[(rows >= start) & (rows < start + chunk.rows)] - start
-            found += chunk.texts(self.index, own) if len(own) else []
-            start += chunk.rows
-        return found
+        parts = self._by_chunk(self.rows[places])
+        return [
+            text for chunk, rows in parts if len(rows) for text in chunk.texts(self.index, rows)
+        ]
 
     def arrays(self) -> list[pa.Array]:
         """The cells as they came, in an array for each chunk."""
-        found, start = [], 0
-        for chunk in self.chunks:
-            own = self.rows[(self.rows >= start) & (self.rows < start + chunk.rows)] - start
-            found.append(arrays.decoded(chunk.column(self.index, own)))
-            start += chunk.rows
-        return found
+        parts = self._by_chunk(self.rows)
+        return [arrays.decoded(chunk.column(self.index, rows)) for chunk, rows in parts]
 
     def distinct_texts(self, mask: np.ndarray, limit: int | None = None) -> list[str]:
         """The text of the first different values under a mask."""
@@ -161,6 +150,12 @@ class Sample:
             places = np.concatenate([places, start + np.arange(count) * later // count])
         return replace(self.take(places), is_complete=self.is_complete and not changes.any())
 
+    def _by_chunk(self, rows: np.ndarray) -> Iterator[tuple[Chunk, np.ndarray]]:
+        """Each chunk with those of the rows that lie in it, counted from its start."""
+        for chunk in self.chunks:
+            yield chunk, rows[(rows >= 0) & (rows < chunk.rows)]
+            rows = rows - chunk.rows
+
     def _firsts(self, places: np.ndarray) -> np.ndarray:
         return np.sort(places[np.unique(self.keys[places], return_index=True)[1]])
 
@@ -173,9 +168,9 @@ def samples_of(chunks: list[Chunk], names: Sequence[str], is_complete: bool) -> 
             check_type(chunk, index, name, is_list=True)
     # Text is far quicker read as text, where it is plain that no other role is left.
     head = _read(peek(map(ready_task, chunks), FEWEST_ROWS)[0], [LENIENT] * len(names))
-    is_wordy = _is_mostly_text(head, FEWEST_ROWS // 16)
-    lenient = _read(chunks, [modes.MISSING_WORDS if each else LENIENT for each in is_wordy])
-    lenient.numbers[is_wordy] = np.nan
+    is_text = _is_mostly_text(head, FEWEST_ROWS // 16)
+    lenient = _read(chunks, [modes.MISSING_WORDS if each else LENIENT for each in is_text])
+    lenient.numbers[is_text] = np.nan
     present, is_number = lenient.keys != MISSING_KEY, ~np.isnan(lenient.numbers)
     key_modes = [modes.TEXT if each else modes.NUMBER for each in _is_mostly_text(lenient, 1)]
     plain = _read(chunks, key_modes)

@@ -47,7 +47,7 @@ class SketchSnapshot(NamedTuple):
     records: SparseRows
     names: tuple[Names, ...]
     rows: int
-    named: int  # how many values have earned a name
+    named: int  # how many values have been named
 
     @property
     def nbytes(self) -> int:
@@ -58,7 +58,7 @@ class SlotSketch:
     """For each slot: its rows, and its owner's tag, votes and occurrences."""
 
     def __init__(self, feature_spec: FeatureSpec, min_count: int | None) -> None:
-        """With no `min_count`, only bins are named."""
+        """A value is named once it has `min_count` occurrences. With None, only bins are."""
         self.feature_spec, self.collector = feature_spec, NameCollector(feature_spec)
         self.records = np.zeros((feature_spec.size, 4), np.uint32)
         self.rows = 0
@@ -104,17 +104,14 @@ class SlotSketch:
                 self.names.append(self.collector.names(encoded, detail, *events[:found].T))
 
     def by_slot(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The first three parts of a `SlotCounts`."""
+        """The `counts`, `features` and `shared` of a `SlotCounts`, for some slots."""
         records = self.records.take(slots, axis=0)
         counts = records[:, COUNT].copy()
-        return (
-            counts,
-            records[:, STATUS].astype(np.uint16),
-            records[:, VOTES] < counts - (counts >> 2),
-        )
+        is_shared = records[:, VOTES] < counts - (counts >> 2)
+        return counts, records[:, STATUS].astype(np.uint16), is_shared
 
     def summary(self, counts: np.ndarray, features: np.ndarray, shared: np.ndarray) -> SlotCounts:
-        """With the names of the values that still own their slots."""
+        """What `by_slot` gave, with the names of the values that still own their slots."""
         names = Names.join(self.names)
         self.names = [names]
         owned = self.records.take(self.feature_spec.slots(names.owners), axis=0)
@@ -122,7 +119,7 @@ class SlotSketch:
         return SlotCounts(counts, features, shared, names.select(current), owned[current, VOTES])
 
     def restore_counts(self, slots: np.ndarray, saved: SlotCounts, rows: int) -> None:
-        """Go on from a model's saved. Unnamed values start their occurrences again."""
+        """Continue from a model's saved counts. Unnamed values' occurrences start again at 0."""
         self.rows, self.names = rows, [saved.names]
         self.records[slots, COUNT], self.records[slots, STATUS] = saved.counts, saved.features
         self.records[slots, VOTES] = np.where(saved.shared, 0, saved.counts)
@@ -145,7 +142,7 @@ class SlotSketch:
 
 
 def sampled(start: int, end: int) -> np.ndarray:
-    """One run in each span of runs, at a place that varies so as to miss no rhythm of the log."""
+    """The rows to count: one run in every 16, at a varying place so as not to follow a period."""
     spans = np.arange(start // (RUN * SAMPLED), end // (RUN * SAMPLED) + 1)
     places = (spans.astype(U64) * 0x9E3779B97F4A7C15 >> 40).astype(np.int64) % SAMPLED
     rows = (((spans * SAMPLED + places) * RUN)[:, None] + np.arange(RUN)).ravel()
@@ -165,7 +162,7 @@ def count(
     origins: Memory | None,
     events: Memory,
 ) -> Lanes:
-    """Count a batch. Lists as events the row and entry of each value that has earned its name.
+    """Count a batch. `events` gets the row and entry of each value that is now to be named.
 
     Eight features of a row go at a time. Spare lanes repeat the last, whose own store stands.
     """
@@ -190,12 +187,12 @@ def count(
             old = records.gather(places, 4)
             new, is_held = _vote([old[field::4] for field in range(4)], tag, own, weight)
             level = np.minimum(named[0] >> NAMES_PER_LEVEL.bit_length() - 1, 15).astype(np.uint32)
-            earned = is_held & (new[STATUS] < NAMED) & (new[STATUS] >> 16 >= least << level)
-            earned = earned & Memory.first(end - first, GROUP)
-            new[STATUS] = np.where(earned, new[STATUS] + NAMED, new[STATUS])
+            is_due = is_held & (new[STATUS] < NAMED) & (new[STATUS] >> 16 >= least << level)
+            is_due = is_due & Memory.first(end - first, GROUP)
+            new[STATUS] = np.where(is_due, new[STATUS] + NAMED, new[STATUS])
             by_record = [field * GROUP + index for index in range(GROUP) for field in range(4)]
             records.scatter(places, np.concatenate(new)[by_record])
-            left = Var(earned.bits())
+            left = Var(is_due.bits())
             for _ in for_range(0, np.bitwise_count(left.get())):
                 events.store(
                     2 * found.get(), np.concatenate([row, first + left.get().trailing_zeros()])

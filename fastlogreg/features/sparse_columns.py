@@ -25,7 +25,7 @@ def own_features(table: Table, reporter: Reporter) -> dict[str, Column]:
 
 
 def with_all_pairs(settings: Settings, table: Table) -> Settings:
-    """`--cross all` leaves lists out, but where they are the only columns it means them."""
+    """The settings with `--cross all` covering a sparse format's columns, which are lists."""
     if not (table.sparse_layout and settings.crosses):
         return settings
     crosses = [["*", "*"] if cross == "all" else cross for cross in settings.crosses]

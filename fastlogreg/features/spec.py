@@ -17,7 +17,8 @@ from fastlogreg.io.headers import fold
 class FeatureSpec:
     """A table's columns with their roles, and the features that they give.
 
-    Features are numbered: those that every row has once, then those of lists.
+    Features are numbered: the `fixed` ones, which every row has once; then the `ragged` ones,
+    which come from lists.
 
     A `dropped` column is never read, but keeps its place, so that no slot or number changes.
 
@@ -94,14 +95,9 @@ class FeatureSpec:
         return bool(self.crosses) and self.row_entries > 3 * cells
 
     @property
-    def singles(self) -> int:
-        """How many of the features that every row has are no crosses. They come first."""
-        return sum(len(self.features[number]) == 1 for number in self.fixed)
-
-    @property
     def cross_places(self) -> np.ndarray | None:
-        """The first and the end of the places that crosses have in every row, if they have any."""
-        singles = self.singles
+        """The start and the end of the crosses among a row's fixed features, if it has any."""
+        singles = sum(len(self.features[number]) == 1 for number in self.fixed)  # come first
         return np.array([singles, len(self.fixed)]) if singles < len(self.fixed) else None
 
     def is_kept(self, feature: Feature) -> bool:

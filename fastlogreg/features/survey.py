@@ -28,9 +28,9 @@ class Finding:
 
     column: Column
     sample: Sample
-    may_go: bool  # no option names it
+    is_optional: bool  # no option names it, so it may be left out
     is_row_id: bool = False
-    surprise: float = 0.0  # the evidence that it restates the label
+    evidence: float = 0.0  # the evidence that it restates the label
     leak: Leak | None = None
     is_sorted: bool = False
     is_doubtful: bool = False
@@ -60,8 +60,8 @@ class ColumnSurvey:
         """The findings for each column. `reopen` gives the table again, unless it is a pipe."""
         y = self.labels.read(self.first)
         for finding in self.findings:
-            self._judge(finding, finding.sample, y)
-        self._note_order(y)
+            self._examine(finding, finding.sample, y)
+        self._check_order(y)
         if not self.first.is_complete:
             self._look_further(reopen)
         self._drop_repeated_rows(y)
@@ -93,21 +93,21 @@ class ColumnSurvey:
         for place in places:
             finding, [longer] = self.findings[place], rows.samples([place])
             was_sorted = finding.is_sorted
-            self._judge(finding, longer, y, is_start)
+            self._examine(finding, longer, y, is_start)
             if finding.sample.is_constant or _has_scale(finding.column, finding.sample):
                 spread = longer.spread(self.ahead.sample_rows)
                 is_better = was_sorted or differ(finding.sample.finite, longer.finite)
                 if finding.sample.is_constant or (is_better and not spread.is_constant):
                     finding.sample = spread
-        self._note_order(y)
+        self._check_order(y)
 
-    def _judge(
+    def _examine(
         self, finding: Finding, sample: Sample, y: np.ndarray, is_start: bool = True
     ) -> None:
-        """Judge a column by its cells in some rows, which are the table's first if `is_start`."""
+        """Update a finding from the cells of some rows: the table's first, if `is_start`."""
         column = finding.column
-        if finding.may_go:
-            finding.surprise, finding.leak = self.labels.find_leak(column.name, sample, y, is_start)
+        if finding.is_optional:
+            finding.evidence, finding.leak = self.labels.find_leak(column.name, sample, y, is_start)
             finding.is_row_id = is_start and self._is_row_id(column, sample, y)
         is_constant = column.role in ("", "numeric") and sample.is_constant
         finding.is_sorted = (
@@ -115,7 +115,7 @@ class ColumnSurvey:
             and is_sorted(sample.finite)
             and _has_scale(column, sample)
         )
-        is_suspect = finding.surprise > 0
+        is_suspect = finding.evidence > 0
         finding.is_doubtful = is_suspect or is_constant or finding.is_row_id or finding.is_sorted
 
     def _is_row_id(self, column: Column, sample: Sample, y: np.ndarray) -> bool:
@@ -125,7 +125,7 @@ class ColumnSurvey:
         is_axis = not self.labels.is_multiclass and row_ids.is_trend_axis(sample, y)
         return not (is_axis or _is_unix_time(column, sample))
 
-    def _note_order(self, y: np.ndarray) -> None:
+    def _check_order(self, y: np.ndarray) -> None:
         self.is_sorted = is_sorted(y[np.isfinite(y)]) or any(f.is_sorted for f in self.findings)
 
     def _drop_repeated_rows(self, y: np.ndarray) -> None:

@@ -15,10 +15,10 @@ from fastlogreg.features.data import Data, Source
 from fastlogreg.features.declared_roles import WILDCARDS
 from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.examples import TableExamples, bounded_tasks, known_amounts
+from fastlogreg.features.feature_stats import FeatureStats
 from fastlogreg.features.featurizer import (
     ColumnGroups,
     Examples,
-    FeatureStats,
     Featurizer,
     LabeledBatch,
     TimeFeature,
@@ -33,7 +33,7 @@ from fastlogreg.features.targets import Targets, read_offsets
 from fastlogreg.io import frames
 from fastlogreg.io.chunk import Chunk, ChunkTask
 from fastlogreg.io.formats import is_table
-from fastlogreg.io.headers import fold, is_index
+from fastlogreg.io.headers import Header, fold, is_index
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.sparse.layout import BASE, OTHER
 from fastlogreg.io.table import Table
@@ -86,7 +86,8 @@ class TableFeaturizer(Featurizer):
     @property
     def time_features(self) -> list[TimeFeature]:
         spec, found = self.feature_spec, []
-        for place, ((column, kind), *crossed) in enumerate(spec.features[: self.n_fixed]):
+        for place, number in enumerate(spec.fixed):
+            (column, kind), *crossed = spec.features[number]
             if kind in CYCLES and not crossed:
                 codes = np.arange(CYCLES[kind], dtype=np.uint64)
                 keys = hash_word(codes, spec.seeds[column : column + 1], kind)
@@ -112,7 +113,7 @@ class TableFeaturizer(Featurizer):
 
     @property
     def optional_columns(self) -> list[str]:
-        """Those of a sparse format that its rows need not have, in whichever form they come."""
+        """The columns of a sparse format that its rows need not have, even as dicts or a frame."""
         known = self.feature_spec.index.keys() | self.unused.keys()
         return [name for name in (OTHER, BASE) if name in known] if OTHER in known else []
 
@@ -130,7 +131,7 @@ class TableFeaturizer(Featurizer):
     def open(
         self, source: Source, run: RunOptions, reporter: Reporter, named: Sequence[str] = ()
     ) -> Table:
-        """`named` are the names and patterns of columns that may be added to the model."""
+        """Open a table. `named` are the names and patterns of columns to add to the model."""
         if not is_table(source):
             raise DataError("this model was trained on a table; pass paths, a data frame or dicts")
         known = [*self.unused, self.label or ""]
@@ -138,11 +139,8 @@ class TableFeaturizer(Featurizer):
         request = self.read_request(run)
         new = [name for name in named if WILDCARDS.isdisjoint(name) and name not in request.known]
         table = Table(source, replace(request, named=named, known=[*request.known, *new]))
-        if (
-            self.label
-            and self.label in (request.run.columns or ())
-            and self.label not in table.header
-        ):
+        label = self.label
+        if label and label in (request.run.columns or ()) and label not in table.header:
             reporter.note(f"{table.name} is one column short, so it is read as lacking the label")
         return table
 
@@ -170,7 +168,7 @@ class TableFeaturizer(Featurizer):
         optional: Collection[str] = (),
         started: tuple[list[str], Iterator[ChunkTask]] | None = None,
     ) -> Examples:
-        """The same from an open table. `started` is a read of it that has begun already."""
+        """`examples` for an open table. `started` is a read of it that has begun already."""
         targets = Targets.of(data, settings, self.label).completed(table, data)
         if targets.label and fold(targets.label) in map(fold, self.feature_spec.names):
             name = quoted(targets.label)
@@ -178,21 +176,11 @@ class TableFeaturizer(Featurizer):
         absent = [name for name in optional if name not in table.header]
         for name in absent:
             reporter.note(f"{table.name} has no column {quoted(name)}, so each row counts once")
-        targets = Targets(
-            targets.label, *(None if each in absent else each for each in targets[1:])
-        )
-        examples = TableExamples(
-            table, self.feature_spec, data, labels, targets, reporter, extra, started
-        )
-        columns = (column.name for column in self.feature_spec.columns)
-        names = [*columns, *self.unused, *targets.names, *table.partitions]
-        inner = (
-            leaf for name in names if name in table.header for leaf in table.header.leaves(name)
-        )
-        known = set(map(fold, [*names, *inner]))
-        examples.new_columns = [
-            name for name in table.header.names if fold(name) not in known and not is_index(name)
-        ]
+        targets = Targets(targets.label, *(None if n in absent else n for n in targets[1:]))
+        spec = self.feature_spec
+        examples = TableExamples(table, spec, data, labels, targets, reporter, extra, started)
+        known = [*spec.index, *self.unused, *targets.names, *table.partitions]
+        examples.new_columns = _other_columns(table.header, known)
         return examples
 
     def encode(self, chunk: Chunk, places: Sequence[int]) -> LabeledBatch:
@@ -235,20 +223,15 @@ class TableFeaturizer(Featurizer):
 
     def column_groups(self) -> ColumnGroups:
         spec = self.feature_spec
-        features = [spec.title(feature) for feature in spec.features]
         kept = map(spec.title, filter(spec.is_kept, spec.features))
-        titles = list(dict.fromkeys([*spec.names, *kept]))
-        numbers = {title: number for number, title in enumerate(titles)}
-        terms = [spec.columns[column].name for column, _ in spec.terms]
-        of_features, of_terms = (
-            np.array([numbers.get(title, -1) for title in each], np.int64)
-            for each in (features, terms)
-        )
-        return ColumnGroups(titles, of_features, of_terms)
+        numbers = {title: at for at, title in enumerate(dict.fromkeys([*spec.names, *kept]))}
+        of_features = [numbers.get(spec.title(feature), -1) for feature in spec.features]
+        of_terms = [numbers.get(spec.columns[index].name, -1) for index, _ in spec.terms]
+        return ColumnGroups([*numbers], np.array(of_features, int), np.array(of_terms, int))
 
     def roles(self) -> dict[str, str]:
-        columns = (self.feature_spec.columns[index] for index in self.feature_spec.kept)
-        return {column.name: column.role for column in columns}
+        spec = self.feature_spec
+        return {spec.columns[index].name: spec.columns[index].role for index in spec.kept}
 
     def summary(self) -> list[str]:
         groups: dict[str, list[str]] = {}
@@ -265,12 +248,8 @@ class TableFeaturizer(Featurizer):
         return lines
 
     def description(self) -> dict[str, object]:
-        crosses = self.feature_spec.crosses
-        return {
-            "columns": self.role_descriptions(),
-            "crosses": crosses,
-            "not_features": self.unused,
-        }
+        columns, crosses = self.role_descriptions(), self.feature_spec.crosses
+        return {"columns": columns, "crosses": crosses, "not_features": self.unused}
 
     def report_capacity(
         self, used_slots: int, names: int, settings: Settings, reporter: Reporter
@@ -295,7 +274,7 @@ class TableFeaturizer(Featurizer):
         return self
 
     def coefficients(self, slots: np.ndarray, hashed: np.ndarray, linear: np.ndarray) -> np.ndarray:
-        """Linear terms for which there is no room before the slots follow them."""
+        """As in the base class, but linear terms that were added later follow the slots."""
         first, later = np.split(linear, [self.feature_spec.first_slot])
         coefficients = super().coefficients(slots, hashed, first)
         return np.concatenate([coefficients, later]) if len(later) else coefficients
@@ -303,6 +282,13 @@ class TableFeaturizer(Featurizer):
     def role_descriptions(self) -> dict[str, str]:
         """`roles`, in the words that users see."""
         return {name: ROLES[role].description for name, role in self.roles().items()}
+
+
+def _other_columns(header: Header, names: list[str]) -> list[str]:
+    """The columns that are none of these, nor a field of one, nor an index."""
+    fields = [leaf for name in names if name in header for leaf in header.leaves(name)]
+    known = set(map(fold, names + fields))
+    return [name for name in header.names if fold(name) not in known and not is_index(name)]
 
 
 def some(names: list[str], most: int = 40) -> str:

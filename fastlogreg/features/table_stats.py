@@ -13,7 +13,8 @@ from fastlogreg.features.columns import ELEMENT, GAP, WORD_PAIR, Column
 from fastlogreg.features.declared_roles import matching
 from fastlogreg.features.display import value_name
 from fastlogreg.features.drift import ColumnDriftMonitor, DriftMonitor
-from fastlogreg.features.featurizer import FeatureName, FeatureStats, Featurizer
+from fastlogreg.features.feature_stats import FeatureName, FeatureStats
+from fastlogreg.features.featurizer import Featurizer
 from fastlogreg.features.hashing import missing_key
 from fastlogreg.features.member_plan import Feature, Part
 from fastlogreg.features.names import NAME_BYTES, Names
@@ -73,10 +74,7 @@ class TableStats(FeatureStats):
                 yield None, None
             else:
                 feature, slot = spec.features[counts.features[place]], np.int32(self.slots[place])
-                start, stop = (
-                    named_slots.searchsorted(slot),
-                    named_slots.searchsorted(slot, "right"),
-                )
+                start, stop = named_slots.searchsorted(slot), named_slots.searchsorted(slot + 1)
                 value = formatter.value(feature, order[start:stop])
                 yield spec.title(feature), value and value + SHARED * bool(counts.shared[place])
 
@@ -132,7 +130,7 @@ class TableStats(FeatureStats):
         return np.array([kind == GAP for _, kind in self.featurizer.feature_spec.terms], bool)
 
     def _term_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those that training measured. Failing that, a gap has the most spread that it can."""
+        """The terms' means and spreads as measured; if they were not, a gap's spread is 0.5."""
         center, spread = self.featurizer.term_moments()
         if not self.term_powers:
             return center, np.where(self._are_gaps(), 0.5, spread)

@@ -8,14 +8,14 @@ import numpy as np
 from fastlogreg.errors import OptionError, quoted
 from fastlogreg.features import modes, scales
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.cell_reader import CellReader, Cells, cells_of
+from fastlogreg.features.cell_reader import CellReader, Cells, cells_of_column
 from fastlogreg.features.columns import Column
 from fastlogreg.features.conversions import check_type
 from fastlogreg.features.data import Data
-from fastlogreg.features.hashing import U64
-from fastlogreg.features.labels import AmountColumn, Labels, NumericLabels
+from fastlogreg.features.hashing import SEED
+from fastlogreg.features.label_columns import AmountColumn, ClassColumn
+from fastlogreg.features.labels import Labels, NumericLabels
 from fastlogreg.features.spelling import Spelling
-from fastlogreg.io import arrays
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.headers import fold
 from fastlogreg.io.sparse.layout import BASE, IMPORTANCE, LABEL
@@ -23,6 +23,7 @@ from fastlogreg.io.table import Table
 from fastlogreg.options import Settings, spelled
 
 EMPTY_ROW = "empty row"
+BAD_ROW_FIX = "mend the row, or use --on-bad-rows skip"
 NO_LABEL = "name the label column with --label (y), or pass the labels as y"
 ONLY_SCORED = "lines without one can only be scored, and `label:weight` is not read"
 # What training saw of the amounts; None in a model of format 1, which has no spellings.
@@ -46,7 +47,7 @@ class Targets(NamedTuple):
         )
 
     def completed(self, table: Table, data: Data) -> "Targets":
-        """With those that the table's format has of its own. There must then be labels."""
+        """With the label, weight and offset of a sparse format. Raises if there is no label."""
         targets = self
         if data.y is None and self.label is None:
             if not table.sparse_layout:
@@ -62,15 +63,15 @@ class Targets(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """Those that there are."""
+        """The names that are set, in order."""
         return [name for name in self if name is not None]
 
-    def place(self, role: str) -> int:
-        """Where one of them is among `names`."""
-        return sum(name is not None for name in self[: self._fields.index(role)])
+    def place(self, target: str) -> int:
+        """Where a target, such as `weight`, is among `names`."""
+        return sum(name is not None for name in self[: self._fields.index(target)])
 
     def amounts(self, labels: Labels) -> dict[int, Column]:
-        """Those that hold amounts and not classes, by place. Counts have the role `whole`."""
+        """The targets that are not classes, by place. Counts have the role `whole`."""
         roles = {"weight": "real", "impressions": "whole", "offset": "real"}
         if self.impressions or isinstance(labels, NumericLabels):
             roles["label"] = "whole" if self.impressions else "real"
@@ -81,7 +82,7 @@ class Targets(NamedTuple):
         }
 
 
-def amount_mode(known: KnownAmounts, name: str, role: str = "real") -> int:
+def _amount_mode(known: KnownAmounts, name: str, role: str = "real") -> int:
     """How to read a column of amounts: as in training, or else in the default spelling."""
     if known is None:
         return modes.NUMBER
@@ -89,19 +90,23 @@ def amount_mode(known: KnownAmounts, name: str, role: str = "real") -> int:
     return next(stored, Column(name, role, spelling=Spelling())).mode or modes.NUMBER
 
 
+def _span_sizes(chunk: Chunk, index: int) -> np.ndarray | None:
+    """The bytes in each cell of a column; None unless it is still part of a block of text."""
+    field = chunk.cells[index]
+    return chunk.spans.sizes(field, chunk.rows) if isinstance(field, int) and chunk.spans else None
+
+
 def _is_blank(chunk: Chunk, index: int) -> bool:
-    cell, spans = chunk.cells[index], chunk.spans
-    return bool(isinstance(cell, int) and spans and not spans.sizes(cell, chunk.rows).any())
+    sizes = _span_sizes(chunk, index)
+    return sizes is not None and not sizes.any()
 
 
-def read_or_default(
+def _read_or_default(
     column: AmountColumn, chunk: Chunk, cells: Cells, index: int, used: np.ndarray, default: float
 ) -> np.ndarray | None:
-    """Amounts of which any may be left out; None if all are."""
-    if isinstance(cell := chunk.cells[index], int) and chunk.spans:
-        is_given = chunk.spans.sizes(cell, chunk.rows) > 0  # for `nan` is a mistake, not a blank
-    else:
-        is_given = ~cells.is_missing(index)
+    """A column's amounts, with a default for its blanks; None if it has only those."""
+    sizes = _span_sizes(chunk, index)  # by which `nan` is an error, and not a blank
+    is_given = ~cells.is_missing(index) if sizes is None else sizes > 0
     if not is_given.any():
         return None
     return np.where(is_given, column.read(chunk, cells, index, used & is_given), default)
@@ -138,10 +143,9 @@ class TargetReader:
         labels = NumericLabels() if targets.impressions else labels  # it then counts clicks
         self.y = labels.of_array(data.y) if isinstance(data.y, np.ndarray) else None
         self.label_column = labels.column_reader(targets.label or "")
-        self.class_words = labels.class_words if self.y is None else ()
         self.modes = dict.fromkeys(range(len(targets.names)), modes.NUMBER)
         for place, column in targets.amounts(labels).items():
-            self.modes[place] = amount_mode(known, column.name, column.role)
+            self.modes[place] = _amount_mode(known, column.name, column.role)
         self.optional_amounts = [
             targets.place(each)
             for each in ("weight", "offset")
@@ -150,7 +154,7 @@ class TargetReader:
         self.position = 0  # of the next chunk's first row
 
     def read(self, source: Chunk) -> TargetCells:
-        """The first step for a chunk, which any thread may take."""
+        """Read a chunk's target columns. Safe on any thread."""
         count = len(self.modes)
         chunk = source.rearranged({index: self.first_target + index for index in range(count)})
         for index, name in enumerate(self.targets.names):
@@ -158,20 +162,13 @@ class TargetReader:
         # A sparse format's weights and offsets are nearly always left out.
         absent = {at for at in self.optional_amounts if _is_blank(chunk, at)}
         read = {at: mode for at, mode in self.modes.items() if at not in absent}
-        cells = CellReader.of(chunk, read, np.ones(count, U64)).read()
-        if self.class_words and cells.is_missing(0).any():
-            self._restore_class_words(chunk, cells)
+        cells = CellReader.of(chunk, read, SEED.repeat(count)).read()
+        if self.y is None:
+            self.label_column.prepare(chunk, cells)
         return TargetCells(chunk, cells, absent)
 
-    def _restore_class_words(self, chunk: Chunk, cells: Cells) -> None:
-        """Labels are read as numbers, among which `none` is a gap. Give it its key as a text."""
-        seed, words = cells.seeds[:1], arrays.from_bytes([*map(str.encode, self.class_words)])
-        keys = CellReader.of(chunk, {0: modes.TEXT}, seed).read().keys[0, : chunk.rows]
-        is_class = np.isin(keys, cells_of(words, seed, modes.TEXT).keys[0, : len(words)])
-        np.copyto(cells.keys[0, : chunk.rows], keys, where=is_class)
-
     def fill(self, batch: Batch, source: Chunk, read: TargetCells) -> np.ndarray:
-        """The second step, for each chunk in turn. Returns a mask of the rows to use."""
+        """Give a batch its targets, and return a mask of the rows to use. Chunks come in order."""
         (chunk, cells, _), targets = read, self.targets
         rows = slice(self.position, self.position + chunk.rows)
         self.position += chunk.rows
@@ -199,11 +196,11 @@ class TargetReader:
 
     def _labels(self, source: Chunk, read: TargetCells, used: np.ndarray) -> np.ndarray:
         chunk, cells, _ = read
-        self._pass_over_empty_rows(source, chunk, cells.is_missing(0), used)
+        self._drop_unlabeled(source, chunk, cells.is_missing(0), used)
         labels = self.label_column.read(chunk, cells, 0, used)
         if self.label_size and len(far := scales.outliers(labels, self.label_size)):
             problem = f"is too far from the other values of {quoted(self.targets.label)}"
-            chunk.reject(far, 0, f"{problem}; mend the row, or use --on-bad-rows skip")
+            chunk.reject(far, 0, f"{problem}; {BAD_ROW_FIX}")
         return labels
 
     def _amounts(
@@ -216,12 +213,13 @@ class TargetReader:
         if index in absent:
             return None
         if name in self.optional:
-            return read_or_default(column, chunk, cells, index, used, default)
+            return _read_or_default(column, chunk, cells, index, used, default)
         return column.read(chunk, cells, index, used)
 
-    def _pass_over_empty_rows(
+    def _drop_unlabeled(
         self, source: Chunk, chunk: Chunk, unlabeled: np.ndarray, used: np.ndarray
     ) -> None:
+        """Skip the rows that are wholly empty, and reject the others that have no label."""
         if not unlabeled.any():
             return
         rows = np.flatnonzero(unlabeled & used)
@@ -229,9 +227,11 @@ class TargetReader:
         filled = np.zeros(len(rows), bool)
         for index in self.stored:
             filled |= ~source.is_empty(index, rows)
-        fix = "mend the row, or use --on-bad-rows skip"
+        fix = BAD_ROW_FIX
         if len(rows) == chunk.rows > 1:
             fix = ONLY_SCORED if self.has_own_label else "check --label"
+        if isinstance(self.label_column, ClassColumn) and any(chunk.texts(0, rows[filled][:1])):
+            fix = f"if it is a class, give it another name; if not, {fix}"
         name = quoted(self.targets.label)
         chunk.reject(rows[filled], 0, f"in {name} leaves the label missing; {fix}")
         source.passed_over[EMPTY_ROW] += int(np.count_nonzero(~filled))
@@ -241,9 +241,9 @@ def read_offsets(
     chunk: Chunk, index: int, name: str, known: KnownAmounts, is_optional: bool
 ) -> np.ndarray | None:
     """The offsets of rows to score. A row whose offset is not finite is rejected, and gets 0."""
-    own, column = chunk.rearranged({0: index}), AmountColumn(name, "offset", -np.inf)
+    own, column = chunk.rearranged({0: index}), AmountColumn(name, "offset")
     check_type(own, 0, name, is_list=False)
-    cells = CellReader.of(own, {0: amount_mode(known, name)}, np.ones(1, U64)).read()
+    cells = cells_of_column(own, 0, _amount_mode(known, name))
     read = own, cells, 0, np.ones(chunk.rows, bool)
-    offsets = read_or_default(column, *read, 0) if is_optional else column.read(*read)
+    offsets = _read_or_default(column, *read, 0) if is_optional else column.read(*read)
     return None if offsets is None else np.where(np.isfinite(offsets), offsets, 0.0)

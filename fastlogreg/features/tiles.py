@@ -94,7 +94,7 @@ class SpanReader(TileReader):
         self.gap = self.view.gap
 
     def read(self) -> Lanes:
-        """Returns a mask of the rows that are left for `read_cell`."""
+        """Read the tile, and return a mask of the rows that are left for `read_cell`."""
         self._prefetch()
         # Whole groups only, and none whose last load of eight bytes would pass the end.
         whole = self.count & -TEXT_GROUP
@@ -121,7 +121,7 @@ class SpanReader(TileReader):
         return (self.row + index) * self.stride + self.field
 
     def _prefetch(self) -> None:
-        """Each field fetches its share of the tiles to come, which no processor would foresee."""
+        """Prefetch this field's share of the next tiles, which the processor would not foresee."""
         bounds, share = self.bounds, self.field * TILE
         for index in range(0, TILE, 16):
             bounds.prefetch(self.later_row * self.stride + share + index)
@@ -198,7 +198,7 @@ class ArrayReader(TileReader):
             yield index, values.load_some(self.row + index, GROUP, self.count - index)
 
     def _codes(self) -> None:
-        """The codes wait in the place of their keys, made safe: those under nulls are arbitrary."""
+        """Look up dictionary codes. They are clipped first, since those of nulls are arbitrary."""
         keys = self.buffer("data", U64)
         numbers = self.buffer("numbers", np.float64)
         for index, codes in self._groups(np.uint32):

@@ -46,7 +46,7 @@ def has_time_name(name: str) -> bool:
 
 def times_in_text(name: str, sample: Sample, reporter: Reporter) -> TimeSpelling | None:
     """How a column that is mostly times spells them. None for any other column."""
-    if all(time_text.readings(text) is None for text in sample.glance(sample.is_text)):
+    if all(time_text.readings(text) is None for text in sample.few_texts(sample.is_text)):
         return None
     texts = [t for t in sample.distinct_texts(sample.present) if not times.NO_TIME.fullmatch(t)]
     readings = {text: time_text.readings(text) for text in texts}

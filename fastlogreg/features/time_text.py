@@ -33,7 +33,7 @@ MONTHS = "january february march april may june july august september october no
 MONTH_NUMBERS = {
     name[:size]: number for number, name in enumerate(MONTHS.split(), 1) for size in (3, 4, 9)
 }
-IDLE_WORDS = re.compile(
+FILLER_WORDS = re.compile(
     r"\b(at|of|(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?)\b|(?<=\d)(st|nd|rd|th)\b"
 )
 DATE = re.compile(
@@ -79,7 +79,7 @@ def readings(text: str) -> dict[str, float] | None:
 
 
 def _seconds_of(clock: re.Match[str]) -> float:
-    """Since midnight, less the zone's offset. NaN if no clock shows this."""
+    """The seconds since midnight, less the zone's offset. NaN if the time is impossible."""
     packed = clock["packed"] and f"{clock['packed'][:2]}.{clock['packed'][2:]}"
     joined = clock["dotted"] or packed or f"{clock['hour'] or clock['bare']}.{clock['minute'] or 0}"
     hour, minute = map(int, joined.split("."))
@@ -94,7 +94,7 @@ def _seconds_of(clock: re.Match[str]) -> float:
 @functools.lru_cache(maxsize=1 << 14)
 def _days(text: str) -> dict[str, int] | None:
     """The days since 1970 that a date could be, by order. None if the text is no date."""
-    text = IDLE_WORDS.sub(" ", text.lower())
+    text = FILLER_WORDS.sub(" ", text.lower())
     if not (match := DATE.fullmatch(text)):
         return None
     first, mark, second, other_mark, third = match.groups()
@@ -113,9 +113,7 @@ def _days(text: str) -> dict[str, int] | None:
         is_month = month in MONTH_NUMBERS or (month.isdigit() and len(month) <= 2)
         if len(year) in (2, 4) and is_month and day.isdigit() and len(day) <= 2:
             is_date = True
-            century = (
-                0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-            )  # as strptime has it
+            century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900  # as in strptime
             with contextlib.suppress(ValueError):
                 found = date(century + int(year), MONTH_NUMBERS.get(month) or int(month), int(day))
                 days[name] = (found - EPOCH).days

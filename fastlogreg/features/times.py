@@ -51,7 +51,7 @@ def seconds_of_text(text: str, column: Column) -> float:
     """One cell of a time column: NaN if missing or impossible, `NOT_A_TIME` if unreadable."""
     text, spelling, format = text.strip(), column.spelling, column.format
     if spelling and format in (None, UNIX) and NUMERAL.fullmatch(text):
-        seconds = float(from_unix(float(text.replace(",", "."))))
+        seconds = _of_unix_text(text)
         if format or is_recent(seconds):
             return seconds
     if (seconds := time_text.parse_exactly(text, format)) == seconds:
@@ -94,7 +94,7 @@ def open_number_of_text(text: str, column: Column) -> float:
     """The number that a cell of an open column counts as if it is a time, and else NaN."""
     text = text.strip()
     if column.format == UNIX and NUMERAL.fullmatch(text):
-        seconds = float(from_unix(float(text.replace(",", "."))))
+        seconds = _of_unix_text(text)
         return _open_number(seconds) if is_recent(seconds) else math.nan
     found = time_text.readings(text)
     return _open_number(next(iter(found.values()))) if found else math.nan
@@ -119,6 +119,10 @@ def open_numbers(array: pa.Array, column: Column) -> np.ndarray:
     return numbers
 
 
+def _of_unix_text(text: str) -> float:
+    return float(from_unix(float(text.replace(",", "."))))
+
+
 def _open_number(seconds: Value) -> Value:
     return OPEN_TIME + seconds // 3600 * 3600 % WEEK
 
@@ -131,7 +135,7 @@ def _of_typed(array: pa.Array) -> np.ndarray:
 
 
 def _of_iso(text: pa.Array) -> np.ndarray | None:
-    """pyarrow is far faster than Python, but takes only a column that is all zoned or all not."""
+    """ISO times as pyarrow parses them, fast. None unless all are such, and zoned alike."""
     for zone in (None, "UTC"):
         with contextlib.suppress(pa.ArrowException):
             text.slice(0, 8).cast(pa.timestamp("ns", zone))  # failing is slow, so fail early

@@ -29,10 +29,10 @@ from fastlogreg.jit import (
 )
 
 STEP, AHEAD = 64, 2048  # bytes
-BURST = 9  # bounds written without a branch; the next step overwrites the spare ones
-SPARE = STEP + BURST  # room that `found` needs past its last token
+AT_ONCE = 9  # bounds written without a branch; the next step overwrites the spare ones
+SPARE = STEP + AT_ONCE  # room that `found` needs past its last token
 RAW_QUOTE = 0xFF  # never in UTF-8; it quotes an item whose escapes have been resolved
-SINGLE, DOUBLE, COLON, BRACKET, BRACE, PARENTHESIS = b"'\":[{("
+SINGLE, DOUBLE, COLON, BRACE, PARENTHESIS = b"'\":{("
 
 
 class TileTokens(NamedTuple):
@@ -46,7 +46,7 @@ class TileTokens(NamedTuple):
 def _cut_runs(
     is_kept: Callable[[Value], Value], data: Memory, tile: TileTokens, cells: Lanes, least: Lanes
 ) -> None:
-    """Tokens are the runs of kept bytes. There is a step for the byte after each cell too."""
+    """Cut cells into the runs of kept bytes. The steps also cover the byte after each cell."""
     found, room = tile.found, tile.found.shape[1]
     started, ended = Var(cells * 0), Var(cells * 0)
 
@@ -62,7 +62,7 @@ def _cut_runs(
         before = kept << 1 | carry
         for total, first, edges in (started, 0, kept & ~before), (ended, room, before & ~kept):
             # With no token, this leaves an empty one.
-            store_set_bits(found, first + np.minimum(total.get(), room - SPARE), edges, at, BURST)
+            store_set_bits(found, first + np.minimum(total.get(), room - SPARE), edges, at, AT_ONCE)
             total.add(np.bitwise_count(edges).astype(np.int64))
         return kept >> 63
 

@@ -1,6 +1,6 @@
 """The tokeniser's second step: each token's key, and its value if it may have one.
 
-`read_token` is the rule. `read_plain_tokens` is a short cut in vector lanes, tested against it.
+`read_plain_tokens` is a fast path in vector lanes, and is tested against `read_token`.
 """
 
 import numpy as np
@@ -246,9 +246,9 @@ def read_plain_tokens(
             tail.set(group.word(ends - 8))
         head = heads.get()
         name_ends, numbers, is_plain = Var(ends), Var(values.zeros(GROUP) + 1), Var(starts >= 0)
-        sighted = (head.view(np.uint8) == mark) | (tail.get().view(np.uint8) == mark)
+        is_mark = (head.view(np.uint8) == mark) | (tail.get().view(np.uint8) == mark)
         is_long: Value = ends - starts > 16
-        may_have = (sighted.bits() | is_long.bits()) != 0
+        may_have = (is_mark.bits() | is_long.bits()) != 0
         digits = (tail.get() >> 56) - ZERO  # in files of indicators, each token ends in `:1`
         is_short = ((tail.get() >> 48 & 255) == view.mark) & (digits < 10) & (ends - starts > 2)
         are_short = is_marked & ~is_numbers & ((is_short | ~is_token).bits() == (1 << GROUP) - 1)

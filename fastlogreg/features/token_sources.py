@@ -52,7 +52,7 @@ class TokenSyntax(NamedTuple):
 
     @classmethod
     def of(cls, column: Column, seed: int = 0, kind: int = VALUE) -> "TokenSyntax":
-        """For one of the column's kinds of feature."""
+        """The syntax of one of the column's kinds of feature."""
         # Format 1 took the whole of a text for one member, unless it had a separator.
         separator = column.format or ("" if column.spelling else "\0")
         cut, gives = views.SEPARATOR if separator else views.LITERAL, views.MEMBERS
@@ -113,7 +113,7 @@ class TokenSource(NamedTuple):
     def of_chunk(
         cls, chunk: Chunk, columns: Iterable[tuple[int, TokenSyntax]]
     ) -> Iterator["TokenSource"]:
-        """Some columns. One of a scanned block is not copied, if it needs no rewriting."""
+        """The sources of some columns. Scanned text is copied only if it may need rewriting."""
         block = chunk.spans and _buffers_of(chunk.spans)
         for index, syntax in columns:
             if block and isinstance(field := chunk.cells[index], int) and not syntax.rewriter:
@@ -123,7 +123,7 @@ class TokenSource(NamedTuple):
 
     @classmethod
     def of_spans(cls, syntax: TokenSyntax, spans: Spans, field: int = 0) -> "TokenSource":
-        """One field of some text cells."""
+        """The source of one field of some text cells."""
         return cls._of_buffers(syntax, *_buffers_of(spans), field)
 
     @classmethod
@@ -136,7 +136,7 @@ class TokenSource(NamedTuple):
 
     @classmethod
     def of_array(cls, syntax: TokenSyntax, array: pa.Array, point: int) -> "TokenSource":
-        """An array of text, of lists, of maps or of structs."""
+        """The source of an array of text, of lists, of maps or of structs."""
         array = arrays.decoded(array)
         if not types.is_nested(array.type):
             return cls._of_text(syntax, array, point)

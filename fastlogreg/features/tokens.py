@@ -1,7 +1,7 @@
 """The tokeniser: one kernel that reads lists, weighted lists, words, vectors and sparse lines.
 
 It takes a tile of rows of one column at a time: cuts its cells (`token_bounds`), reads the tokens
-(`token_keys`), and then settles each cell's members in place.
+(`token_keys`), and then writes each cell's members in their place.
 """
 
 from typing import NamedTuple
@@ -75,7 +75,7 @@ class TokenScratch(NamedTuple):
 
 
 def _sorted(keys: Value) -> Value:
-    """Batcher's bitonic network."""
+    """The keys in rising order, by Batcher's bitonic network."""
     places = np.arange(len(keys))
     for size in 2 ** np.arange(1, len(keys).bit_length()):
         for flip in [size - 1, *(size >> np.arange(2, int(size).bit_length()))]:
@@ -95,7 +95,7 @@ def _sort_few(
     out: Memory,
     at: Lanes,
 ) -> Lanes:
-    """A short cut for `_sort_distinct`, which holds if no key is missing or repeated."""
+    """A fast `_sort_distinct` for a few keys. Returns False if any is missing or repeated."""
     holds = Var(count < 0)
     for width, applies in (FEWER, count <= FEWER), (FEW, count > FEWER):
         with if_(applies):
@@ -110,7 +110,7 @@ def _sort_few(
 
 
 @helper
-def _name(names: np.ndarray, member: int, found: np.ndarray, first: int, last: int) -> None:
+def _put_name(names: np.ndarray, member: int, found: np.ndarray, first: int, last: int) -> None:
     if len(names):
         names[member, 0], names[member, 1] = found[0, first], found[1, last]
 
@@ -142,13 +142,13 @@ def _sort_distinct(
     for place in range(top):
         out.keys[U64(at)] = key = table[place]
         if len(out.names) and key != NO_KEY:
-            _name(out.names, at, own.tile.found, sources[place], sources[place] + is_pairs)
+            _put_name(out.names, at, own.tile.found, sources[place], sources[place] + is_pairs)
         at += key != NO_KEY
     return at
 
 
 @helper
-def _settle_set(
+def _write_set(
     view: np.ndarray, first: int, end: int, at: int, out: TokenArrays, own: TokenScratch
 ) -> int:
     """Write the members of a list or a text. Returns where they end."""
@@ -169,7 +169,7 @@ def _settle_set(
 
 
 @helper
-def _settle_weighted(
+def _write_weighted(
     view: np.ndarray, first: int, end: int, base: int, at: int, out: TokenArrays, own: TokenScratch
 ) -> int:
     """Write a cell's members that have a name and a value, scaled. Returns where they end."""
@@ -189,7 +189,7 @@ def _settle_weighted(
             place = place + U64(1) & last
         value *= factor * scales[place]
         keys[U64(at)], values[U64(at)] = key, min(max(value, -limit), limit)
-        _name(out.names, at, own.tile.found, token, token)
+        _put_name(out.names, at, own.tile.found, token, token)
         at += abs(value) > 0
     return at
 
@@ -219,7 +219,7 @@ def _read_tile(
 
 
 @helper
-def _settle_tile(
+def _write_tile(
     views: np.ndarray,
     index: int,
     row: int,
@@ -228,7 +228,7 @@ def _settle_tile(
     out: TokenArrays,
     own: TokenScratch,
 ) -> int:
-    """From the tokens of so many rows to their members. Returns where those end."""
+    """Turn the tokens of so many rows into their members. Returns where those end."""
     view, at, firsts, found = views[index], base, own.tile.firsts, own.tile.found
     gives, cells = view[AT.gives], out.cells[row : row + rows, index]
     is_unusual, may_be_bad = _read_tile(views, index, firsts[rows], base, out, own)
@@ -238,7 +238,7 @@ def _settle_tile(
         for cell in range(rows):
             cells[cell, 0], cells[cell, 1] = base + firsts[cell], firsts[cell + 1] - firsts[cell]
         for token in range(firsts[rows] if len(out.names) else 0):
-            _name(out.names, base + token, found, token, token)
+            _put_name(out.names, base + token, found, token, token)
         return base + firsts[rows]
     for cell in range(rows):
         first, end, start = firsts[cell], firsts[cell + 1], at
@@ -250,9 +250,9 @@ def _settle_tile(
                 end = first
                 break
         if gives < WEIGHTED:
-            at = _settle_set(view, first, end, at, out, own)
+            at = _write_set(view, first, end, at, out, own)
         elif gives < INDEXED:
-            at = _settle_weighted(view, first, end, base, at, out, own)
+            at = _write_weighted(view, first, end, base, at, out, own)
         else:
             for token in range(base + first, base + end):
                 out.keys[at], out.values[at] = out.keys[token], out.values[token]
@@ -285,6 +285,6 @@ def tokenize(
                     firsts[size] = 0
                 if at + firsts[size] + FEW >= len(out.keys):
                     return -1
-                at = _settle_tile(views, index, row, size, at, out, own)
+                at = _write_tile(views, index, row, size, at, out, own)
                 row += size
     return at

@@ -59,7 +59,7 @@ class VectorScale:
         self.centers, self.scales = np.array(column.centers), 1 / np.array(column.spreads)
 
     def inputs(self, values: np.ndarray) -> np.ndarray:
-        """For one vector, or for one in each row. Those of missing numbers are 0."""
+        """The standardized values of a vector, or of one in each row; 0 where they are missing."""
         inputs, rows = np.empty(values.shape), values.reshape(-1, self.length)
         _standardize(rows, self.centers, self.scales, float(self.limit), inputs.reshape(rows.shape))
         return inputs

@@ -32,5 +32,5 @@ def spaced(text: str) -> str:
 
 
 def spaced_bytes(cell: bytes) -> bytes:
-    """The same for UTF-8."""
+    """`spaced` for UTF-8 bytes."""
     return spaced(cell.decode(errors="replace")).encode()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.featurizer import FeatureStats
+from fastlogreg.features.feature_stats import FeatureStats
 from fastlogreg.inspection.classes import class_shares, has_weight
 from fastlogreg.inspection.importance import column_factors
 from fastlogreg.inspection.main_effects import with_vectors, without_vectors

@@ -12,7 +12,8 @@ import numpy as np
 
 from fastlogreg.errors import OptionError
 from fastlogreg.features.batch import Batch
-from fastlogreg.features.labels import BinaryLabels, Labels, NumericLabels
+from fastlogreg.features.binary_labels import BinaryLabels
+from fastlogreg.features.labels import Labels, NumericLabels
 from fastlogreg.jit import Value, exp_nonpositive, log_1_to_2
 from fastlogreg.models.metrics import BinaryMetrics, Metrics, RegressionMetrics
 from fastlogreg.models.outputs import Intercept

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.features.labels import BinaryLabels
+from fastlogreg.features.binary_labels import BinaryLabels
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
 from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
 from fastlogreg.models.outputs import output_shape

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from fastlogreg import __version__, limits
+from fastlogreg.features.binary_labels import BinaryLabels
 from fastlogreg.features.class_labels import ClassLabels
 from fastlogreg.features.columns import Column
 from fastlogreg.features.featurizer import Featurizer
-from fastlogreg.features.labels import BinaryLabels, Labels, NumericLabels
+from fastlogreg.features.labels import Labels, NumericLabels
 from fastlogreg.features.matrices import Moments
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
 from fastlogreg.features.names import Names

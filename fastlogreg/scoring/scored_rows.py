@@ -10,12 +10,14 @@ from pyarrow.types import is_nested
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features import modes
 from fastlogreg.features.batch import Batch
+from fastlogreg.features.binary_labels import BinaryLabels
 from fastlogreg.features.cell_reader import cells_of
 from fastlogreg.features.conversions import with_common_types
 from fastlogreg.features.data import Data
 from fastlogreg.features.encoder import EncodedChunk
 from fastlogreg.features.featurizer import Examples, Featurizer, LabeledBatch
-from fastlogreg.features.labels import SEED, BinaryLabels, Labels
+from fastlogreg.features.hashing import SEED
+from fastlogreg.features.labels import Labels
 from fastlogreg.io.arrays import value_type
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.formats import is_table

@@ -12,7 +12,7 @@ from fastlogreg.features import modes, times
 from fastlogreg.features.cell_reader import cells_of
 from fastlogreg.features.columns import Column
 from fastlogreg.features.display import spell
-from fastlogreg.features.labels import SEED
+from fastlogreg.features.hashing import SEED
 from fastlogreg.features.roles import infer_columns
 from fastlogreg.features.samples import COMPARED_VALUES, samples_of
 from fastlogreg.features.spelling import UNKNOWN_ORDER

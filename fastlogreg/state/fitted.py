@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlogreg.errors import DataError
 from fastlogreg.features.drift import DriftMonitor
-from fastlogreg.features.featurizer import FeatureStats
+from fastlogreg.features.feature_stats import FeatureStats
 from fastlogreg.features.names import Names
 from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
 from fastlogreg.models.outputs import Intercept

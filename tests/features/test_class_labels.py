@@ -44,6 +44,8 @@ def test_none_is_an_outcome_and_null_is_a_gap():
         (["1" * 20, "1" * 19 + "2", "3"], ["1" * 20, "1" * 19 + "2", "3"]),
         (["10", "2", "2.0", "-1"], [-1, 2, 10]),
         (["09", "10", "01"], ["01", "09", "10"]),
+        (["401.9", "008.45", "V45.81", "401.90"], ["008.45", "401.9", "V45.81"]),
+        (["yes", "Yes", "1", "no", "0"], ["0", "1", "Yes", "no", "yes"]),
         (["inf", "3", "x"], ["3", "inf", "x"]),
         ([2**62 + 1, 2**62, 1], [1, 2**62, 2**62 + 1]),
     ],
@@ -63,7 +65,7 @@ def test_classes_as_files_spell_them(tmp_path, cells, classes):
     ],
 )
 @pytest.mark.parametrize("as_array", [False, True])
-def test_ids_fractions_and_constants_are_refused(labels, message, as_array):
+def test_ids_amounts_and_constants_are_refused(labels, message, as_array):
     frame = pd.DataFrame({"x": np.arange(len(labels)) % 3, "y": labels})
     y = frame.pop("y").to_numpy() if as_array else "y"
     with pytest.raises(fastlogreg.errors.FastlogregError, match=message):
@@ -133,3 +135,36 @@ def test_class_weights_are_row_weights_by_name(all_are_large):
         by_name.partial_fit(frame, "kind"), by_row.partial_fit(frame, "kind", sample_weight=weights)
     with pytest.raises(OptionError, match="'kind99', which is not a class"):
         LogisticRegression(class_weight={"kind99": 2}, **ONE_PASS).fit(frame, "kind")
+
+
+@pytest.mark.parametrize("codes", [[8.45, 250, 401.9], [1 / 3, 20240101.1, 20240101.2]])
+@pytest.mark.parametrize("form", ["array", "frame", "csv", "libsvm"])
+@pytest.mark.filterwarnings("ignore:the model has learned")
+def test_fractions_are_classes_if_classes_are_asked_for(tmp_path, codes, form):
+    frame = pd.DataFrame({"x": list("abc") * 40, "y": codes * 40})
+    source, y = (frame[["x"]], frame.y.to_numpy()) if form == "array" else (frame, "y")
+    if form == "csv":
+        frame.to_csv(source := tmp_path / "log.csv", index=False)
+    elif form == "libsvm":
+        lines = (f"{code!r} {at}:1\n" for at, code in enumerate(codes, 1))
+        (source := tmp_path / "log.svm").write_text("".join(lines) * 40)
+        y = None
+    LogisticRegression(**ONE_PASS).fit(source, y).save(tmp_path / "m")
+    model = fastlogreg.load(tmp_path / "m")
+    assert model.classes_.tolist() == codes
+    assert model.predict(source).tolist() == codes * 40
+    assert model.evaluate(source, y)["accuracy"] == 1
+
+
+def test_an_array_of_fractions_needs_the_option():
+    with pytest.raises(DataError, match=r"Unknown label type.*squared.*multiclass=True"):
+        LogisticRegression().fit(np.eye(3), np.array([8.45, 250, 401.9]))
+
+
+@pytest.mark.parametrize("word", ["NA", "nan"])
+def test_a_class_that_reads_as_missing_is_told_to_take_another_name(word):
+    frame = pd.DataFrame({"x": list("abc") * 9, "y": ["EU", word, "AS"] * 9})
+    with pytest.raises(DataError, match=f"'{word}'.*if it is a class, give it another name"):
+        LogisticRegression(multiclass=True).fit(frame, "y")
+    with pytest.raises(DataError, match="label missing; mend the row"):
+        LogisticRegression(multiclass=True).fit(frame.replace(word, ""), "y")

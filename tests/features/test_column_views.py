@@ -59,9 +59,9 @@ def test_a_slice_reads_as_its_copy_does(kind, mode):
 @pytest.mark.parametrize("kind", COLUMNS, ids=str)
 def test_some_rows_of_a_slice_read_as_they_do_among_all(kind):
     array, rows = with_nulls(kind)[0][5:], np.r_[0, 3:150, 151, 200:217, 294]
-    reading = CellReader(len(array), SEED)
-    reading.add(array, 0, NUMBER)
-    assert_alike(reading.read(rows), reading.read(), rows, NUMBER)
+    reader = CellReader(len(array), SEED)
+    reader.add(array, 0, NUMBER)
+    assert_alike(reader.read(rows), reader.read(), rows, NUMBER)
 
 
 def test_a_sliced_dictionary_reads_as_its_values():

@@ -165,7 +165,7 @@ def test_times_with_a_format(scores):
     assert scores(model, ["14102817"]) == scores(model, pa.array([14102117]))
 
 
-def test_lists_are_sets_from_any_carrier(scores):
+def test_lists_are_sets_in_any_format(scores):
     lists = [["a", "b"], ["b"], [], ["7", "a", "c"]]
     model = trained(lists, multi_valued={"x": "|"})
     expected = scores(model, pa.array(lists))

@@ -106,3 +106,8 @@ def test_another_name_for_many_classes_is_a_leak_but_a_coarser_one_is_not(is_arr
     unused = model.model_.spec.featurizer.unused
     assert (unused["n"], unused["code"]) == ("row id", "restates the label")
     assert "area" not in unused
+
+
+def test_a_column_of_lists_is_no_copy_of_an_array_of_text():
+    frame, y = pd.DataFrame({"tags": [["a"], ["b", "c"]] * 20}), np.array(["a", "b"] * 20)
+    assert LogisticRegression().fit(frame, y).predict(frame).tolist() == y.tolist()

@@ -212,3 +212,8 @@ def test_a_row_may_have_more_features_than_a_tables_may(write):
     X = sparse.csr_matrix(np.arange(4 * 70_000).reshape(4, -1) % 7 + 1.0)
     model = LogisticRegression(epochs=1).fit(write(X, [0, 1, 1, 0]))
     assert same(model, LogisticRegression(epochs=1).fit(X, [0, 1, 1, 0]))
+
+
+def test_two_labels_with_fractions_come_back_as_written(tmp_path):
+    (path := tmp_path / "log.svm").write_text("0.1 1:1\n0.7 2:1\n" * 20)
+    assert LogisticRegression().fit(path).predict(path).tolist() == [0.1, 0.7] * 20
