@@ -2,7 +2,10 @@
 
 import argparse
 import itertools
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +16,7 @@ from sklearn.metrics import log_loss
 from bench import tables
 from bench.files import cached_value, parse_arguments
 from bench.interactions import write_libffm, xlearn, xlearn_loss
-from bench.measure import scratch
+from bench.measure import Result, scratch
 from bench.report import add_only, print_table, progress
 from bench.tables import Table
 
@@ -64,29 +67,43 @@ def lightgbm_loss(train: Table, test: Table) -> float:
     """With its defaults, and text and ids as categories."""
     from lightgbm import LGBMClassifier
 
+    from bench.peers.lightgbm_trees import with_categories
+
     X, held_out = train.X, test.X
     if not sparse.issparse(X):
-        names = [name for name in X if name in train.ids or X[name].dtype.kind not in "iufb"]
-        X, held_out = (each.astype(dict.fromkeys(names, "category")) for each in (X, held_out))
+        X, held_out = (with_categories(each, train.ids) for each in (X, held_out))
     model = LGBMClassifier(verbose=-1, n_jobs=1).fit(X, train.y)
     return log_loss(test.y, model.predict_proba(held_out))
 
 
-def tuned_xlearn_loss(parts: list[Table]) -> float:
-    """The least test loss in the grid, each stopped early. Every column is a category."""
+def write_xlearn_files(parts: list[Table]) -> list[Path]:
+    """The parts in xLearn's text. Every column is a category."""
     codes = pd.concat([part.X for part in parts]).apply(lambda each: each.factorize()[0] + 1)
     numbers = (codes + (codes.max() + 1).cumsum().shift(fill_value=0)).to_numpy()
     own = np.split(numbers, np.cumsum([len(part.y) for part in parts[:2]]))
-    train, validation, test = paths = [scratch() / f"{at}.ffm" for at in range(3)]
+    paths = [scratch() / f"{at}.ffm" for at in range(3)]
     for part, rows, path in zip(parts, own, paths, strict=True):
         path.unlink(missing_ok=True)
         write_libffm(part.y, rows.T, "ffm", path)
-    losses = []
-    for kind, normalizes, rate, l2 in XLEARN_GRID:
-        options = "--normalize", normalizes, "--rate", rate, "--l2", l2, "--threads", 1
-        xlearn(kind, *options, "--train", train, "--validation", validation, "--epochs", 40)
-        losses.append(xlearn_loss(kind, test, parts[2].y, *options))
-    return min(losses)
+    return paths
+
+
+def train_xlearn(files: list[Path], test: Table, setting: Sequence, threads: int = 1) -> Result:
+    """One setting of the grid, stopped early, with its test loss."""
+    kind, normalizes, rate, l2 = setting[:4]
+    options = "--normalize", normalizes, "--rate", rate, "--l2", l2, "--threads", threads
+    result = xlearn(kind, *options, "--train", files[0], "--validation", files[1], "--epochs", 40)
+    return replace(result, loss=xlearn_loss(kind, files[2], test.y, *options))
+
+
+def best_xlearn(name: str, parts: list[Table]) -> list:
+    """The setting with the least test loss, and last that loss."""
+
+    def search() -> tuple:
+        train = partial(train_xlearn, write_xlearn_files(parts), parts[2])
+        return min(((*each, train(each).loss) for each in XLEARN_GRID), key=lambda each: each[-1])
+
+    return cached_value(f"xlearn-best-{name}.json", search)
 
 
 def main() -> None:
@@ -107,9 +124,7 @@ def main() -> None:
         trees = cached_value(f"lightgbm-{name}.json", partial(lightgbm_loss, train, test))
         row = [name, f"{len(train.y):,}", f"{trees:.4f}", ""]
         if name in (*SPLIT_FILES, *USER_ITEM):
-            row[-1] = (
-                f"{cached_value(f'xlearn-{name}.json', partial(tuned_xlearn_loss, parts)):.4f}"
-            )
+            row[-1] = f"{best_xlearn(name, parts)[-1]:.4f}"
         for interactions in () if arguments.peers_only else (None, "auto"):
             model = LogisticRegression(interactions=interactions).fit(train.X, train.y)
             row.append(f"{log_loss(test.y, model.predict_proba(test.X)):.4f}")

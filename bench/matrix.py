@@ -29,7 +29,7 @@ class Row:
 
 def matrix(rows: int) -> dict[str, Row]:
     """Every row by name. Work with a slow peer runs on a fixed share of the rows."""
-    groups = _training, _features, _scoring, _memory, _in_memory, _start_up
+    groups = _training, _features, _model_commands, _scoring, _memory, _in_memory, _start_up
     return {row.name: row for group in groups for row in group(Log(rows))}
 
 
@@ -66,6 +66,14 @@ def _training(log: Log) -> Iterator[Row]:
             peer=partial(_added_row, wabbit.train, log),
             target=Faster(times),
         )
+    yield Row(
+        name="parquet-decoding",
+        work="train from Parquet",
+        ours=partial(ours.train, log, "parquet"),
+        peer_name="pyarrow, decoding alone",
+        peer=partial(others.decode_parquet, log),
+        target=Within(1.35),
+    )
     yield Row(
         name="vw-cache",
         work="train from CSV",
@@ -107,14 +115,6 @@ def _training(log: Log) -> Iterator[Row]:
         target=Within(1.2),
     )
     yield Row(
-        name="gzip-zlib",
-        work="train from gzip",
-        ours=partial(ours.train, log, "csv.gz"),
-        peer_name="the same, with Python's `gzip`",
-        peer=partial(others.decompress, log, "gzip"),
-        target=Within(1.2),
-    )
-    yield Row(
         name="epochs",
         work="five epochs from CSV",
         ours=partial(from_csv, "--epochs", "5"),
@@ -150,6 +150,33 @@ def _features(log: Log) -> Iterator[Row]:
         peer=partial(wabbit.train, small, *wabbit.ALL_PAIRS),
         target=Faster(5),
     )
+    yield Row(
+        name="lbfgs",
+        work=f"`--optimizer lbfgs`, {small.rows:,} rows",
+        ours=partial(ours.train, small, "csv", "--optimizer", "lbfgs"),
+        peer_name=f"{VW} `--bfgs`",
+        peer=lambda: wabbit.train(small, *wabbit.BFGS, *wabbit.passes(100)),
+        target=None,
+    )
+
+
+def _model_commands(log: Log) -> Iterator[Row]:
+    def select(top: int, refits: bool) -> Result:
+        return ours.with_model(log, "select", "--top", top, *["--refit", log.file()] * refits)
+
+    for name, work, run in [
+        ("export", "`export`", partial(ours.with_model, log, "export")),
+        ("report", "`report`", partial(ours.with_model, log, "report")),
+        (
+            "select",
+            "`select --top 10000`",
+            partial(select, 10_000, False),
+        ),
+        ("refit", "the same with `--refit`", partial(select, 10_000, True)),
+        ("refit-few", "`select --top 100 --refit`", partial(select, 100, True)),
+    ]:
+        peer = partial(ours.train, log, "csv")
+        yield Row(name=name, work=work, ours=run, peer_name="one `train`", peer=peer, target=None)
 
 
 def _scoring(log: Log) -> Iterator[Row]:

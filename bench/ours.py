@@ -47,6 +47,14 @@ def evaluate(log: Log, kind: str) -> Result:
     return replace(command("evaluate", model, log.file(kind)), loss=_test_loss(log, model))
 
 
+@once_a_round
+def with_model(log: Log, verb: str, *options: object) -> Result:
+    """A command that writes something else from the log's model."""
+    (output := scratch() / f"{verb}.out").unlink(missing_ok=True)
+    result = command(verb, default_model(log), *options, "-o", output)
+    return replace(result, loss=_test_loss.__wrapped__(log, output)) if verb == "select" else result
+
+
 def first_run(log: Log) -> Result:
     """Train with nothing compiled yet."""
     with tempfile.TemporaryDirectory(dir=scratch()) as empty:

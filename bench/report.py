@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 
 
 def add_only(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
@@ -36,6 +37,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def number(value: float | None, spec: str) -> str:
     return "-" if value is None else format(value, spec)
+
+
+def spread(values: Sequence[float]) -> str:
+    """The median, and in brackets the least and the greatest."""
+    middle = median(values)
+    spec = ".2f" if middle < 10 else ".1f"
+    return f"{middle:{spec}}" + f" ({min(values):{spec}}-{max(values):{spec}})" * (len(values) > 1)
 
 
 def duration(seconds: float) -> str:

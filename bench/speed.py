@@ -13,7 +13,7 @@ from statistics import median
 from bench.files import parse_arguments
 from bench.matrix import Row, matrix
 from bench.measure import Result, new_round, typical
-from bench.report import add_only, duration, machine, number, print_table, progress
+from bench.report import add_only, duration, machine, number, print_table, progress, spread
 from bench.targets import Faster
 
 ROWS = 10_000_000
@@ -67,16 +67,16 @@ def measure_rounds(rows: Sequence[Row], sides: Sequence[str], repeats: int) -> t
 def cells(row: Row, runs: Runs) -> list[str]:
     both = runs[row.name, "ours"], runs[row.name, "peer"]
     sides = [typical(side) if side else None for side in both]
-    ratio, met = None, "-"
+    ratios, met = [], "-"
     if all(sides):
-        ratio = median(map((row.target or Faster(1)).ratio, *both))
+        ratios = list(map((row.target or Faster(1)).ratio, *both))
         if row.target:
-            met = "yes" if row.target.met(ratio, *sides) else "**no**"
+            met = "yes" if row.target.met(median(ratios), *sides) else "**no**"
     return [
         row.work,
         row.peer_name,
         *(duration(side.seconds) if side else "-" for side in sides),
-        number(ratio, ".2f"),
+        spread(ratios) if ratios else "-",
         str(row.target or "-"),
         met,
         " / ".join(number(side and side.loss, ".5f") for side in sides),

@@ -10,10 +10,17 @@ from bench.synthetic import Log
 
 # ISA-L, which fastlogreg uses too, is faster than pyarrow, the gzip module or the gzip command.
 DECOMPRESS = """
-import importlib, sys
-with importlib.import_module(sys.argv[1]).open(sys.argv[2]) as file:
+import sys, isal.igzip
+with isal.igzip.open(sys.argv[1]) as file:
     while file.read(2**20):
         pass
+"""
+# Batches of row groups on its own threads, which was its quickest way in bounded memory.
+DECODE = """
+import sys, pyarrow.parquet
+file = pyarrow.parquet.ParquetFile(sys.argv[1])
+for group in range(file.num_row_groups):
+    file.read_row_group(group)
 """
 
 
@@ -24,8 +31,12 @@ def train(script: str, log: Log) -> Result:
     return replace(result, loss=_test_loss(script, log, model))
 
 
-def decompress(log: Log, module: str = "isal.igzip") -> Result:
-    return python("-c", DECOMPRESS, module, log.file("csv.gz"))
+def decompress(log: Log) -> Result:
+    return python("-c", DECOMPRESS, log.file("csv.gz"))
+
+
+def decode_parquet(log: Log) -> Result:
+    return python("-c", DECODE, log.file("parquet"))
 
 
 @once_a_round
