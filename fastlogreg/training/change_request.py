@@ -43,6 +43,8 @@ def requested_changes(
 ) -> ChangeRequest:
     """Compare a run's options with a model. Any difference that is not asked for is an error."""
     stored, chosen = vars(spec.settings), log.chosen(spec.settings)
+    if run.change:  # what `auto` reported need not be in force, so giving it is a change too
+        chosen = {name: value for name, value in chosen.items() if name not in HYPERPARAMS}
     asked = vars(Settings.of(stored | dict(given)))
     free = () if log.unfinished else PER_RUN
     differing = {

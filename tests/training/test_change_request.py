@@ -152,3 +152,11 @@ def test_both_faces_make_the_same_change(resume):
     resume("--add-column zone --drop-column user --l2 3 --change")
     assert same(fastlogreg.load("m"), fastlogreg.load("f"))
     assert (model.coef_ == fastlogreg.load("m").coef_).all()
+
+
+def test_the_penalty_that_auto_reported_can_be_asked_for(resume):
+    l2 = fastlogreg.load("m").choices_["l2"]
+    resume(f"--l2 {l2!r}", output="same")
+    resume(f"--l2 {l2!r} --change")
+    assert (changes("same"), changes()) == ([], ["set l2"])
+    assert fastlogreg.load("m").choices_["l2"] == l2 > 0
