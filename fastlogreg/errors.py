@@ -47,3 +47,9 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
         return f"did you mean {quoted(nearest[0])}?"
     more = ", ..." if len(choices) > 8 else ""
     return f"the columns are {', '.join(map(quoted, choices[:8]))}{more}"
+
+
+def listed(names: list[str], most: int = 40) -> str:
+    """The first of some names, and how many more there are."""
+    first = ", ".join(names[:most])
+    return f"{first} and {len(names) - most:,} more" if len(names) > most else first

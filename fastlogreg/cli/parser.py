@@ -146,7 +146,9 @@ def _add_training(flags: Flags) -> None:
     )
     flags.output("MODEL", "where to save the model")
     flags.json()
-    flags.sections[LEARNING].add_argument("--loss", choices=LOSS_NAMES, help="(default: logistic)")
+    flags.sections[LEARNING].add_argument(
+        "--loss", choices=LOSS_NAMES, help="squared for linear regression (default: logistic)"
+    )
 
 
 def _add_measuring(flags: Flags, group_help: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from fastlogreg.errors import DataError, OptionError, quoted
 from fastlogreg.features.label_columns import ColumnReader, TwoClassColumn
 from fastlogreg.features.labels import Labels, classified, distinct_labels, value_of, word_of
-from fastlogreg.io.frames import cell_text
+from fastlogreg.io.values import cell_text
 from fastlogreg.options import Settings
 
 TRUTHS = {"1": 1.0, "t": 1.0, "y": 1.0, "0": 0.0, "-1": 0.0, "f": 0.0, "n": 0.0}
@@ -31,14 +31,10 @@ class BinaryLabels(Labels):
         cls, settings: Settings, y: object, classes: np.ndarray | None
     ) -> "BinaryLabels":
         """The labels of a new model. `y` is a column's name or an array."""
-        given = y if classes is None else classes
-        is_open = settings.positive is None and not settings.impressions_column
-        if is_open and isinstance(given, np.ndarray):
-            values = distinct_labels(given)
-            if len(values) == 2:
-                return cls.of_two(*values)
-            if values and word_of(cell_text(values[0])) not in TRUTHS:
-                raise DataError(f"y has only one class, {quoted(values[0])}; pass both as classes=")
+        if len(values := given_classes(settings, y, classes)) == 2:
+            return cls.of_two(*values)
+        if values and word_of(cell_text(values[0])) not in TRUTHS:
+            raise DataError(f"y has only one class, {quoted(values[0])}; pass both as classes=")
         return replace(cls.with_positive(settings.positive), is_sorted=not isinstance(y, str))
 
     @classmethod
@@ -145,3 +141,10 @@ class BinaryLabels(Labels):
                     f"--class-weight names {quoted(label)}, which is not one of the two labels"
                 )
         return weights[0], weights[1]
+
+
+def given_classes(settings: Settings, y: object, classes: np.ndarray | None) -> list[Any]:
+    """The classes of an array of labels; none for a column, or where options define the label."""
+    given = y if classes is None else classes
+    is_open = settings.positive is None and not settings.impressions_column
+    return distinct_labels(given) if is_open and isinstance(given, np.ndarray) else []

@@ -122,7 +122,7 @@ def _problem(spec: FeatureSpec, members: Members, row: int, features: int) -> st
         count = members.cells[row, source, COUNT]
     name = quoted(spec.columns[list(spec.member_plan.sources)[source][0]].name)
     if not count:
-        return f"{members.bad_token(row)} in {name} has no finite number for a value; mend the row"
+        return f"{members.bad_token(row)} in {name} has no finite number for a value; fix the row"
     return (
         f"the {count:,} members of {name} make {max(features, count + len(spec.fixed)):,} "
         f"features, but the limit is {limits.MAX_FEATURES:,} a row; shorten the list"

@@ -12,7 +12,7 @@ from fastlogreg.features.batch import Batch
 from fastlogreg.features.cell_reader import cells_of_texts
 from fastlogreg.features.label_columns import AmountColumn, ColumnReader
 from fastlogreg.features.samples import COMPARED_VALUES
-from fastlogreg.io.frames import cell_text
+from fastlogreg.io.values import cell_text
 
 
 def word_of(text: str) -> str:

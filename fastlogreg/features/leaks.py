@@ -12,8 +12,8 @@ from fastlogreg.features.data import Data
 from fastlogreg.features.labels import Labels, word_of
 from fastlogreg.features.row_sets import RowSet
 from fastlogreg.features.samples import Sample, count_distinct, is_monotone
-from fastlogreg.io.frames import cell_text
 from fastlogreg.io.headers import fold
+from fastlogreg.io.values import cell_text
 
 ENOUGH_TO_BE_A_COPY = 10  # rows in which y equals a column of another name
 MANY_ROWS = 2000  # fewer may be separable by an honest column

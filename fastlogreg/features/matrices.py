@@ -162,7 +162,7 @@ def check_finite(batch: Batch) -> None:
     for part in batch.steps():
         values = part.dense if part.values is None else part.tight().values
         if not np.isfinite(values).all():
-            raise DataError("X contains NaN or infinity; mend it, or pass a table, which may")
+            raise DataError("X contains NaN or infinity; fix it, or pass a table, which may")
 
 
 def moments(batch: Batch, width: int, threads: int) -> Moments:

@@ -100,7 +100,7 @@ def indexed_values(chunk: Chunk, index: int) -> IndexedValues:
     most = max(int(longest) // 2 + 1, limits.MAX_FEATURES)  # more would leave holes in the heap
     found = Members.read([source], np.arange(chunk.rows), size / 6 / max(chunk.rows, 1), most=most)
     if len(bad := found.bad_rows):
-        reject(chunk, bad, f"{found.bad_token(bad[0])} is not index:value; mend the row")
+        reject(chunk, bad, f"{found.bad_token(bad[0])} is not index:value; fix the row")
     starts = np.zeros(chunk.rows + 1, np.int64)
     np.cumsum(found.cells[:, 0, COUNT], out=starts[1:])
     return IndexedValues(

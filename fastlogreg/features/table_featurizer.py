@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.errors import DataError, OptionError, quoted
+from fastlogreg.errors import DataError, OptionError, listed, quoted
 from fastlogreg.features.columns import HOUR, RAW, ROLES, WEEKDAY
 from fastlogreg.features.data import Data, Source
 from fastlogreg.features.declared_roles import WILDCARDS
@@ -240,7 +240,7 @@ class TableFeaturizer(Featurizer):
         groups["crosses"] = [":".join(cross) for cross in self.feature_spec.crosses]
         groups["dropped"] = self.feature_spec.dropped
         lines = [
-            f"{what} ({len(names):,}): {some(names)}" for what, names in groups.items() if names
+            f"{what} ({len(names):,}): {listed(names)}" for what, names in groups.items() if names
         ]
         if self.unused:
             unused = ", ".join(f"{name} ({why})" for name, why in self.unused.items())
@@ -289,9 +289,3 @@ def _other_columns(header: Header, names: list[str]) -> list[str]:
     fields = [leaf for name in names if name in header for leaf in header.leaves(name)]
     known = set(map(fold, names + fields))
     return [name for name in header.names if fold(name) not in known and not is_index(name)]
-
-
-def some(names: list[str], most: int = 40) -> str:
-    """The first of some names, and how many more there are."""
-    listed = ", ".join(names[:most])
-    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed

@@ -23,9 +23,9 @@ from fastlogreg.io.table import Table
 from fastlogreg.options import Settings, spelled
 
 EMPTY_ROW = "empty row"
-BAD_ROW_FIX = "mend the row, or use --on-bad-rows skip"
+BAD_ROW_FIX = "fix the row, or use --on-bad-rows skip"
 NO_LABEL = "name the label column with --label (y), or pass the labels as y"
-ONLY_SCORED = "lines without one can only be scored, and `label:weight` is not read"
+ONLY_SCORED = "lines without one can only be scored"
 # What training saw of the amounts; None in a model of format 1, which has no spellings.
 KnownAmounts = Sequence[Column] | None
 

@@ -87,7 +87,7 @@ def standardized(chunk: Chunk, column: Column, index: int) -> np.ndarray:
         found = lists.lengths[bad[0]]
         problem = f"has {found:,} numbers" if found > 0 else "has an item that is no finite number"
         vector = f"{quoted(column.name)}, a vector of {length:,} numbers"
-        reject(chunk, bad, f"the cell of {vector}, {problem}; mend the row")
+        reject(chunk, bad, f"the cell of {vector}, {problem}; fix the row")
     inputs = VectorScale(column).inputs(lists.matrix(length))
     if is_whole.all():
         return inputs

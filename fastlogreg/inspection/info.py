@@ -13,7 +13,7 @@ def information(model: FittedModel) -> dict[str, Any]:
     spec, log = model.spec, model.log
     chosen = log.chosen(spec.settings)
     return {
-        "format": FORMAT_VERSION,
+        "format": model.file_version or FORMAT_VERSION,
         "loss": spec.loss.name,
         "label": spec.featurizer.label,
         "classes": spec.labels.values,

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastlogreg.errors import OptionError
 from fastlogreg.features.batch import Batch
+from fastlogreg.features.binary_labels import given_classes
 from fastlogreg.features.class_labels import ClassLabels
-from fastlogreg.features.labels import Labels, distinct_labels
+from fastlogreg.features.labels import Labels
 from fastlogreg.jit import Lanes, Memory, Value, Var, exp_nonpositive, for_range, traced_kernel
 from fastlogreg.models.class_metrics import ClassMetrics
 from fastlogreg.models.losses import LOGISTIC, LogLoss, Loss
@@ -152,7 +153,5 @@ def loss_for(loss: Loss, settings: Settings, y: object, classes: np.ndarray | No
         if settings.multiclass:
             raise OptionError("--multiclass is for logistic loss only")
         return loss
-    given = y if classes is None else classes
-    is_open = settings.positive is None and not settings.impressions_column
-    has_many = is_open and isinstance(given, np.ndarray) and len(distinct_labels(given)) > 2
+    has_many = len(given_classes(settings, y, classes)) > 2
     return SOFTMAX if settings.multiclass or has_many else loss

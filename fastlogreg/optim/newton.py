@@ -80,8 +80,14 @@ class NewtonSolver:
         self.tasks = [(task, rows[task]) for task in tasks]
         self.passes = 0
         self.vector = self.space.vector(start.table, start.linear, start.intercept)
-        self.margins = self._margins(self.vector) + offsets
+        self.offsets, self.margins = offsets, self._margins(self.vector) + offsets
         self.loss_sum = self._loss_sum(self.margins)
+
+    def restart_if_worse_than_zero(self, penalties: np.ndarray) -> None:
+        """Such a point has saturated margins, which give the steps no curvature to go by."""
+        margins = np.zeros_like(self.margins) + self.offsets
+        if (loss_sum := self._loss_sum(margins)) < self._objective(penalties):
+            self.vector, self.margins, self.loss_sum = np.zeros_like(self.vector), margins, loss_sum
 
     def derivatives(self) -> Derivatives:
         """The derivatives at the present point."""
@@ -114,7 +120,7 @@ class NewtonSolver:
         gradient = at.gradient + penalties * self.vector
         direction = self.solve(at, -gradient, penalties, min(max_passes, MAX_CG_STEPS))
         change, slope = self._margins(direction), dot(gradient, direction)
-        before = self.loss_sum + dot(penalties, self.vector**2) / 2
+        before = self._objective(penalties)
         for length in 0.5 ** np.arange(30):
             vector, margins = self.vector + length * direction, self.margins + length * change
             loss_sum = self._loss_sum(margins)
@@ -157,6 +163,9 @@ class NewtonSolver:
             last, norm = norm, dot(residual, scaled)
             search = scaled + norm / last * search
         return direction
+
+    def _objective(self, penalties: np.ndarray) -> float:
+        return self.loss_sum + dot(penalties, self.vector**2) / 2
 
     def _hessian_product(self, at: Derivatives, vector: np.ndarray) -> np.ndarray:
         weights = self.space.weights(vector)

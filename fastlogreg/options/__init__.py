@@ -109,7 +109,8 @@ class Settings(Options):
     random_state: Any = option(0, seed, "seed for shuffling", flag="--seed", metavar="SEED")
     half_life: float | None = option(
         None, or_none(number(1)),
-        "forget: halve a weight's confidence every ROWS rows that use it", metavar="ROWS")
+        "follow drift: halve a weight's sum of squared gradients every ROWS rows that use it",
+        metavar="ROWS")
     categorical: Any = option(None, names, "columns to read as text", metavar="COLS", action="add")
     numeric: Any = option(
         None, names, "columns that get one linear weight", metavar="COLS", action="add")
@@ -240,16 +241,16 @@ class RunOptions(Options):
         "score as if every row had this value; the column need not be there",
         flag="--set", metavar="COL=VALUE", action="add", scoring=True)
     add_columns: list[str] | None = option(
-        None, names, "columns that the model is to learn from now on",
+        None, names, "add columns to the resumed model",
         flag="--add-column", metavar="COLS", action="add", training=True)
     drop_columns: list[str] | None = option(
-        None, names, "columns that the model is to do without, with their crosses",
+        None, names, "drop columns from it, with their crosses",
         flag="--drop-column", metavar="COLS", action="add", training=True)
     add_crosses: list[str | list[str]] | None = option(
-        None, crosses, "a cross that the model is to learn from now on, or 'all'",
+        None, crosses, "add a cross to it, or 'all'",
         flag="--add-cross", metavar="A:B", action="add", training=True)
     drop_crosses: list[str | list[str]] | None = option(
-        None, crosses, "a cross that the model is to do without, or 'all'",
+        None, crosses, "drop a cross from it, or 'all'",
         flag="--drop-cross", metavar="A:B", action="add", training=True)
     change: bool = option(
         False, SWITCH, "apply options that differ from the model's: a penalty, the rate, "

@@ -5,6 +5,7 @@ import json
 import math
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
@@ -101,7 +102,7 @@ def read(file: BinaryIO, name: str, file_size: int | None) -> FittedModel:
         check_model(model)
     except MALFORMED as error:
         raise DataError(f"{name} is damaged ({error}); restore it, or train again") from error
-    return model
+    return replace(model, file_version=version)
 
 
 def _verified_parts(

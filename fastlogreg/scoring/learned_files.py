@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from fastlogreg.features.table_featurizer import some
+from fastlogreg.errors import listed
 from fastlogreg.io.paths import File
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.log import LearnedFile, TrainingLog
@@ -26,4 +26,6 @@ def warn_of_learned(files: Sequence[File], log: TrainingLog, who: str, reporter:
         if any(file.fingerprint(size) in digests for size in sizes):
             learned.append(file.name)
     if learned:
-        reporter.warn(f"{who} has learned {some(learned, 3)}, so it looks better there than it is")
+        reporter.warn(
+            f"{who} has learned {listed(learned, 3)}, so it looks better there than it is"
+        )

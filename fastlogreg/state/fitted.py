@@ -37,6 +37,7 @@ class FittedModel:
     sketch: SketchSnapshot | None = None  # and what resuming a checkpoint needs too
     is_selected: bool = False  # it has only some of the weights that were trained
     pairs: PairWeights | None = None  # of an interaction, beside the linear weights
+    file_version: int | None = None  # of the file that it was loaded from
 
     @functools.cached_property
     def weights(self) -> Weights:

@@ -26,7 +26,7 @@ PATH_PASSES = 500
 OVERFITTED = 0.25  # determined weights for each unit of the sum of losses
 MAX_STEPS = 30
 OVERLAP_STEPS, OVERLAP_PASSES = (1, 4, 10), 30
-NEAR_OPTIMUM = 0.2  # of the loss, that a step saves at max_passes once it is near the optimum
+NEAR_OPTIMUM = 0.2  # of the loss, that a step saves at most once it is near the optimum
 TOLERANCE = 1e-5  # the fraction of the loss that a step must save
 
 
@@ -90,6 +90,7 @@ def fit(
     with BackgroundTask(has_core=threads > 1) as second_thread:
         first = NewtonSolver(config, clipped, offset, start, second_thread)
         estimator = PenaltyEstimator(first, copy_counts(rows, config))
+        first.restart_if_worse_than_zero(estimator.penalties())
         weights = converge(first, learns_penalties=True)
         is_overfitted = (
             estimator.determined * first.row_weights.mean() > OVERFITTED * first.loss_sum

@@ -9,8 +9,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from fastlogreg.errors import DataError
 from fastlogreg.features.batch import BY_ENTRY, BY_ROW, Batch, concatenate, evenly
+from fastlogreg.runtime.temp_files import keeping
 from fastlogreg.runtime.threads import ordered_map
 
 RUN_ENTRIES = 1 << 23  # what is shuffled in memory at once
@@ -112,17 +112,13 @@ class DiskCache:
             yield rows.batches(random)
 
     def _write(self, batch: Batch) -> None:
-        try:
+        with keeping("rows", self.folder):
             self.file = self.file or tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
             places = {}
             for name, part in batch.parts(("starts", *BY_ENTRY, *BY_ROW)).items():
                 places[name] = self.file.tell()
                 self.file.write(np.ascontiguousarray(part).data if part.size else b"")
             self.file.flush()
-        except OSError as error:
-            folder = self.folder or tempfile.gettempdir()
-            problem = f"cannot keep rows in {folder}: {error.strerror}"
-            raise DataError(f"{problem}; name a folder with room in --temp-dir") from error
         self.runs.append(StoredRun(len(batch), places, batch[:1].take(np.arange(0))))
         self.rows += len(batch)
 

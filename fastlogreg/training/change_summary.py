@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from fastlogreg.features.table_featurizer import some
+from fastlogreg.errors import listed
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.change import SET, Change
 from fastlogreg.state.log import TrainingLog
@@ -15,7 +15,7 @@ def change_lines(changes: Sequence[Change]) -> Iterator[tuple[Change, str]]:
     """What one run did by one action, as a line of text, with the first of those changes."""
     for _, group in itertools.groupby(changes, lambda each: (each.time, each.rows, each.action)):
         own = list(group)
-        yield own[0], f"{own[0].action} {some(list(map(_described, own)), MOST_NAMES)}"
+        yield own[0], f"{own[0].action} {listed(list(map(_described, own)), MOST_NAMES)}"
 
 
 def report_changes(before: TrainingLog, after: TrainingLog, reporter: Reporter) -> None:

@@ -129,7 +129,7 @@ def _only(option: list[str] | dict[str, object] | None, columns: list[str]) -> o
 
 def _report_left_out(reasons: dict[str, str], request: ChangeRequest, reporter: Reporter) -> None:
     for name, why in reasons.items():
-        said = f"column {quoted(name)} would be no feature of a new model ({why})"
+        said = f"column {quoted(name)} would be left out of a new model ({why})"
         if fold(name) in map(fold, request.add_columns):
             raise OptionError(f"{said}; to add it anyway, give it a role, as with --categorical")
         reporter.note(f"{said}, so it is not added")

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from fastlogreg.errors import OptionError, quoted, suggestion
+from fastlogreg.errors import OptionError, listed, quoted, suggestion
 from fastlogreg.features.columns import Column
 from fastlogreg.features.declared_roles import ROLE_OPTIONS
-from fastlogreg.features.table_featurizer import TableFeaturizer, some
+from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.io.headers import fold
 from fastlogreg.io.sparse.layout import OTHER
 from fastlogreg.options import RunOptions, flag_of, spelled
@@ -17,7 +17,7 @@ from fastlogreg.state.log import TrainingLog
 COLUMN_OPTIONS = *ROLE_OPTIONS, "crosses"
 FEATURE_ROLES = [option for option in ROLE_OPTIONS if option != "ignore"]
 NO_COLUMNS = "no column would be left to learn from; train a new model"
-CHANGE_HINT = "leave it out, or say that it is meant with --change (change=True)"
+CHANGE_HINT = "leave it out, or apply it with --change (change=True)"
 
 Cross = str | list[str]  # 'all', or a name or pattern for each column
 # An option for columns: each name, pattern or cross, with its value if the option has values.
@@ -69,7 +69,7 @@ class ColumnRequest:
         if self.items["crosses"] and not asked["crosses"]:
             raise OptionError(
                 f"{spelled('crosses')} None conflicts with the model, which has "
-                f"{stored['crosses']!r}; to do without one, give {spelled('drop_crosses')}"
+                f"{stored['crosses']!r}; to drop one, give {spelled('drop_crosses')}"
             )
         self._add_crosses()
         crossed = (name for cross in self.add_crosses if cross != "all" for name in cross)
@@ -125,7 +125,7 @@ class ColumnRequest:
         for cross in self.run.drop_crosses or ():
             own_crosses = _crosses_named(cross, self.crosses)
             if not (own_crosses or _crosses_named(cross, earlier) or cross == "all"):
-                titles = some([":".join(each) for each in self.crosses], 8) or "none"
+                titles = listed([":".join(each) for each in self.crosses], 8) or "none"
                 raise OptionError(f"the model has no cross {':'.join(cross)}; it has {titles}")
             self.drop_crosses += own_crosses
             for items in self.items["crosses"], self.new["crosses"]:

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 
-from fastlogreg.errors import DataError
-from fastlogreg.features.table_featurizer import some
+from fastlogreg.errors import DataError, listed
 from fastlogreg.io.paths import File
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.runtime.threads import ordered_map
@@ -58,5 +57,5 @@ def new_files(files: list[File], log: TrainingLog, reporter: Reporter) -> list[F
                 )
         new.append(file)
     if skipped:
-        reporter.warn(f"skipping {some(skipped, 3)}: already learned (--repeat learns it again)")
+        reporter.warn(f"skipping {listed(skipped, 3)}: already learned (--repeat learns it again)")
     return new if new or skipped else files

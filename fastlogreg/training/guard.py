@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.errors import DataError, quoted
+from fastlogreg.errors import DataError, listed, quoted
 from fastlogreg.features.drift import ColumnChange, ColumnDrift
-from fastlogreg.features.table_featurizer import some
 from fastlogreg.models.outputs import as_column
 from fastlogreg.options import Settings
 from fastlogreg.runtime.reporter import Reporter
@@ -200,7 +199,7 @@ def mention_new_columns(names: Sequence[str], settings: Settings, reporter: Repo
     ignored = {name for item in settings.ignore or () for name in columns_named(item, names)}
     if names := [name for name in names if name not in ignored]:
         reporter.warn(
-            f"passing over {some([quoted(name) for name in names], 5)}, which the model was not "
+            f"ignoring {listed([quoted(name) for name in names], 5)}, which the model was not "
             "trained with; to learn a column, name it in --add-column (add_columns), or else in "
             "--ignore"
         )

@@ -26,7 +26,7 @@ TRIAL_ROWS = 50_000
 
 REASONS = {
     Order.SORTED: "shuffling, because the rows are sorted (--no-shuffle keeps their order)",
-    Order.TIME: "shuffling, because hours cannot be learned in time order (--no-shuffle keeps it)",
+    Order.TIME: "shuffling, so that hours are not confused with drift (--no-shuffle keeps the order)",
 }
 
 

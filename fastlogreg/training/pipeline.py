@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.errors import DataError, quoted
+from fastlogreg.errors import DataError, listed, quoted
 from fastlogreg.features.batch import Batch
 from fastlogreg.features.data import Data
 from fastlogreg.features.featurizer import Examples, LabeledBatch
 from fastlogreg.features.sketch import SlotSketch
-from fastlogreg.features.table_featurizer import some
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.runtime.threads import BackgroundTask, usable_threads
@@ -156,7 +155,7 @@ class ValidationRows:
         known = set(self.labels.values or ())
         if unknown := [quoted(each) for each in self.own.values or () if each not in known]:
             self.reporter.warn(
-                f"the validation loss leaves out classes that training lacks: {some(unknown, 5)}"
+                f"the validation loss leaves out classes that training lacks: {listed(unknown, 5)}"
             )
 
 

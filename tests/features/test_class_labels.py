@@ -166,5 +166,5 @@ def test_a_class_that_reads_as_missing_is_told_to_take_another_name(word):
     frame = pd.DataFrame({"x": list("abc") * 9, "y": ["EU", word, "AS"] * 9})
     with pytest.raises(DataError, match=f"'{word}'.*if it is a class, give it another name"):
         LogisticRegression(multiclass=True).fit(frame, "y")
-    with pytest.raises(DataError, match="label missing; mend the row"):
+    with pytest.raises(DataError, match="label missing; fix the row"):
         LogisticRegression(multiclass=True).fit(frame.replace(word, ""), "y")

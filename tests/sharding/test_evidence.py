@@ -10,7 +10,7 @@ from tests.helpers import loss
 @pytest.mark.parametrize(
     ("spoil", "status", "line"),
     [
-        (lambda day: day.assign(country="de"), 0, "passing over 'country'"),
+        (lambda day: day.assign(country="de"), 0, "ignoring 'country'"),
         (lambda day: day.assign(price=day.price.where(day.index > 11_000)), 0, "round 1 of"),
         (lambda day: day.assign(click=0), 1, "rate of positives is 0, but the model expects 0.3"),
         (lambda day: day.assign(price=np.nan), 1, "'price' is missing in every row"),

@@ -115,3 +115,10 @@ def test_more_weights_than_rows_are_neither_all_shrunk_away_nor_left_free(form, 
     ours = LinearRegression(bits=14).fit(form(X[:100]), y[:100]).predict(form(X[100:]))
     theirs = linear_model.RidgeCV(np.logspace(-2, 4, 13)).fit(X[:100], y[:100]).predict(X[100:])
     assert ((ours - y[100:]) ** 2).mean() < 1.1 * ((theirs - y[100:]) ** 2).mean()
+
+
+@pytest.mark.parametrize(("classes", "rows"), [(3, 60), (3, 300), (20, 3000)])
+def test_classes_that_one_column_gives_away_are_learned(classes, rows):
+    y = np.random.default_rng(0).integers(classes, size=rows)
+    X = pd.DataFrame({"x": [f"v{each}" for each in y]})
+    assert LogisticRegression(categorical="x").fit(X, y).score(X, y) == 1

@@ -106,8 +106,8 @@ def test_a_bad_request_gets_one_line(resume, flags, message):
 
 
 def test_messages_name_the_way_to_ask(resume, clicks):
-    assert "passing over 'zone'" in (said := resume("", output="other")) and "--add-column" in said
-    assert "passing over" not in resume("--ignore z*", output="other")
+    assert "ignoring 'zone'" in (said := resume("", output="other")) and "--add-column" in said
+    assert "ignoring" not in resume("--ignore z*", output="other")
     clicks(500, 2).drop(columns="user").to_csv("day.csv", index=False)
     assert "if it is gone for good, give --drop-column user" in resume("", fails=True)
     clicks(5000, 2).assign(site=None).to_csv("day.csv", index=False)

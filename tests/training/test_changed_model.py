@@ -14,7 +14,7 @@ from fastlogreg import DataError, LinearRegression, LogisticRegression
 from tests.helpers import FIXED, cross_gain, loss, same, unlearned
 from tests.persistence import test_saved_models as saved
 
-pytestmark = pytest.mark.filterwarnings("ignore:passing over", "ignore:.*wholly unseen")
+pytestmark = pytest.mark.filterwarnings("ignore:ignoring", "ignore:.*wholly unseen")
 OPTIMIZERS = [
     {},
     {"l1": 0.5, "epochs": 3},

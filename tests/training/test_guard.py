@@ -119,7 +119,7 @@ def test_new_ids_and_new_columns_are_only_mentioned(resume, clicks):
     day = clicks(8000, seed=1)
     status, lines = resume(day.assign(site="new" + day.site, country="de"))
     assert status == 0 and "'site' is all but wholly unseen" in lines
-    assert "passing over 'country'" in lines
+    assert "ignoring 'country'" in lines
 
 
 def test_a_missing_column_is_refused_only_if_it_matters(resume, clicks, tmp_path):

@@ -203,7 +203,7 @@ class CsvBlock:
         width = len(self.dialect.names)
         problem = f"expected {width} fields but found {found}"
         if self.dialect.fits:
-            return f"{problem}; mend it, or use --on-bad-rows skip"
+            return f"{problem}; fix it, or use --on-bad-rows skip"
         option = "--header --columns" if self.dialect.header_line else "--columns"
         fix = f"check --sep and --quote, or name every field with {option}"
         return f"{problem}, and most rows do not fit; {fix}"

@@ -138,7 +138,7 @@ def infer_dialect(
 
 
 def why_not_utf8(data: bytes) -> str:
-    """What to say of bytes that are not UTF-8 text: another encoding would not mend binary data."""
+    """What to say of bytes that are not UTF-8 text: another encoding would not fix binary data."""
     if not _is_binary(data) or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return NOT_UTF8
     for encoding in WIDE_ENCODINGS:

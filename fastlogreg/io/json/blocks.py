@@ -26,7 +26,7 @@ from fastlogreg.io.nested import field_at
 from fastlogreg.io.values import array_of
 
 PARSED_BYTES = 1 << 19  # by pyarrow at a time, in the cache; it refuses a line that is longer
-FIX = "mend it, or use --on-bad-rows skip"
+FIX = "fix it, or use --on-bad-rows skip"
 
 
 class JsonPlan(NamedTuple):
