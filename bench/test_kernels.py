@@ -6,7 +6,7 @@ import pytest
 from bench.files import LABEL
 from bench.synthetic import Log
 from fastlogreg import LogisticRegression
-from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.encoding.encoder import EncodedChunk
 from fastlogreg.io.writers import CsvWriter
 from fastlogreg.optim.learner import Learner
 from fastlogreg.options import RunOptions

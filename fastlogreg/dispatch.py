@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from fastlogreg.features.data import Source
+from fastlogreg.features.batches.data import Source
 from fastlogreg.io.paths import find_files, is_paths
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.outputs import Place
@@ -67,7 +67,8 @@ def prepare_more(
 
     If `trained` is a checkpoint, `base` is the model that its run started from.
     """
-    from fastlogreg.training import resumed_model, wider_model
+    from fastlogreg.training import resumed_model
+    from fastlogreg.training.changes import wider_model
 
     if job.run.scheduler is None:
         job, trained, base = wider_model.with_room(job, trained, base)

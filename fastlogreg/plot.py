@@ -17,7 +17,7 @@ from fastlogreg import dispatch
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators import Estimator, LogisticRegression
 from fastlogreg.estimators.arguments import Target
-from fastlogreg.features.data import Source
+from fastlogreg.features.batches.data import Source
 from fastlogreg.inspection.ranking import phrase, top_features
 from fastlogreg.models.metrics import BinaryMetrics
 from fastlogreg.runtime.reporter import printable

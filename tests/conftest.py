@@ -80,7 +80,7 @@ def hold_at_most(monkeypatch):
 
     def limit(rows):
         for name in "HEAD_ENTRIES", "MEMORY_ENTRIES":
-            monkeypatch.setattr(f"fastlogreg.training.loader.{name}", rows * 8)
+            monkeypatch.setattr(f"fastlogreg.training.loaders.loader.{name}", rows * 8)
 
     return limit
 
@@ -88,7 +88,7 @@ def hold_at_most(monkeypatch):
 @pytest.fixture
 def all_are_large(monkeypatch, hold_at_most):
     hold_at_most(5000)
-    monkeypatch.setattr("fastlogreg.training.caches.RUN_ENTRIES", 50_000)
+    monkeypatch.setattr("fastlogreg.training.loaders.caches.RUN_ENTRIES", 50_000)
 
 
 @pytest.fixture

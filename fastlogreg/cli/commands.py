@@ -21,7 +21,7 @@ from fastlogreg.options import RunOptions
 from fastlogreg.persistence import model_file
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring.scored_rows import ScoringJob
-from fastlogreg.training.change_summary import change_lines
+from fastlogreg.training.changes.change_summary import change_lines
 
 MOST_FILES, END_FILES = 10, 3  # that `info` lists: all of a few, or those at each end
 LATEST_EPOCHS = 5

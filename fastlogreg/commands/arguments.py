@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.data import Data
+from fastlogreg.features.batches.data import Data
 from fastlogreg.io.paths import find_file, find_files
 from fastlogreg.models.losses import LOSSES, Loss
 from fastlogreg.options import LOSS_NAMES

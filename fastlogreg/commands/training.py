@@ -25,8 +25,8 @@ from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training import checkpoints, fingerprints, summary
-from fastlogreg.training.change_request import requested_changes
-from fastlogreg.training.guard import BrokenRunError
+from fastlogreg.training.changes.change_request import requested_changes
+from fastlogreg.training.guard.guard import BrokenRunError
 from fastlogreg.training.job import TrainingJob
 from fastlogreg.training.model_source import new_origin, open_source
 from fastlogreg.training.new_model import NewModel, tune_model

@@ -11,7 +11,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from fastlogreg.errors import DataError, OptionError
 from fastlogreg.estimators.fitted import Fitted
-from fastlogreg.features.data import Data, Source
+from fastlogreg.features.batches.data import Data, Source
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.frames import is_records

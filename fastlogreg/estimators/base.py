@@ -17,7 +17,7 @@ from fastlogreg.errors import OptionError
 from fastlogreg.estimators import arguments
 from fastlogreg.estimators.arguments import Target
 from fastlogreg.estimators.fitted import Fitted
-from fastlogreg.features.data import Source
+from fastlogreg.features.batches.data import Source
 from fastlogreg.inspection import explanation, pairs, refit, selection
 from fastlogreg.inspection.importance import column_importance
 from fastlogreg.inspection.info import information
@@ -37,7 +37,7 @@ from fastlogreg.state.change import SET
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.training import summary
-from fastlogreg.training.column_request import COLUMN_OPTIONS
+from fastlogreg.training.changes.column_request import COLUMN_OPTIONS
 from fastlogreg.training.job import TrainingJob
 from fastlogreg.training.job_files import check_job_files
 from fastlogreg.training.new_model import NewModel

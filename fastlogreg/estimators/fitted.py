@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastlogreg.dispatch import Trained, as_model
 from fastlogreg.errors import OptionError
-from fastlogreg.features.data import Source
+from fastlogreg.features.batches.data import Source
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.inspection.importance import column_importance
 from fastlogreg.io.headers import fold

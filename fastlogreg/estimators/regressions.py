@@ -15,8 +15,8 @@ from fastlogreg.commands.arguments import loss_named
 from fastlogreg.errors import OptionError
 from fastlogreg.estimators.arguments import Target
 from fastlogreg.estimators.base import NOT_ON_A_CLUSTER, Estimator
-from fastlogreg.features.binary_labels import BinaryLabels
-from fastlogreg.features.data import Source
+from fastlogreg.features.batches.data import Source
+from fastlogreg.features.labels.binary_labels import BinaryLabels
 from fastlogreg.models.losses import LOGISTIC, SQUARED, Loss
 from fastlogreg.models.softmax import SOFTMAX
 from fastlogreg.options import TUNABLE, Settings

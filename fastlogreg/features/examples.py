@@ -7,13 +7,13 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 import numpy as np
 
 from fastlogreg.errors import no_rows, quoted
-from fastlogreg.features.columns import RAW
-from fastlogreg.features.data import Data
-from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.batches.data import Data
+from fastlogreg.features.cells.columns import RAW
+from fastlogreg.features.encoding.encoder import EncodedChunk
+from fastlogreg.features.encoding.spec import FeatureSpec
 from fastlogreg.features.featurizer import Examples, LabeledBatch, split_tasks
-from fastlogreg.features.labels import Labels
-from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.features.targets import (
+from fastlogreg.features.labels.base import Labels
+from fastlogreg.features.labels.targets import (
     BAD_ROW_FIX,
     KnownAmounts,
     TargetCells,

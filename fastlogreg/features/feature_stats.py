@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastlogreg.features.drift import DriftMonitor
-from fastlogreg.features.sketch import SlotCounts
+from fastlogreg.features.encoding.drift import DriftMonitor
+from fastlogreg.features.encoding.sketch import SlotCounts
 
 if TYPE_CHECKING:
     from fastlogreg.features.featurizer import Featurizer

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.data import Data, Source
-from fastlogreg.features.drift import DriftMonitor
-from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.batches.data import Data, Source
+from fastlogreg.features.encoding.drift import DriftMonitor
+from fastlogreg.features.encoding.encoder import EncodedChunk
+from fastlogreg.features.encoding.fields import Fields
+from fastlogreg.features.encoding.sketch import SlotCounts, SlotSketch
 from fastlogreg.features.feature_stats import FeatureStats
-from fastlogreg.features.fields import Fields
-from fastlogreg.features.labels import Labels
-from fastlogreg.features.sketch import SlotCounts, SlotSketch
+from fastlogreg.features.labels.base import Labels
 from fastlogreg.io.chunk import Chunk, ChunkTask, ready_task
 from fastlogreg.io.paths import File
 from fastlogreg.io.request import ReadRequest

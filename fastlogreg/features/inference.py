@@ -6,28 +6,28 @@ from dataclasses import replace
 import numpy as np
 
 from fastlogreg.errors import DataError, OptionError, quoted
-from fastlogreg.features import roles, scales
-from fastlogreg.features.class_labels import ClassLabels
-from fastlogreg.features.columns import Column
-from fastlogreg.features.data import Data
-from fastlogreg.features.declared_roles import (
+from fastlogreg.features.batches.data import Data
+from fastlogreg.features.cells.columns import Column
+from fastlogreg.features.encoding.declared_roles import (
     crossed_names,
     declared_roles,
     matching,
     named_columns,
     resolve_crosses,
 )
+from fastlogreg.features.encoding.spec import FeatureSpec
 from fastlogreg.features.examples import TableExamples
 from fastlogreg.features.featurizer import Examples, Featurizer
-from fastlogreg.features.labels import Labels
-from fastlogreg.features.leaks import STRONG_EVIDENCE, LabelReader, Leak
+from fastlogreg.features.labels.base import Labels
+from fastlogreg.features.labels.class_labels import ClassLabels
+from fastlogreg.features.labels.targets import Targets
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer, is_libsvm
-from fastlogreg.features.row_sets import Lookahead
+from fastlogreg.features.roles import roles, scales
 from fastlogreg.features.sparse_columns import own_features, with_all_pairs
-from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.features.survey import ColumnSurvey, Finding
+from fastlogreg.features.survey.leaks import STRONG_EVIDENCE, LabelReader, Leak
+from fastlogreg.features.survey.row_sets import Lookahead
+from fastlogreg.features.survey.survey import ColumnSurvey, Finding
 from fastlogreg.features.table_featurizer import TableFeaturizer
-from fastlogreg.features.targets import Targets
 from fastlogreg.io.chunk import ChunkTask
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.headers import fold, is_index

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.matrices import Moments, matrix_batch
-from fastlogreg.features.members import indexed_values, reject
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.batches.matrices import Moments, matrix_batch
+from fastlogreg.features.tokens.members import indexed_values, reject
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.jit import kernel
 

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastlogreg.errors import DataError
-from fastlogreg.features import matrices
-from fastlogreg.features.data import Data
+from fastlogreg.features.batches import matrices
+from fastlogreg.features.batches.data import Data
 from fastlogreg.features.examples import ChunkExamples
 from fastlogreg.features.featurizer import LabeledBatch
-from fastlogreg.features.labels import Labels
+from fastlogreg.features.labels.base import Labels
+from fastlogreg.features.labels.targets import TargetReader, Targets
 from fastlogreg.features.matrix_featurizer import (
     MatrixFeaturizer,
     given_first_index,
     refuse_table_options,
 )
 from fastlogreg.features.matrix_survey import matrix_shape
-from fastlogreg.features.targets import TargetReader, Targets
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.sparse.layout import FEATURES, LABEL
 from fastlogreg.io.sparse.spool import rereadable

@@ -7,10 +7,13 @@ from typing import NoReturn, Self
 import numpy as np
 
 from fastlogreg.errors import DataError, OptionError
-from fastlogreg.features import matrices
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.data import Data, Source
-from fastlogreg.features.drift import DriftMonitor
+from fastlogreg.features.batches import matrices
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.batches.data import Data, Source
+from fastlogreg.features.batches.matrices import Moments
+from fastlogreg.features.encoding.drift import DriftMonitor
+from fastlogreg.features.encoding.fields import Fields, MatrixFields
+from fastlogreg.features.encoding.sketch import SlotCounts
 from fastlogreg.features.feature_stats import FeatureName, FeatureStats
 from fastlogreg.features.featurizer import (
     Examples,
@@ -18,11 +21,8 @@ from fastlogreg.features.featurizer import (
     LabeledBatch,
     split_tasks,
 )
-from fastlogreg.features.fields import Fields, MatrixFields
-from fastlogreg.features.labels import Labels
-from fastlogreg.features.matrices import Moments
-from fastlogreg.features.members import indexed_values
-from fastlogreg.features.sketch import SlotCounts
+from fastlogreg.features.labels.base import Labels
+from fastlogreg.features.tokens.members import indexed_values
 from fastlogreg.io.chunk import Chunk, ChunkTask, rows_per_chunk
 from fastlogreg.io.formats import is_table
 from fastlogreg.io.paths import is_paths

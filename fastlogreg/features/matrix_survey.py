@@ -8,11 +8,12 @@ from typing import TypeVar
 import numpy as np
 
 from fastlogreg.errors import DataError, no_rows
-from fastlogreg.features import matrices, modes
-from fastlogreg.features.batch import Batch, concatenate
-from fastlogreg.features.cell_reader import cells_of_column
+from fastlogreg.features.batches import matrices
+from fastlogreg.features.batches.batch import Batch, concatenate
+from fastlogreg.features.batches.matrices import ColumnSums, MatrixShape, SumTable
+from fastlogreg.features.cells import modes
+from fastlogreg.features.cells.cell_reader import cells_of_column
 from fastlogreg.features.libsvm import MOST_COLUMNS, LibsvmRows, libsvm_rows
-from fastlogreg.features.matrices import ColumnSums, MatrixShape, SumTable
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.scan import TableScan
 from fastlogreg.io.sparse.layout import FEATURES, LABEL

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from fastlogreg.errors import quoted
-from fastlogreg.features.columns import Column
-from fastlogreg.features.spelling import Spelling
+from fastlogreg.features.cells.columns import Column
+from fastlogreg.features.cells.spelling import Spelling
 from fastlogreg.io.table import Table
 from fastlogreg.options import Settings
 from fastlogreg.runtime.reporter import Reporter

@@ -10,10 +10,14 @@ import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError, OptionError, listed, quoted
-from fastlogreg.features.columns import HOUR, RAW, ROLES, WEEKDAY
-from fastlogreg.features.data import Data, Source
-from fastlogreg.features.declared_roles import WILDCARDS
-from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.batches.data import Data, Source
+from fastlogreg.features.cells.columns import HOUR, RAW, ROLES, WEEKDAY
+from fastlogreg.features.cells.hashing import hash_word
+from fastlogreg.features.encoding.declared_roles import WILDCARDS
+from fastlogreg.features.encoding.encoder import EncodedChunk
+from fastlogreg.features.encoding.fields import Fields, TableFields
+from fastlogreg.features.encoding.sketch import SlotCounts, SlotSketch
+from fastlogreg.features.encoding.spec import FeatureSpec
 from fastlogreg.features.examples import TableExamples, bounded_tasks, known_amounts
 from fastlogreg.features.feature_stats import FeatureStats
 from fastlogreg.features.featurizer import (
@@ -23,13 +27,9 @@ from fastlogreg.features.featurizer import (
     LabeledBatch,
     TimeFeature,
 )
-from fastlogreg.features.fields import Fields, TableFields
-from fastlogreg.features.hashing import hash_word
-from fastlogreg.features.labels import Labels
-from fastlogreg.features.sketch import SlotCounts, SlotSketch
-from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.labels.base import Labels
+from fastlogreg.features.labels.targets import Targets, read_offsets
 from fastlogreg.features.table_stats import TableStats
-from fastlogreg.features.targets import Targets, read_offsets
 from fastlogreg.io import frames
 from fastlogreg.io.chunk import Chunk, ChunkTask
 from fastlogreg.io.formats import is_table

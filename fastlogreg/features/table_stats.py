@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.bins import CODES, bin_names
-from fastlogreg.features.columns import ELEMENT, GAP, WORD_PAIR, Column
-from fastlogreg.features.declared_roles import matching
-from fastlogreg.features.display import value_name
-from fastlogreg.features.drift import ColumnDriftMonitor, DriftMonitor
+from fastlogreg.features.cells.bins import CODES, bin_names
+from fastlogreg.features.cells.columns import ELEMENT, GAP, WORD_PAIR, Column
+from fastlogreg.features.cells.hashing import missing_key
+from fastlogreg.features.encoding.declared_roles import matching
+from fastlogreg.features.encoding.display import value_name
+from fastlogreg.features.encoding.drift import ColumnDriftMonitor, DriftMonitor
+from fastlogreg.features.encoding.names import NAME_BYTES, Names
+from fastlogreg.features.encoding.sketch import SlotCounts
+from fastlogreg.features.encoding.spec import FeatureSpec
 from fastlogreg.features.feature_stats import FeatureName, FeatureStats
 from fastlogreg.features.featurizer import Featurizer
-from fastlogreg.features.hashing import missing_key
-from fastlogreg.features.member_plan import Feature, Part
-from fastlogreg.features.names import NAME_BYTES, Names
-from fastlogreg.features.sketch import SlotCounts
-from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.features.token_views import PAIR_SCALE, SCALE_SHIFT
+from fastlogreg.features.tokens.member_plan import Feature, Part
+from fastlogreg.features.tokens.token_views import PAIR_SCALE, SCALE_SHIFT
 from fastlogreg.io.headers import Header
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ classes. Online training leaves such a number in them, which says nothing about 
 import numpy as np
 
 from fastlogreg.errors import OptionError, quoted
-from fastlogreg.features.labels import word_of
+from fastlogreg.features.labels.base import word_of
 from fastlogreg.io.values import cell_text
 from fastlogreg.state.fitted import FittedModel
 

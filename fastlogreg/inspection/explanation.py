@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.columns import RAW
-from fastlogreg.features.names import NameCollector
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.cells.columns import RAW
+from fastlogreg.features.encoding.names import NameCollector
 from fastlogreg.features.table_stats import NameFormatter
 from fastlogreg.inspection.classes import centered, class_number
 from fastlogreg.state.fitted import FittedModel

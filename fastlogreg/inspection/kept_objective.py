@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.inspection.classes import has_weight
 from fastlogreg.inspection.hessians import gram, softmax_hessian
 from fastlogreg.inspection.refit_penalties import overall_penalty, row_hessians

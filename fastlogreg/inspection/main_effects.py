@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.fields import MatrixFields
+from fastlogreg.features.encoding.fields import MatrixFields
 from fastlogreg.inspection.margins import NORMAL
 from fastlogreg.models.pair_weights import PairWeights
 from fastlogreg.state.fitted import FittedModel

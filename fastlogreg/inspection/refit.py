@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.batch import Batch, concatenate
-from fastlogreg.features.data import Data
+from fastlogreg.features.batches.batch import Batch, concatenate
+from fastlogreg.features.batches.data import Data
 from fastlogreg.inspection import stepwise
 from fastlogreg.inspection.kept_objective import KeptObjective, input_matrix, standardization
 from fastlogreg.inspection.refit_penalties import slot_penalties
@@ -22,8 +22,8 @@ from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.scoring.evaluation import evaluate
 from fastlogreg.scoring.scored_rows import ScoringJob
 from fastlogreg.state.fitted import FittedModel
-from fastlogreg.training.loader import EpochLoader
-from fastlogreg.training.pipeline import InputPipeline
+from fastlogreg.training.loaders.loader import EpochLoader
+from fastlogreg.training.loaders.pipeline import InputPipeline
 from fastlogreg.training.resume import check_negative_rate
 from fastlogreg.training.solver import loader_gradient
 

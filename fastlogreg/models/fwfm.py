@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastlogreg.features.fields import FIELD_GROUP
+from fastlogreg.features.encoding.fields import FIELD_GROUP
 from fastlogreg.jit import Lanes, Value, Var, for_range
 from fastlogreg.models.interaction import LINE, FieldVectors, Interaction
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.jit import Lanes
 from fastlogreg.models.kind import Contributions, ModelKind
 from fastlogreg.models.outputs import as_column

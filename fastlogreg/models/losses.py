@@ -11,9 +11,9 @@ from typing import ClassVar
 import numpy as np
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.binary_labels import BinaryLabels
-from fastlogreg.features.labels import Labels, NumericLabels
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.labels.base import Labels, NumericLabels
+from fastlogreg.features.labels.binary_labels import BinaryLabels
 from fastlogreg.jit import Value, exp_nonpositive, log_1_to_2
 from fastlogreg.models.metrics import BinaryMetrics, Metrics, RegressionMetrics
 from fastlogreg.models.outputs import Intercept

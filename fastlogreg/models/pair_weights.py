@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.fields import Fields
-from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.batches.sparse_rows import SparseRows
+from fastlogreg.features.encoding.fields import Fields
 from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, traced, traced_kernel
 from fastlogreg.models.ffm import FieldAwareMachine
 from fastlogreg.models.fm import FactorizationMachine

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.binary_labels import given_classes
-from fastlogreg.features.class_labels import ClassLabels
-from fastlogreg.features.labels import Labels
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.labels.base import Labels
+from fastlogreg.features.labels.binary_labels import given_classes
+from fastlogreg.features.labels.class_labels import ClassLabels
 from fastlogreg.jit import Lanes, Memory, Value, Var, exp_nonpositive, for_range, traced_kernel
 from fastlogreg.models.class_metrics import ClassMetrics
 from fastlogreg.models.losses import LOGISTIC, LogLoss, Loss

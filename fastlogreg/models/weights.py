@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.jit import Lanes, Memory, Value, for_range, traced, traced_kernel
 from fastlogreg.models.class_tables import RowArrays, class_groups
 from fastlogreg.models.kind import Contributions, ModelKind

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.optim.config import Hyperparams, LearnerConfig
 from fastlogreg.optim.learner import MAX_LANES, Learner
 

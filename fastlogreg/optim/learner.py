@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.batches.sparse_rows import SparseRows
 from fastlogreg.models.losses import averaging_weights
 from fastlogreg.models.outputs import Intercept, as_column
 from fastlogreg.optim.config import Hyperparams, LearnerConfig

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.models.outputs import as_column
 from fastlogreg.models.weights import Weights
 from fastlogreg.optim.config import LearnerConfig

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch, evenly
+from fastlogreg.features.batches.batch import Batch, evenly
 from fastlogreg.models.kind import ModelKind
 from fastlogreg.models.losses import Loss
 from fastlogreg.models.outputs import Intercept, as_column

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch, concatenate
-from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.features.batches.batch import Batch, concatenate
+from fastlogreg.features.batches.sparse_rows import SparseRows
 from fastlogreg.models.pair_weights import PairArrays, PairScorer, PairWeights
 from fastlogreg.models.row_vectors import FIELD_BITS, FieldRows
 from fastlogreg.optim.admission import Admission, add_vectors

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import OptionError
-from fastlogreg.features.batch import Batch, renumber
-from fastlogreg.features.sparse_rows import put_rows
+from fastlogreg.features.batches.batch import Batch, renumber
+from fastlogreg.features.batches.sparse_rows import put_rows
 from fastlogreg.models.outputs import MAX_CLASS_LANES, class_lanes
 from fastlogreg.optim.config import LearnerConfig
 from fastlogreg.optim.minibatch import GradientSums

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.features.binary_labels import BinaryLabels
+from fastlogreg.features.encoding.sketch import SketchSnapshot, SlotCounts
+from fastlogreg.features.labels.binary_labels import BinaryLabels
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
-from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
 from fastlogreg.models.outputs import output_shape
 from fastlogreg.optim.learner import LearnerSnapshot
 from fastlogreg.optim.step_state import StepState

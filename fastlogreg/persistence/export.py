@@ -8,11 +8,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from fastlogreg.features import columns
-from fastlogreg.features.fields import MatrixFields
+from fastlogreg.features.cells import columns
+from fastlogreg.features.cells.spelling import Spelling
+from fastlogreg.features.encoding.fields import MatrixFields
+from fastlogreg.features.encoding.spec import FeatureSpec
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
-from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.features.spelling import Spelling
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.io.headers import fold
 from fastlogreg.models.pair_weights import PairWeights

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.fields import MatrixFields
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.encoding.fields import MatrixFields
 from fastlogreg.models.pair_weights import PairTerm, PairWeights
 from fastlogreg.optim.pair_kernel import BLOCK_ROWS
 from fastlogreg.optim.pair_learner import PairSnapshot

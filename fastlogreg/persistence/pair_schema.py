@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.batches.sparse_rows import SparseRows
+from fastlogreg.features.encoding.fields import MatrixFields
 from fastlogreg.features.featurizer import Featurizer
-from fastlogreg.features.fields import MatrixFields
-from fastlogreg.features.sparse_rows import SparseRows
 from fastlogreg.models.pair_weights import INTERACTIONS, PairTerm, PairWeights
 from fastlogreg.optim.pair_config import PairConfig
 from fastlogreg.optim.pair_learner import PairSnapshot

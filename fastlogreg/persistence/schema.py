@@ -9,18 +9,18 @@ from dataclasses import replace
 import numpy as np
 
 from fastlogreg import __version__, limits
-from fastlogreg.features.binary_labels import BinaryLabels
-from fastlogreg.features.class_labels import ClassLabels
-from fastlogreg.features.columns import Column
+from fastlogreg.features.batches.matrices import Moments
+from fastlogreg.features.batches.sparse_rows import SparseRows
+from fastlogreg.features.cells.columns import Column
+from fastlogreg.features.cells.spelling import Spelling
+from fastlogreg.features.encoding.names import Names
+from fastlogreg.features.encoding.sketch import SketchSnapshot, SlotCounts
+from fastlogreg.features.encoding.spec import FeatureSpec
 from fastlogreg.features.featurizer import Featurizer
-from fastlogreg.features.labels import Labels, NumericLabels
-from fastlogreg.features.matrices import Moments
+from fastlogreg.features.labels.base import Labels, NumericLabels
+from fastlogreg.features.labels.binary_labels import BinaryLabels
+from fastlogreg.features.labels.class_labels import ClassLabels
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer
-from fastlogreg.features.names import Names
-from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
-from fastlogreg.features.sparse_rows import SparseRows
-from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.features.spelling import Spelling
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import LOSSES

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from fastlogreg.errors import OptionError
-from fastlogreg.features.data import Source
-from fastlogreg.features.token_sources import items_of
+from fastlogreg.features.batches.data import Source
+from fastlogreg.features.tokens.sources import items_of
 from fastlogreg.io import arrays, frames
 from fastlogreg.io.chunk import peek
 from fastlogreg.options import RunOptions

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from fastlogreg.errors import DataError, OptionError, quoted
-from fastlogreg.features.binary_labels import TRUTHS, BinaryLabels
+from fastlogreg.features.labels.binary_labels import TRUTHS, BinaryLabels
 from fastlogreg.scoring.differences import PairedDifferences
 from fastlogreg.scoring.evaluation import Evaluation, Result
 from fastlogreg.scoring.scored_rows import ScoredRows, ScoringJob, scored_rows

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fastlogreg.features.labels import Labels
+from fastlogreg.features.labels.base import Labels
 from fastlogreg.models.metrics import Figures, ratio
 from fastlogreg.models.rank_sums import rank_sums
 from fastlogreg.scoring.scored_rows import ScoredRows, ScoringJob, scored_rows

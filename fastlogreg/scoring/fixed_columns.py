@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from fastlogreg.errors import OptionError, quoted, suggestion
-from fastlogreg.features.drift import ColumnChange, DriftMonitor
-from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.encoding.drift import ColumnChange, DriftMonitor
+from fastlogreg.features.encoding.encoder import EncodedChunk
 from fastlogreg.io.headers import fold
 from fastlogreg.options import RunOptions, spelled
 from fastlogreg.runtime.reporter import Reporter

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fastlogreg.features import modes, times
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.cell_reader import Cells
-from fastlogreg.features.cells import NULL_TEXTS, read_cell
-from fastlogreg.features.columns import Column
-from fastlogreg.features.numbers import EXACT_LIMIT, float_key
-from fastlogreg.features.plan import FeaturePlan, derive_features
-from fastlogreg.features.spelling import POINT_THOUSANDS
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.cells import modes, times
+from fastlogreg.features.cells.cell_reader import Cells
+from fastlogreg.features.cells.columns import Column
+from fastlogreg.features.cells.numbers import EXACT_LIMIT, float_key
+from fastlogreg.features.cells.one_cell import NULL_TEXTS, read_cell
+from fastlogreg.features.cells.plan import FeaturePlan, derive_features
+from fastlogreg.features.cells.spelling import POINT_THOUSANDS
 from fastlogreg.io.headers import fold
 from fastlogreg.io.nested import CLASH_SUFFIX, flattened
 from fastlogreg.io.values import cell_text

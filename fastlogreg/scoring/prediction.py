@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from fastlogreg.errors import OptionError, quoted
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.data import Source
-from fastlogreg.features.declared_roles import matching
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.batches.data import Source
+from fastlogreg.features.encoding.declared_roles import matching
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.table import Table
 from fastlogreg.io.writers import check_kept, column_types, writer_for

@@ -7,16 +7,17 @@ import numba
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.features import lists, token_views
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.cell_reader import Cells
-from fastlogreg.features.cells import NULL_TEXTS
-from fastlogreg.features.columns import Column
-from fastlogreg.features.hashing import U64
-from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.features.token_sources import TokenSource, TokenSyntax
-from fastlogreg.features.tokens import VIEW, TokenArrays, TokenScratch, tokenize
-from fastlogreg.features.vectors import VectorScale
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.cells.cell_reader import Cells
+from fastlogreg.features.cells.columns import Column
+from fastlogreg.features.cells.hashing import U64
+from fastlogreg.features.cells.one_cell import NULL_TEXTS
+from fastlogreg.features.encoding import lists
+from fastlogreg.features.encoding.spec import FeatureSpec
+from fastlogreg.features.tokens import token_views
+from fastlogreg.features.tokens.sources import TokenSource, TokenSyntax
+from fastlogreg.features.tokens.tokenizer import VIEW, TokenArrays, TokenScratch, tokenize
+from fastlogreg.features.tokens.vectors import VectorScale
 from fastlogreg.io.chunk import Spans
 from fastlogreg.jit import Value
 

@@ -8,16 +8,16 @@ import numpy as np
 from pyarrow.types import is_nested
 
 from fastlogreg.errors import DataError, OptionError, quoted
-from fastlogreg.features import modes
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.binary_labels import BinaryLabels
-from fastlogreg.features.cell_reader import cells_of
-from fastlogreg.features.conversions import with_common_types
-from fastlogreg.features.data import Data
-from fastlogreg.features.encoder import EncodedChunk
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.batches.data import Data
+from fastlogreg.features.cells import modes
+from fastlogreg.features.cells.cell_reader import cells_of
+from fastlogreg.features.cells.hashing import SEED
+from fastlogreg.features.encoding.conversions import with_common_types
+from fastlogreg.features.encoding.encoder import EncodedChunk
 from fastlogreg.features.featurizer import Examples, Featurizer, LabeledBatch
-from fastlogreg.features.hashing import SEED
-from fastlogreg.features.labels import Labels
+from fastlogreg.features.labels.base import Labels
+from fastlogreg.features.labels.binary_labels import BinaryLabels
 from fastlogreg.io.arrays import value_type
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.formats import is_table

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.class_labels import ClassLabels
-from fastlogreg.features.labels import Labels
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.labels.base import Labels
+from fastlogreg.features.labels.class_labels import ClassLabels
 from fastlogreg.state.fitted import FittedModel
 
 UNKNOWN_CLASS_LOSS = -np.log(np.finfo(np.float64).eps)  # where scikit-learn's `log_loss` clips

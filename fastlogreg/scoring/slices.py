@@ -8,14 +8,14 @@ import numpy as np
 
 from fastlogreg import limits
 from fastlogreg.errors import DataError, quoted
-from fastlogreg.features import modes, times
-from fastlogreg.features.cell_reader import cells_of
-from fastlogreg.features.columns import Column
-from fastlogreg.features.display import spell
-from fastlogreg.features.hashing import SEED
-from fastlogreg.features.roles import infer_columns
-from fastlogreg.features.samples import COMPARED_VALUES, samples_of
-from fastlogreg.features.spelling import UNKNOWN_ORDER
+from fastlogreg.features.cells import modes, times
+from fastlogreg.features.cells.cell_reader import cells_of
+from fastlogreg.features.cells.columns import Column
+from fastlogreg.features.cells.hashing import SEED
+from fastlogreg.features.cells.spelling import UNKNOWN_ORDER
+from fastlogreg.features.encoding.display import spell
+from fastlogreg.features.roles.roles import infer_columns
+from fastlogreg.features.roles.samples import COMPARED_VALUES, samples_of
 from fastlogreg.features.table_stats import MISSING
 from fastlogreg.io.chunk import Chunk
 from fastlogreg.io.paths import natural

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch, concatenate
-from fastlogreg.features.data import Data
-from fastlogreg.features.drift import ColumnDrift
+from fastlogreg.features.batches.batch import Batch, concatenate
+from fastlogreg.features.batches.data import Data
+from fastlogreg.features.encoding.drift import ColumnDrift
 from fastlogreg.options import RunOptions
 from fastlogreg.sharding.executor import ShardedExecutor
 from fastlogreg.sharding.messages import BufferedReporter
@@ -16,9 +16,9 @@ from fastlogreg.sharding.pool import gather
 from fastlogreg.sharding.shard_reader import ShardInput
 from fastlogreg.sharding.shards import Shard, make_shards
 from fastlogreg.state.fitted import FittedModel
-from fastlogreg.training import row_sample
-from fastlogreg.training.expectation import ScoredSample
-from fastlogreg.training.guard import (
+from fastlogreg.training.guard import row_sample
+from fastlogreg.training.guard.expectation import ScoredSample
+from fastlogreg.training.guard.guard import (
     MATTERS,
     Guard,
     NewRows,

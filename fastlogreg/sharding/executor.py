@@ -25,7 +25,7 @@ from fastlogreg.sharding.validation import ShardedValidation
 from fastlogreg.state.log import Progress, add_by_class
 from fastlogreg.training import solver
 from fastlogreg.training.job import TrainingJob
-from fastlogreg.training.loader import SortedInput
+from fastlogreg.training.loaders.loader import SortedInput
 from fastlogreg.training.plan import Plan
 from fastlogreg.training.trainer import Executor
 

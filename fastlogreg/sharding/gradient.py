@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features import sparse_rows
-from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.features.batches import sparse_rows
+from fastlogreg.features.batches.sparse_rows import SparseRows
 from fastlogreg.models.outputs import Intercept
 from fastlogreg.models.weights import Weights
 from fastlogreg.optim.objective import add_gradient

@@ -3,8 +3,8 @@
 import functools
 from typing import TypeVar
 
+from fastlogreg.features.batches.matrices import ColumnSums, MatrixShape
 from fastlogreg.features.featurizer import Featurizer
-from fastlogreg.features.matrices import ColumnSums, MatrixShape
 from fastlogreg.features.matrix_featurizer import MatrixFeaturizer, given_first_index, is_libsvm
 from fastlogreg.features.matrix_survey import MatrixSurvey, sums_of_all
 from fastlogreg.io.paths import File

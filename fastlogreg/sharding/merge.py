@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.batches.sparse_rows import SparseRows
 from fastlogreg.models.outputs import as_column
 from fastlogreg.optim.learner import Learner, LearnerSnapshot
 from fastlogreg.sharding.pair_merge import PairChange, PairRound

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.features import sparse_rows
-from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.features.batches import sparse_rows
+from fastlogreg.features.batches.sparse_rows import SparseRows
 from fastlogreg.models.row_vectors import FIELD_BITS
 from fastlogreg.optim.admission import MAX_COUNT
 from fastlogreg.optim.pair_config import EPSILON

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogreg.errors import TrainingError
-from fastlogreg.features import sparse_rows
-from fastlogreg.features.batch import Batch, BatchQueue, concatenate, evenly
-from fastlogreg.features.labels import Labels
-from fastlogreg.features.sketch import SketchSnapshot
+from fastlogreg.features.batches import sparse_rows
+from fastlogreg.features.batches.batch import Batch, BatchQueue, concatenate, evenly
+from fastlogreg.features.encoding.sketch import SketchSnapshot
+from fastlogreg.features.labels.base import Labels
 from fastlogreg.optim.learner import Learner, LearnerSnapshot
 from fastlogreg.options import AUTO, RunOptions
 from fastlogreg.sharding.merge import StateChange, merge, state_change
@@ -27,11 +27,11 @@ from fastlogreg.state.log import Measurement
 from fastlogreg.state.margin_gap import MarginGap
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import DIVERGED
-from fastlogreg.training.caches import DiskCache
 from fastlogreg.training.calibration import match_mean
 from fastlogreg.training.importance import MAX_ENTRIES, ImportanceMeter
-from fastlogreg.training.loader import EpochLoader, OrderRules
-from fastlogreg.training.order import LabelSummary
+from fastlogreg.training.loaders.caches import DiskCache
+from fastlogreg.training.loaders.loader import EpochLoader, OrderRules
+from fastlogreg.training.loaders.order import LabelSummary
 from fastlogreg.training.pair_importance import measure_pairs
 
 IMPORTANCE_BATCHES = 4

@@ -12,7 +12,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from fastlogreg.errors import DataError, OptionError, no_rows
-from fastlogreg.features.data import Data, Source
+from fastlogreg.features.batches.data import Data, Source
 from fastlogreg.io.paths import File
 from fastlogreg.io.splits import Split
 from fastlogreg.io.writers import column_types

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch, BatchQueue
-from fastlogreg.features.data import Data
-from fastlogreg.features.sketch import SlotSketch
+from fastlogreg.features.batches.batch import Batch, BatchQueue
+from fastlogreg.features.batches.data import Data
+from fastlogreg.features.encoding.sketch import SlotSketch
 from fastlogreg.options import RunOptions
 from fastlogreg.sharding.messages import BufferedReporter
 from fastlogreg.sharding.shards import Shard
 from fastlogreg.state.log import ClassWeights
 from fastlogreg.state.spec import ModelSpec
-from fastlogreg.training.loader import TRIAL_ROWS
-from fastlogreg.training.order import LabelRuns, LabelSummary
+from fastlogreg.training.loaders.loader import TRIAL_ROWS
+from fastlogreg.training.loaders.order import LabelRuns, LabelSummary
 
 HELD_OUT_ROWS = 1 << 15  # of a round, which set the step size of its merge and are then learned
 MAX_HELD_OUT = 1 / 16

@@ -7,8 +7,9 @@ been seen in `min_name_count` rows, just as on one machine.
 import numpy as np
 
 from fastlogreg import limits
-from fastlogreg.features.names import Names
-from fastlogreg.features.sketch import (
+from fastlogreg.features.batches.sparse_rows import SparseRows, aligned, put_rows
+from fastlogreg.features.encoding.names import Names
+from fastlogreg.features.encoding.sketch import (
     COUNT,
     MAX_COUNT,
     NAMED,
@@ -19,7 +20,6 @@ from fastlogreg.features.sketch import (
     SketchSnapshot,
     SlotSketch,
 )
-from fastlogreg.features.sparse_rows import SparseRows, aligned, put_rows
 from fastlogreg.state.spec import ModelSpec
 
 FEATURE = OCCURRENCE - 1  # masks of the STATUS field

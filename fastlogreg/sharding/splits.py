@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastlogreg.errors import DataError, OptionError
-from fastlogreg.features.data import Data
+from fastlogreg.features.batches.data import Data
 from fastlogreg.io.formats import find_segments
 from fastlogreg.io.keys import KeyTree
 from fastlogreg.io.paths import File, find_files, is_paths

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.labels import Labels
-from fastlogreg.features.sketch import SketchSnapshot
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.encoding.sketch import SketchSnapshot
+from fastlogreg.features.labels.base import Labels
 from fastlogreg.optim.learner import Learner
 from fastlogreg.options import AUTO
 from fastlogreg.sharding.messages import BufferedReporter
@@ -19,11 +19,11 @@ from fastlogreg.state.log import TrainingLog
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import resume
+from fastlogreg.training.changes.wider_model import with_room
 from fastlogreg.training.job import TrainingJob
+from fastlogreg.training.loaders.order import LabelSummary
 from fastlogreg.training.new_model import NewModel, train, train_head
-from fastlogreg.training.order import LabelSummary
 from fastlogreg.training.resumed_model import ResumedRun
-from fastlogreg.training.wider_model import with_room
 
 
 class FirstState(NamedTuple):

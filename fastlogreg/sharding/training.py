@@ -17,13 +17,13 @@ from fastlogreg.sharding.pool import Connect, Future, WorkerPool, gather
 from fastlogreg.sharding.splits import files_of, plan_splits
 from fastlogreg.state.fitted import FittedModel
 from fastlogreg.training import fingerprints, resume
+from fastlogreg.training.changes.wider_model import with_room
 from fastlogreg.training.job import TrainingJob, wants_bayes_fit
-from fastlogreg.training.loader import SortedInput, fits_in_memory
+from fastlogreg.training.loaders.loader import SortedInput, fits_in_memory
 from fastlogreg.training.new_model import NewModel
 from fastlogreg.training.resumed_model import with_changes
 from fastlogreg.training.summary import report_choices
 from fastlogreg.training.trainer import Trainer
-from fastlogreg.training.wider_model import with_room
 
 WARM_ROWS = 200_000
 SORTED = (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastlogreg.errors import no_rows
-from fastlogreg.features.data import Data
+from fastlogreg.features.batches.data import Data
 from fastlogreg.optim.learner import Learner
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.reporter import Reporter
@@ -14,7 +14,7 @@ from fastlogreg.sharding.shard_reader import ShardInput, read_shard
 from fastlogreg.sharding.shards import Shard, make_shards
 from fastlogreg.sharding.splits import plan_splits
 from fastlogreg.state.spec import ModelSpec
-from fastlogreg.training.pipeline import validation_weights
+from fastlogreg.training.loaders.pipeline import validation_weights
 
 
 class ShardedValidation:

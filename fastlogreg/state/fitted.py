@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastlogreg.errors import DataError
-from fastlogreg.features.drift import DriftMonitor
+from fastlogreg.features.encoding.drift import DriftMonitor
+from fastlogreg.features.encoding.names import Names
+from fastlogreg.features.encoding.sketch import SketchSnapshot, SlotCounts
 from fastlogreg.features.feature_stats import FeatureStats
-from fastlogreg.features.names import Names
-from fastlogreg.features.sketch import SketchSnapshot, SlotCounts
 from fastlogreg.models.outputs import Intercept
 from fastlogreg.models.pair_weights import PairWeights
 from fastlogreg.models.weights import Weights

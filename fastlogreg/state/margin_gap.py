@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.optim.learner import Learner
 
 FEWEST_ROWS, MOST_MARGINS = 32, 1 << 19

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastlogreg.features.data import Data
+from fastlogreg.features.batches.data import Data
 from fastlogreg.features.featurizer import Examples, Featurizer
-from fastlogreg.features.labels import Labels
+from fastlogreg.features.labels.base import Labels
 from fastlogreg.models.kind import ModelKind
 from fastlogreg.models.losses import Loss
 from fastlogreg.optim.config import LearnerConfig, Standardization

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastlogreg.errors import TrainingError
-from fastlogreg.features.class_labels import ClassLabels
-from fastlogreg.features.sketch import SlotSketch
-from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.features.batches.sparse_rows import SparseRows
+from fastlogreg.features.encoding.sketch import SlotSketch
+from fastlogreg.features.labels.class_labels import ClassLabels
 from fastlogreg.optim.learner import Learner
 from fastlogreg.optim.pair_learner import PairSnapshot
 from fastlogreg.runtime.threads import ordered_map

@@ -8,11 +8,11 @@ in the end is set to its moving average, over the window that would have forecas
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.optim.learner import Learner
 from fastlogreg.state.log import Progress
-from fastlogreg.training.order import has_new_constant
+from fastlogreg.training.loaders.order import has_new_constant
 
 SAMPLE_ENTRIES = 1 << 17  # fewer, and the level follows the luck of these rows
 EVENTS_APART = 32  # of the rarer class, between readings

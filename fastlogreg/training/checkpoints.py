@@ -12,7 +12,7 @@ from fastlogreg.runtime import urls, versions
 from fastlogreg.runtime.outputs import Place, remove
 from fastlogreg.state.log import Progress
 from fastlogreg.state.train_state import TrainState
-from fastlogreg.training.pipeline import InputPipeline
+from fastlogreg.training.loaders.pipeline import InputPipeline
 
 
 class Checkpointer:

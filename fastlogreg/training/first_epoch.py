@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch, BatchQueue
+from fastlogreg.features.batches.batch import Batch, BatchQueue
 from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training.calibration import InterceptCalibrator

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch, BatchQueue, concatenate
+from fastlogreg.features.batches.batch import Batch, BatchQueue, concatenate
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.models.outputs import as_column
 from fastlogreg.optim.learner import Learner

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fastlogreg.features.data import Data
+from fastlogreg.features.batches.data import Data
 from fastlogreg.optim.optimizers import optimizer_named
 from fastlogreg.options import AUTO, TUNABLE, RunOptions
 from fastlogreg.runtime.reporter import Reporter

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from fastlogreg.features.data import Data
+from fastlogreg.features.batches.data import Data
 from fastlogreg.io.paths import find_files, is_paths
 from fastlogreg.runtime.outputs import Place, check_outputs
 from fastlogreg.training import checkpoints

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastlogreg.errors import TrainingError
-from fastlogreg.features.batch import STEP_ENTRIES, Batch, BatchQueue
+from fastlogreg.features.batches.batch import STEP_ENTRIES, Batch, BatchQueue
 from fastlogreg.features.featurizer import Examples
 from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.optim.learner import Learner, LearnerSnapshot
@@ -16,13 +16,14 @@ from fastlogreg.optim.weight_average import WeightAverage
 from fastlogreg.state.log import Progress
 from fastlogreg.state.margin_gap import MarginGap
 from fastlogreg.state.train_state import DIVERGED, TrainState
-from fastlogreg.training import bayes_fit, recency, solver
+from fastlogreg.training import recency, solver
+from fastlogreg.training.auto import bayes_fit
 from fastlogreg.training.calibration import InterceptCalibrator, Levels, match_mean
 from fastlogreg.training.checkpoints import Checkpointer
 from fastlogreg.training.first_epoch import FirstEpoch
-from fastlogreg.training.loader import EpochLoader, clip_weights
+from fastlogreg.training.loaders.loader import EpochLoader, clip_weights
+from fastlogreg.training.loaders.pipeline import InputPipeline, ValidationRows
 from fastlogreg.training.pair_importance import measure_pairs
-from fastlogreg.training.pipeline import InputPipeline, ValidationRows
 from fastlogreg.training.plan import Calibration, Plan
 from fastlogreg.training.trainer import REPORTED_EPOCHS, Executor
 

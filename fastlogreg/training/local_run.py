@@ -13,10 +13,10 @@ from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import fingerprints, grid_search, resume
 from fastlogreg.training.calibration import FEWEST_READINGS, FEWEST_ROWS_APART
 from fastlogreg.training.job import TrainingJob, is_all_auto
-from fastlogreg.training.loader import EpochLoader
+from fastlogreg.training.loaders.loader import EpochLoader
+from fastlogreg.training.loaders.order import LabelSummary, Order
+from fastlogreg.training.loaders.pipeline import InputPipeline, ValidationRows
 from fastlogreg.training.local_executor import LocalExecutor
-from fastlogreg.training.order import LabelSummary, Order
-from fastlogreg.training.pipeline import InputPipeline, ValidationRows
 from fastlogreg.training.plan import Calibration, Plan
 from fastlogreg.training.trainer import Trainer
 

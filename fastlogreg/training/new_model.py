@@ -19,13 +19,13 @@ from fastlogreg.state.log import Choices, TrainingLog
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import grid_search
+from fastlogreg.training.auto.member_planner import MemberPlanner
+from fastlogreg.training.auto.pair_planner import PairPlanner, candidate_kinds
+from fastlogreg.training.auto.softmax_planner import SoftmaxPlanner
 from fastlogreg.training.job import TrainingJob, wants_bayes_fit
-from fastlogreg.training.loader import OrderRules, SortedInput
+from fastlogreg.training.loaders.loader import OrderRules, SortedInput
+from fastlogreg.training.loaders.pipeline import InputPipeline
 from fastlogreg.training.local_run import RunResult, run_plan, validation_loader, with_last_steps
-from fastlogreg.training.member_planner import MemberPlanner
-from fastlogreg.training.pair_planner import PairPlanner, candidate_kinds
-from fastlogreg.training.pipeline import InputPipeline
-from fastlogreg.training.softmax_planner import SoftmaxPlanner
 from fastlogreg.training.summary import report_choices
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.optim.learner import Learner
 
 MAX_PRODUCTS = 1 << 21  # rows times pairs of fields

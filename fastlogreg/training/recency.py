@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.optim.learner import Learner
 from fastlogreg.optim.step_state import StepState
-from fastlogreg.training.loader import EpochLoader
+from fastlogreg.training.loaders.loader import EpochLoader
 
 PERIODS = 8  # in the later half of the rows
 MIN_PERIOD_ROWS = 500

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 
-from fastlogreg.features.batch import Batch, concatenate
+from fastlogreg.features.batches.batch import Batch, concatenate
 from fastlogreg.features.featurizer import LabeledBatch
 from fastlogreg.optim.grid import LearnerGrid
 from fastlogreg.runtime.threads import usable_threads
@@ -13,16 +13,16 @@ from fastlogreg.state.fitted import FittedModel
 from fastlogreg.state.spec import ModelSpec
 from fastlogreg.state.train_state import TrainState
 from fastlogreg.training import resume
-from fastlogreg.training.baseline import Baseline, RowObserver
-from fastlogreg.training.change_request import ChangeRequest, requested_changes
-from fastlogreg.training.change_summary import report_changes
-from fastlogreg.training.changed_model import changed_state
-from fastlogreg.training.changed_spec import changed_spec
-from fastlogreg.training.guard import FEWEST_ROWS, Guard, mention_new_columns
+from fastlogreg.training.changes.change_request import ChangeRequest, requested_changes
+from fastlogreg.training.changes.change_summary import report_changes
+from fastlogreg.training.changes.changed_model import changed_state
+from fastlogreg.training.changes.changed_spec import changed_spec
+from fastlogreg.training.guard.baseline import Baseline, RowObserver
+from fastlogreg.training.guard.guard import FEWEST_ROWS, Guard, mention_new_columns
 from fastlogreg.training.job import TrainingJob, wants_bayes_fit
-from fastlogreg.training.loader import OrderRules
+from fastlogreg.training.loaders.loader import OrderRules
+from fastlogreg.training.loaders.pipeline import InputPipeline, OpenInput
 from fastlogreg.training.local_run import RunResult, run_plan, validation_loader, with_last_steps
-from fastlogreg.training.pipeline import InputPipeline, OpenInput
 from fastlogreg.training.plan import Plan
 
 SAMPLE_ROWS, SAMPLE_ENTRIES = 10_000, 1 << 22  # at most, of the rows that a change is fitted to

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.models.losses import Loss
 from fastlogreg.models.weights import Weights
 from fastlogreg.optim import lbfgs
@@ -14,7 +14,7 @@ from fastlogreg.options import AUTO
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.log import TrainingLog
 from fastlogreg.state.spec import ModelSpec
-from fastlogreg.training.loader import EpochLoader
+from fastlogreg.training.loaders.loader import EpochLoader
 
 FULL_HESSIAN_TERMS = 1000
 

@@ -56,7 +56,7 @@ def test_so_is_that_of_a_file_too_large_to_hold(write, monkeypatch, hold_at_most
     hold_at_most(500)
     monkeypatch.setattr("fastlogreg.io.lines.BLOCK_BYTES", 3000)
     monkeypatch.setattr("fastlogreg.io.sparse.reader.SAMPLED_BYTES", 100)
-    monkeypatch.setattr("fastlogreg.features.matrices.MOST_SAMPLED_ENTRIES", 2000)
+    monkeypatch.setattr("fastlogreg.features.batches.matrices.MOST_SAMPLED_ENTRIES", 2000)
     X, y = load_svmlight_file(path := write(*rows(6000, scale=scale), zero_based=False))
     from_file, from_matrix = LogisticRegression().fit(path), LogisticRegression().fit(X, y)
     assert same(from_file, from_matrix)

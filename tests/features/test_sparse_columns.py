@@ -17,11 +17,11 @@ from sklearn.feature_extraction import DictVectorizer
 
 from docs import reference_scorer
 from fastlogreg import DataError, LinearRegression, LogisticRegression, OptionError, load
-from fastlogreg.features.batch import concatenate
-from fastlogreg.features.data import Data
-from fastlogreg.features.labels import NumericLabels
+from fastlogreg.features.batches.batch import concatenate
+from fastlogreg.features.batches.data import Data
+from fastlogreg.features.encoding.spec import FeatureSpec
+from fastlogreg.features.labels.base import NumericLabels
 from fastlogreg.features.sparse_columns import own_features
-from fastlogreg.features.spec import FeatureSpec
 from fastlogreg.features.table_featurizer import TableFeaturizer
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.sparse.wabbit import WabbitReader

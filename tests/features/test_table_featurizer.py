@@ -1,5 +1,5 @@
-from fastlogreg.features.columns import Column
-from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.cells.columns import Column
+from fastlogreg.features.encoding.spec import FeatureSpec
 from fastlogreg.features.table_featurizer import TableFeaturizer
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fastlogreg import LogisticRegression, OptionError
-from fastlogreg.features import sketch
+from fastlogreg.features.encoding import sketch
 from fastlogreg.features.table_stats import SHARED
 from fastlogreg.inspection.ranking import phrase
 from fastlogreg.persistence import model_file

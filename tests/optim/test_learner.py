@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import LOGISTIC
 from fastlogreg.optim.config import Hyperparams, LearnerConfig, Standardization

@@ -5,7 +5,7 @@ from sklearn import linear_model
 from sklearn.metrics import log_loss
 
 from fastlogreg import LogisticRegression
-from fastlogreg.features.batch import Batch
+from fastlogreg.features.batches.batch import Batch
 from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import LOGISTIC, SQUARED
 from fastlogreg.models.weights import Weights

@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.columns import Column
-from fastlogreg.features.fields import MatrixFields, TableFields
-from fastlogreg.features.spec import FeatureSpec
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.cells.columns import Column
+from fastlogreg.features.encoding.fields import MatrixFields, TableFields
+from fastlogreg.features.encoding.spec import FeatureSpec
 from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import LOGISTIC, SQUARED
 from fastlogreg.models.pair_weights import INTERACTIONS, PairTerm

@@ -11,7 +11,7 @@ def test_growing_the_table_changes_no_bit(monkeypatch, options):
     frame = outcomes(3000, 20)
     roomy = LogisticRegression(**ONE_PASS | options).fit(frame, "kind")
     monkeypatch.setattr("fastlogreg.optim.storage.FIRST_BYTES", 1000)
-    monkeypatch.setattr("fastlogreg.features.batch.STEP_ENTRIES", 200)
+    monkeypatch.setattr("fastlogreg.features.batches.batch.STEP_ENTRIES", 200)
     grown = LogisticRegression(**ONE_PASS | options).fit(frame, "kind")
     assert (grown.predict_proba(frame) == roomy.predict_proba(frame)).all()
 

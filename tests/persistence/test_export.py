@@ -13,11 +13,11 @@ from scipy import sparse
 from docs import reference_scorer
 from docs.reference_scorer import Scorer
 from fastlogreg import LinearRegression, LogisticRegression
-from fastlogreg.features import hashing
-from fastlogreg.features.columns import ROLES, Column
-from fastlogreg.features.encoder import EncodedChunk
-from fastlogreg.features.spec import FeatureSpec
-from fastlogreg.features.spelling import Spelling
+from fastlogreg.features.cells import hashing
+from fastlogreg.features.cells.columns import ROLES, Column
+from fastlogreg.features.cells.spelling import Spelling
+from fastlogreg.features.encoding.encoder import EncodedChunk
+from fastlogreg.features.encoding.spec import FeatureSpec
 from fastlogreg.io.request import ReadRequest
 from fastlogreg.io.table import Table
 from fastlogreg.options import RunOptions

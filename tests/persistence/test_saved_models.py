@@ -109,6 +109,11 @@ def test_a_checkpoint_resumes_to_the_model_of_its_release(path):
     assert scores == pytest.approx(expected, abs=1e-6) and model.info()["rows"] == len(ROWS)
 
 
+def test_info_gives_the_format_of_the_file():
+    for folder in SAVED.iterdir():
+        assert fastlogreg.load(min(folder.glob("*.model"))).info()["format"] == int(folder.name)
+
+
 def test_an_estimator_that_the_first_release_pickled_opens():
     model = pickle.loads((STORED / "pickled" / "0.1.0.pickle").read_bytes())
     expected = json.loads((SAVED / "1" / "expected.json").read_text())["table-ftrl"]

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fastlogreg.features.batch import Batch
-from fastlogreg.features.sparse_rows import SparseRows
+from fastlogreg.features.batches.batch import Batch
+from fastlogreg.features.batches.sparse_rows import SparseRows
 from fastlogreg.models.linear import LINEAR
 from fastlogreg.models.losses import LOGISTIC
 from fastlogreg.optim.config import Hyperparams, LearnerConfig, Standardization

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from fastlogreg import LogisticRegression
-from fastlogreg.features.encoder import EncodedChunk
-from fastlogreg.features.sketch import (
+from fastlogreg.features.batches.sparse_rows import SparseRows
+from fastlogreg.features.encoding.encoder import EncodedChunk
+from fastlogreg.features.encoding.sketch import (
     COUNT,
     MAX_COUNT,
     OCCURRENCE,
@@ -15,7 +16,6 @@ from fastlogreg.features.sketch import (
     VOTES,
     SketchSnapshot,
 )
-from fastlogreg.features.sparse_rows import SparseRows
 from fastlogreg.options import RunOptions
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.sharding.sketch_merge import added_since, merge_sketches, sketch_at

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fastlogreg import LogisticRegression
-from fastlogreg.training import caches
+from fastlogreg.training.loaders import caches
 from tests.helpers import loss
 
 

@@ -23,7 +23,7 @@ def scanned(request, tmp_path):
 
 def test_a_scan_is_read_as_often_as_training_needs(scanned, monkeypatch):
     """Rows that are sorted past the look-ahead are sampled in a pass of their own."""
-    monkeypatch.setattr("fastlogreg.features.row_sets.LOOKAHEAD_ROWS", 11_000)
+    monkeypatch.setattr("fastlogreg.features.survey.row_sets.LOOKAHEAD_ROWS", 11_000)
     random = np.random.default_rng(0)
     x = np.sort(random.normal(1, 1, 20_000))
     rows = pd.DataFrame({"x": x, "a.b": x > 1, "click": x + random.logistic(size=len(x)) > 1})

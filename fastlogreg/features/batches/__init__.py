@@ -1,0 +1,1 @@
+"""Rows and slots in the forms that learners take."""

@@ -1,0 +1,1 @@
+"""Reading cells: from their text or type to keys and numbers."""

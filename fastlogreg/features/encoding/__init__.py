@@ -1,0 +1,1 @@
+"""A table's features, and making batches of them."""

@@ -1,0 +1,1 @@
+"""Reading labels, and the weights and offsets beside them."""

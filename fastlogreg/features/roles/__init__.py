@@ -1,0 +1,1 @@
+"""Inferring each column's role and spelling from a sample."""

@@ -1,0 +1,1 @@
+"""Finding the columns that are row numbers or restate the label."""

@@ -1,0 +1,1 @@
+"""Splitting cells into members: lists, words and vectors."""

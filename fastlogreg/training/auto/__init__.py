@@ -1,0 +1,1 @@
+"""Choosing what was left at `auto`: rates, penalties, epochs and interactions."""

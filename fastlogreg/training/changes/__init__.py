@@ -1,0 +1,1 @@
+"""Changing the columns, crosses and penalties of a resumed model."""

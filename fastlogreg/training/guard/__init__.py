@@ -1,0 +1,1 @@
+"""Refusing a resumed run whose new rows look broken."""

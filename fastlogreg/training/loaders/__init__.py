@@ -1,0 +1,1 @@
+"""Bringing rows to the learner: reading, ordering and caching them."""
