@@ -120,7 +120,6 @@ class RowLoop:
         self.terms.select(batch.dense, row)
         outputs.score(lambda: self.kind.forward(parameters), batch.labels[row])
         weight = batch.weights.load_some(row, 1, batch.weights.size, 1)
-        self.slots.prefetch()
         with if_(task.learns):
             self._count_row()
             self._learn(parameters, weight)

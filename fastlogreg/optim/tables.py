@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlogreg.jit import Lanes, Memory, Value, Var, for_range
+from fastlogreg.jit import Lanes, Memory, Value, Var, for_range, if_
 from fastlogreg.models.parameters import Block, BlockSum, Parameters, ParameterTable
 from fastlogreg.optim.optimizers import Optimizer
 from fastlogreg.optim.step_state import Hyper, Step, StepState
 
 BLOCK_BYTES = 64
 TAIL_BLOCK = 4  # features
-SLOT_PREFETCH = 256  # entries ahead; a whole row, if that is longer
-CLASS_PREFETCH = 48
+SLOT_PREFETCH, CLASS_PREFETCH = 256, 48  # entries ahead
 VALUE_PREFETCH = 512
 CENTER, SCALE, PENALTY = range(3)  # the rows of `term_scaling`
 INPUTS, WEIGHTS, STATE = range(3)  # the rows of scratch memory; the state takes several
@@ -161,8 +160,7 @@ class SlotStateTable(StateTable):
 
     def load(self, block: Block) -> tuple[Lanes, Lanes]:
         raw = self._raw_inputs(block)
-        if self.first_class is not None:
-            self._prefetch_classes(block)
+        self._prefetch(block)
         stored = self.state.gather(*self._state_places(block.slots))
         scale, penalty = self._scaling(block.slots)
         inputs = self._for_each_candidate(raw) * scale
@@ -174,23 +172,14 @@ class SlotStateTable(StateTable):
         places, _ = self._state_places(block.slots)
         self._store_state(places, self._updated(block, gradient, step))
 
-    def prefetch(self) -> None:
-        """Start to fetch the state for later rows, in whole eights of entries."""
-        if self.first_class is not None:
-            return
-        ahead = np.maximum(self.count, SLOT_PREFETCH)
-        end = np.minimum(self.end + ahead, self.slots.size - 7)
-        for entry in for_range((self.start + ahead + 7) & -8, end, 8):
-            for index in range(8):
-                self.state.prefetch(self._slot(entry + index) * self.stride)
-
-    def _prefetch_classes(self, block: Block) -> None:
-        """A whole row's state is too many cache lines to ask for at once, so each block does."""
-        ahead = self.start + block.first + CLASS_PREFETCH
-        entries = (np.minimum(ahead + at, self.slots.size - 1) for at in range(block.size))
-        places, _ = self._state_places(list(map(self._slot, entries)))
-        for place in *places, *(each + self.lanes for each in places[-1:]):
-            self.state.prefetch(place)
+    def _prefetch(self, block: Block) -> None:
+        """Each block asks for a later one's state, so that the waits overlap the arithmetic."""
+        has_classes = self.first_class is not None
+        ahead = self.start + block.first + (CLASS_PREFETCH if has_classes else SLOT_PREFETCH)
+        with if_(ahead + block.size <= self.slots.size):
+            places, _ = self._state_places([self._slot(ahead + at) for at in range(block.size)])
+            for place in [*places, places[-1] + self.lanes] if has_classes else places:
+                self.state.prefetch(place)
 
     def _slot(self, entry: Lanes) -> Lanes:
         return self.slots[entry].astype(np.uint32).astype(np.int64)
