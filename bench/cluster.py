@@ -15,17 +15,17 @@ from distributed import Client, LocalCluster
 
 import fastlogreg
 from bench.files import LABEL, parse_arguments
-from bench.report import add_only, duration, machine, print_table, progress
+from bench.report import add_only, duration, machine, print_table, progress, spread
 from bench.synthetic import Log
 from fastlogreg.sharding import executor, shards, training
 
 ROWS = 10_000_000
 WARM_UP_ROWS = 1_000_000
 LOSS_TARGETS = {2: 0.003, 8: 0.003, 32: 0.005}
-SPEED_UP = 1.6
+SPEED_TARGETS = {1: 0.85, 2: 1.5}  # by workers: their speed over that of one local thread
 CRITEO_ROWS = 4_200_000_000
 LINK_BYTES = 1.25e9  # a second: 10 Gbit
-STATE_BYTES, UPDATE_BYTES = 12 + 20, 16 + 20  # for a slot: of its weight, and of its census
+STATE_BYTES, UPDATE_BYTES = 12 + 20, 16 + 20  # for a slot: of its weight, and of its sketch
 Facts = dict[str, float]
 
 
@@ -80,24 +80,20 @@ def observed(path: Path, client: Client, count: int) -> tuple[Any, list[Facts]]:
 
 
 def speed(log: Log, repeats: int) -> None:
-    path, seconds = log.file("csv"), {}
-    seconds[0] = median([fit(path, n_jobs=1)[1] for _ in range(repeats + 1)][1:])
-    for count in 1, 2:
+    path, rows = log.file("csv"), []
+    fit(path, n_jobs=1)
+    for count, target in SPEED_TARGETS.items():
+        progress(f"{count} workers")
         with workers(count) as client:
-            seconds[count] = median(fit(path, scheduler=client)[1] for _ in range(repeats))
-        progress(f"{count} workers: {duration(seconds[count])}")
-    ratio = seconds[1] / seconds[2]
-    print_table(
-        ["one thread, no cluster", "one worker", "two workers", "speed-up", "target", "met"],
-        [
-            [
-                *map(duration, seconds.values()),
-                f"{ratio:.2f}",
-                str(SPEED_UP),
-                _met(ratio >= SPEED_UP),
+            pairs = [
+                (fit(path, scheduler=client)[1], fit(path, n_jobs=1)[1]) for _ in range(repeats)
             ]
-        ],
-    )
+        ratios = [local / remote for remote, local in pairs]
+        times = (duration(median(side)) for side in zip(*pairs, strict=True))
+        rows.append(
+            [str(count), *times, spread(ratios), str(target), _met(median(ratios) >= target)]
+        )
+    print_table(["workers", "time", "one local thread", "times as fast", "target", "met"], rows)
 
 
 def merging(log: Log) -> None:
@@ -114,13 +110,13 @@ def merging(log: Log) -> None:
                 f"{target:+.1%}", _met(excess <= target),
             ])  # fmt: skip
     print_table(
-        ["shares", "rounds", "test log loss", "against one machine", "target", "met"], losses
+        ["shards", "rounds", "test log loss", "against one machine", "target", "met"], losses
     )
     print(
         "\nEach round, on two workers. Merge time is that of the slowest path through the tree.\n"
     )
     print_table(
-        ["shares", "round", "rows", "state MB", "updates MB", "MB moved", "merge", "whole round"],
+        ["shards", "round", "rows", "state MB", "updates MB", "MB moved", "merge", "whole round"],
         [
             [
                 str(count), str(number), f"{facts['rows']:,}",
@@ -152,7 +148,7 @@ def project(runs: dict[int, list[Facts]]) -> None:
     print(
         f"\nA projection, not a measurement, for Criteo's terabyte set ({CRITEO_ROWS:,} rows). It "
         f"assumes one-thread workers at the {rate:,.0f} rows/s measured here, plain CSV on storage "
-        "that keeps up, every slot changed by every share, merge time in proportion to bytes, "
+        "that keeps up, every slot changed by every shard, merge time in proportion to bytes, "
         "and all transfers in turn on one 10 Gbit link. It leaves out the survey of the files.\n"
     )
     print_table(["workers", "rounds", "GB moved", "learning", "merging", "moving", "total"], rows)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fastlogreg.estimators import LinearRegression, LogisticRegression, load, tune
     from fastlogreg.functions import compare, evaluate, predict, train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DataError",
     "FastlogregError",
