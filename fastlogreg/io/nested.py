@@ -145,7 +145,10 @@ def flattened(row: Mapping[Hashable, object]) -> dict[Hashable, object]:
 
 def first_item(items: "Sequence[object] | set[object] | frozenset[object] | np.ndarray") -> object:
     """The first item that is not None, which stands for the type of all."""
-    return next((item for item in items if item is not None), None)
+    for item in items:
+        if item is not None:
+            return item
+    return None
 
 
 def is_null(value: object) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
-from fastlogreg.io import arrays, frames
+from fastlogreg.io import arrays, from_pandas
 from fastlogreg.io.chunk import Chunk, ChunkTask
 from fastlogreg.io.coalesce import coalesce_small
 from fastlogreg.io.failures import reading
@@ -240,7 +240,7 @@ def _constant(value: object, rows: int) -> pa.Array:
     if isinstance(value, float):  # as text, its point could pass for a thousands mark
         return arrays.from_numpy(np.full(rows, value))
     if isinstance(value, (*SEQUENCES, dict)):
-        return arrays.take(frames.to_arrow([value]), np.zeros(rows, np.int64))
+        return arrays.take(from_pandas.to_arrow([value]), np.zeros(rows, np.int64))
     text = cell_text(value).encode(errors="surrogateescape")
     return arrays.from_text_buffers(text * rows, np.arange(rows + 1, dtype=np.int32) * len(text))
 

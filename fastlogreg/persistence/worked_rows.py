@@ -9,7 +9,7 @@ import pyarrow as pa
 from fastlogreg.errors import OptionError
 from fastlogreg.features.batches.data import Source
 from fastlogreg.features.tokens.sources import items_of
-from fastlogreg.io import arrays, frames
+from fastlogreg.io import arrays, from_pandas
 from fastlogreg.io.chunk import peek
 from fastlogreg.options import RunOptions
 from fastlogreg.persistence.json_objects import Json
@@ -38,7 +38,7 @@ def worked_rows(
 
 def _cells(array: pa.Array) -> list[Json]:
     """As text, which no JSON reader rounds; or as lists or objects of text."""
-    array = arrays.decoded(frames.with_common_type(array))
+    array = arrays.decoded(from_pandas.with_common_type(array))
     if not pa.types.is_nested(array.type):
         return [cell.decode(errors="replace") for cell in arrays.to_bytes(arrays.as_text(array))]
     lengths, keys, values = items_of(array)

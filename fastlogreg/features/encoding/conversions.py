@@ -17,7 +17,7 @@ from fastlogreg.features.cells.modes import NUMBER, TEXT
 from fastlogreg.features.cells.numbers import EXACT_LIMIT, float_key
 from fastlogreg.features.cells.spelling import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
 from fastlogreg.features.tokens.sources import item_types
-from fastlogreg.io import arrays, frames
+from fastlogreg.io import arrays, from_pandas
 from fastlogreg.io.chunk import Chunk
 
 DATE_NAMES: dict[str | None, str] = {
@@ -125,7 +125,7 @@ def with_common_types(chunk: Chunk, indices: Iterable[int]) -> Chunk:
     cells = list(chunk.cells)
     for index in indices:
         if not isinstance(cells[index], int):
-            cells[index] = frames.with_common_type(cells[index])
+            cells[index] = from_pandas.with_common_type(cells[index])
     return chunk if all(map(operator.is_, cells, chunk.cells)) else replace(chunk, cells=cells)
 
 

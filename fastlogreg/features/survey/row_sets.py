@@ -14,7 +14,7 @@ from fastlogreg.features.roles import list_roles
 from fastlogreg.features.roles.samples import FEWEST_ROWS, Sample, samples_of
 from fastlogreg.io import arrays
 from fastlogreg.io.chunk import Chunk, decoded_bytes, peek
-from fastlogreg.io.frames import with_common_type
+from fastlogreg.io.from_pandas import with_common_type
 from fastlogreg.io.table import Table
 from fastlogreg.runtime.threads import ordered_map, usable_threads
 

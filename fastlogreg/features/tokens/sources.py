@@ -14,7 +14,7 @@ from fastlogreg.features.cells.hashing import U64
 from fastlogreg.features.tokens import literals, words
 from fastlogreg.features.tokens import token_views as views
 from fastlogreg.features.tokens.token_views import AT, SCALE_SHIFT, TokenView
-from fastlogreg.io import arrays, frames
+from fastlogreg.io import arrays, from_pandas
 from fastlogreg.io.chunk import Chunk, Spans
 
 WORD_BYTES = 8  # the least that the tokeniser loads
@@ -143,7 +143,9 @@ class TokenSource(NamedTuple):
         lengths, keys, values = items_of(array)
         offsets, numbers = np.zeros(len(array) + 1, np.int32), np.empty(0)
         np.cumsum(lengths, out=offsets[1:])
-        items = arrays.as_text(frames.with_common_type(keys) if syntax.has_common_types else keys)
+        items = arrays.as_text(
+            from_pandas.with_common_type(keys) if syntax.has_common_types else keys
+        )
         if values is not None and syntax.view.mark and is_number(values.type):
             numbers = floats(values)
             syntax = syntax._replace(view=syntax.view._replace(mark=0))

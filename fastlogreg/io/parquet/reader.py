@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from fastlogreg.errors import DataError
-from fastlogreg.io import chunk, frames
+from fastlogreg.io import chunk, from_pandas
 from fastlogreg.io.chunk import Chunk, ChunkTask, numbered, ready_task
 from fastlogreg.io.headers import fold
 from fastlogreg.io.nested import FlatColumn, FlatSchema, columns_of
@@ -52,7 +52,7 @@ class ParquetReader(FileReader):
         super().__init__(file, contents, request)
         self.source = self._random_access("Parquet")
         footer = self._open(None)
-        if frames.register_pandas_types(footer.schema_arrow):
+        if from_pandas.register_pandas_types(footer.schema_arrow):
             footer = self._open(None)
         self.metadata, schema = footer.metadata, footer.schema_arrow
         self.span = file.span or Span(0, self.metadata.num_row_groups, 0)
