@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster
 
 import fastlogreg
 from bench.files import LABEL, parse_arguments
+from bench.measure import scratch
 from bench.report import add_only, duration, machine, print_table, progress, spread
 from bench.synthetic import Log
 from fastlogreg.sharding import executor, shards, training
@@ -23,6 +24,7 @@ ROWS = 10_000_000
 WARM_UP_ROWS = 1_000_000
 LOSS_TARGETS = {2: 0.003, 8: 0.003, 32: 0.005}
 SPEED_TARGETS = {1: 0.85, 2: 1.5}  # by workers: their speed over that of one local thread
+COPIES = 5
 CRITEO_ROWS = 4_200_000_000
 LINK_BYTES = 1.25e9  # a second: 10 Gbit
 STATE_BYTES, UPDATE_BYTES = 12 + 20, 16 + 20  # for a slot: of its weight, and of its sketch
@@ -45,7 +47,7 @@ def workers(count: int) -> Iterator[Client]:
         yield client
 
 
-def fit(path: Path, **options: Any) -> tuple[Any, float]:
+def fit(path: Path | list[Path], **options: Any) -> tuple[Any, float]:
     started = time.perf_counter()
     model = fastlogreg.LogisticRegression().fit(path, LABEL, **options)
     return model, time.perf_counter() - started
@@ -80,20 +82,25 @@ def observed(path: Path, client: Client, count: int) -> tuple[Any, list[Facts]]:
 
 
 def speed(log: Log, repeats: int) -> None:
-    path, rows = log.file("csv"), []
-    fit(path, n_jobs=1)
-    for count, target in SPEED_TARGETS.items():
-        progress(f"{count} workers")
+    """On the log, and on several copies of it, where the fixed costs count for less."""
+    rows = []
+    fit(log.file("csv"), n_jobs=1)
+    for count, copies in (1, 1), (2, 1), (2, COPIES):
+        progress(f"{count} workers, {copies} copies")
+        paths = [scratch() / f"{count}-{copies}-{index}.csv" for index in range(copies)]
+        for path in paths:
+            path.hardlink_to(log.file("csv"))
         with workers(count) as client:
             pairs = [
-                (fit(path, scheduler=client)[1], fit(path, n_jobs=1)[1]) for _ in range(repeats)
+                [fit(paths, scheduler=own, n_jobs=1)[1] for own in (client, None)]
+                for _ in range(repeats)
             ]
-        ratios = [local / remote for remote, local in pairs]
+        ratios, target = [local / remote for remote, local in pairs], SPEED_TARGETS[count]
         times = (duration(median(side)) for side in zip(*pairs, strict=True))
-        rows.append(
-            [str(count), *times, spread(ratios), str(target), _met(median(ratios) >= target)]
-        )
-    print_table(["workers", "time", "one local thread", "times as fast", "target", "met"], rows)
+        judged = spread(ratios), str(target), _met(median(ratios) >= target)
+        rows.append([str(count), f"{log.rows * copies:,}", *times, *judged])
+    header = ["workers", "rows", "time", "one local thread", "times as fast", "target", "met"]
+    print_table(header, rows)
 
 
 def merging(log: Log) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fastlogreg.io.keys import KeyTree
 from fastlogreg.io.paths import File, Span
 
-MAX_SEGMENT_BYTES = 1 << 25
+MAX_SEGMENT_BYTES = 1 << 22  # so that counting its lines stays in the processor's cache
 
 
 class Segment(NamedTuple):

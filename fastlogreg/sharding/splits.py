@@ -17,7 +17,7 @@ from fastlogreg.io.splits import MAX_SEGMENT_BYTES, Split, splits_of
 from fastlogreg.sharding.pool import Future, WorkerPool
 
 SEGMENTS_PER_SHARD = 64
-SEGMENTS_PER_TASK = 8
+SEGMENTS_PER_TASK = 64
 MIN_SEGMENT_BYTES = 1 << 12
 
 

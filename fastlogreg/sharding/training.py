@@ -76,7 +76,9 @@ def _run(
 def _in_shards(
     pool: WorkerPool, job: TrainingJob, start: NewModel | FittedModel, settings: Settings
 ) -> tuple[FittedModel, int] | None:
-    """None if one worker does better: the input is small, or can be fitted to its optimum."""
+    """None if one worker does better: it is alone, or the input is small or fits in memory."""
+    if pool.n_shards == 1:
+        return None
     request = _read_request(job, start, pool.run)
     is_matrix = pool.submit(holds_matrix, files=job.data.source, request=request)
     found = plan_splits(pool, job.data.source, request)

@@ -41,6 +41,12 @@ def test_as_good_as_one_machine_and_an_ordinary_model(client, shares, log, unsee
     assert ours.partial_fit(unseen).info()["rows"] == 70_000
 
 
+def test_one_shard_gives_the_model_of_one_machine(client, shares, log, unseen):
+    shares(1)
+    local, remote = fit(log), fit(log, client)
+    np.testing.assert_array_equal(remote.predict_proba(unseen), local.predict_proba(unseen))
+
+
 def test_counts_add_up_and_rare_values_stay_unnamed(client, shares, log):
     shares(8)
     rows = pd.read_csv(log)
@@ -81,7 +87,7 @@ def test_a_killed_worker_changes_nothing(client, shares, log, monkeypatch):
     client.wait_for_workers(2, 60)
 
 
-@pytest.mark.parametrize("count", [1, 5])
+@pytest.mark.parametrize("count", [2, 5])
 def test_lbfgs_finds_the_same_optimum(client, shares, clicks, unseen, count, tmp_path):
     shares(count)
     clicks(6000)[["site", "mobile", "click"]].to_csv(path := tmp_path / "log.csv", index=False)
