@@ -6,8 +6,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastlogreg.commands.ignored_flags import warn_of_ignored
+from fastlogreg.commands.imports import importing
 from fastlogreg.commands.offered_options import OFFERED, check_names
-from fastlogreg.commands.warmup import importing
 from fastlogreg.errors import OptionError
 from fastlogreg.io.paths import is_paths
 from fastlogreg.options import RunOptions

@@ -28,14 +28,12 @@ def main(argv: Sequence[str] | None = None, on_start: Callable[[], None] = lambd
     reporter = Reporter(arguments.get("verbose"), command=True)
     try:
         from fastlogreg.commands.ignored_flags import warn_of_ignored
-        from fastlogreg.commands.warmup import prepare_memory
 
         warn_of_ignored(arguments["command"], arguments, reporter)
-        with prepare_memory(arguments):
-            from fastlogreg.cli import commands
+        from fastlogreg.cli import commands
 
-            if arguments["command"] in ("train", "tune"):  # which the others do without
-                import_module("fastlogreg.commands.training")
+        if arguments["command"] in ("train", "tune"):  # which the others do without
+            import_module("fastlogreg.commands.training")
         on_start()
         commands.BY_NAME[arguments["command"]](arguments, reporter)
         sys.stdout.flush()

@@ -6,17 +6,13 @@ import functools
 import mmap
 import os
 import sys
-import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator
 from typing import Any
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
-PR_SET_THP_DISABLE = 41
 LARGEST_REUSED = 15 << 20
 SPARE_BUFFERS = 3
-WARMING_STEP = 8 << 20
 
 _is_ours = False
 _pools: "weakref.WeakValueDictionary[int, BufferPool]" = weakref.WeakValueDictionary()
@@ -102,47 +98,3 @@ def release_freed() -> None:
         libc.malloc_trim(0)
     if arrow := sys.modules.get("pyarrow"):
         arrow.default_memory_pool().release_unused()
-
-
-def avoid_huge_pages() -> None:
-    """Turn off huge pages in our own process; for a few rows, clearing them is most of the work."""
-    if _is_ours and (libc := _glibc()):
-        libc.prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-
-
-@contextlib.contextmanager
-def warming(size: int) -> Iterator[None]:
-    """Touch up to so much memory on another thread while the body runs, then free it.
-
-    A virtual machine's host finds a page only when it is first touched, which takes ten times as
-    long as clearing it. Linux hands out first the pages that were freed last.
-    """
-    if not _is_ours or _is_address_space_limited():  # the body must not run short for this
-        yield
-        return
-    is_over = threading.Event()
-
-    def touch() -> None:
-        held: list[ctypes.Array] = []
-        with contextlib.suppress(MemoryError):
-            while len(held) < size // WARMING_STEP and not is_over.is_set():
-                held.append((ctypes.c_char * WARMING_STEP).from_buffer(_mapped(WARMING_STEP)))
-                ctypes.memset(held[-1], 0, WARMING_STEP)  # which lets go of the GIL
-        is_over.wait()
-
-    thread = threading.Thread(target=touch, daemon=True)
-    with contextlib.suppress(RuntimeError):  # no more threads are allowed
-        thread.start()
-    try:
-        yield
-    finally:
-        is_over.set()
-        if thread.ident:
-            thread.join()
-
-
-def _is_address_space_limited() -> bool:
-    import resource  # which Windows lacks
-
-    limits = map(resource.getrlimit, (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    return any(soft != resource.RLIM_INFINITY for soft, _ in limits)
