@@ -15,7 +15,7 @@ from bench.synthetic import Log
 # Its default update rule and rate gave a lower loss on 10M rows than --adaptive or --ftrl did.
 COMMON = ("--loss_function", "logistic", "--example_queue_limit", "1024")
 ALL_PAIRS = ("-q", "ff", "-l", "0.25")  # the best of 0.1, 0.25 and 0.5 on 1M rows
-BFGS = ("--bfgs", "--l2", "10")
+BFGS = ("--bfgs", "--l2", "1", "--predict_only_model")
 
 
 def command(*arguments: object) -> Result:

@@ -40,6 +40,8 @@ def one_hot_shape(
 
     The arrays are by slot. Normal noise makes up the rest of the sum's `variance`.
     """
+    totals, used = np.bincount(features, fractions).clip(1), np.flatnonzero(weights)
+    weights, fractions, features = weights[used], fractions[used], features[used]
     variances = np.bincount(features, weights**2 * fractions * (1 - fractions))
     exact = np.argsort(-variances, kind="stable")[:EXACT_FEATURES]
     if not variances[exact].sum() > 0:
@@ -48,10 +50,12 @@ def one_hot_shape(
     # Distributions add by multiplying their Fourier transforms.
     frequencies = 2 * np.pi * np.fft.rfftfreq(GRID, step)
     transform = np.exp(-max(variance - variances[exact].sum(), 0) * frequencies**2 / 2)
+    order, ends = np.argsort(features, kind="stable"), np.bincount(features).cumsum()
+    by_feature = np.split(order, ends[:-1])
     for feature in exact:
-        own = features == feature
-        probabilities = np.append(fractions[own], max(1 - fractions[own].sum(), 0))
-        values, probabilities = np.append(weights[own], 0), probabilities / probabilities.sum()
+        probabilities = fractions[by_feature[feature]] / totals[feature]
+        probabilities = np.append(probabilities, max(1 - probabilities.sum(), 0))
+        values = np.append(weights[by_feature[feature]], 0)
         steps = (values - (values * probabilities).sum()) / step
         places = np.rint(steps.clip(-GRID // 4, GRID // 4)).astype(int) % GRID
         transform = transform * np.fft.rfft(np.bincount(places, probabilities, GRID))

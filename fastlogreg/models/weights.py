@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlogreg.features.batches.batch import Batch
-from fastlogreg.jit import Lanes, Memory, Value, for_range, traced, traced_kernel
+from fastlogreg.jit import Lanes, Memory, Value, for_range, if_, traced, traced_kernel
 from fastlogreg.models.class_tables import RowArrays, class_groups
 from fastlogreg.models.kind import Contributions, ModelKind
 from fastlogreg.models.outputs import Intercept, as_intercept, class_lanes
@@ -16,6 +16,7 @@ from fastlogreg.models.parameters import Block, BlockSum, Parameters, ParameterT
 
 SPARSE_BLOCK, DENSE_BLOCK = 4, 16
 PREFETCH_DISTANCE = 512  # entries
+CACHED_SLOTS = 1 << 18  # a table of so few stays in the cache, where prefetching only costs
 
 
 @dataclass
@@ -110,10 +111,7 @@ class _SparseWeights(ParameterTable):
         return BlockSum(*(_constant(self.start, 0, width) for width in (SPARSE_BLOCK, 1)))
 
     def load(self, block: Block) -> tuple[Lanes, Lanes]:
-        for lane in range(0 if block.is_tail else block.size):
-            ahead = self.start + block.first + PREFETCH_DISTANCE
-            last = self.slots.size - SPARSE_BLOCK
-            self.weights.prefetch(self._slot(np.minimum(ahead, last) + lane))
+        self._prefetch(block)
         return self.weights.gather(block.slots).astype(np.float64), self.inputs(block)
 
     def inputs(self, block: Block) -> Lanes:
@@ -122,8 +120,16 @@ class _SparseWeights(ParameterTable):
         return self.values.load(self.start + block.first, block.size).astype(np.float64)
 
     def apply_gradient(self, block: Block, gradient: Lanes) -> None:
+        self._prefetch(block)
         for lane, slot in enumerate(block.slots):  # one by one, since a slot may come twice
             self.weights.store(slot, self.weights[slot] + gradient[[lane]])
+
+    def _prefetch(self, block: Block) -> None:
+        with if_(self.weights.size > CACHED_SLOTS):
+            for lane in range(0 if block.is_tail else block.size):
+                ahead = self.start + block.first + PREFETCH_DISTANCE
+                last = self.slots.size - SPARSE_BLOCK
+                self.weights.prefetch(self._slot(np.minimum(ahead, last) + lane))
 
     def _slot(self, entry: Lanes) -> Lanes:
         return self.slots[entry].astype(np.uint32)
