@@ -198,9 +198,12 @@ def _is_vector(column: Column, sample: Sample, are_floats: bool, reporter: Repor
 
 def count_items(array: pa.Array, column: Column) -> int | None:
     """How many items a column of lists has, in any format; None for any other column."""
-    array, probe = arrays.decoded(array), replace(column, spelling=Spelling(missing_words=True))
-    if not types.is_nested(array.type):
-        if column.role not in ("", "numeric", "list", "weighted") or not arrays.is_text(array.type):
+    kind, probe = (
+        arrays.value_type(array.type),
+        replace(column, spelling=Spelling(missing_words=True)),
+    )
+    if not types.is_nested(kind):
+        if column.role not in ("", "numeric", "list", "weighted") or not arrays.is_text(kind):
             return None
         first = arrays.to_bytes(arrays.as_text(array[:16]))
         cells = (cell.decode(errors="replace").strip() for cell in first)
@@ -211,6 +214,6 @@ def count_items(array: pa.Array, column: Column) -> int | None:
             probe.role = _role_of_texts(texts)
         if not probe.role:
             return None
-    source = TokenSource.of_array(TokenSyntax.of(probe), array, POINT)
+    source = TokenSource.of_array(TokenSyntax.of(probe), arrays.decoded(array), POINT)
     source = source._replace(view=source.view._replace(gives=token_views.NUMBERS))
     return int(Members.read([source], np.arange(len(array)), most=0).faults[:, TOO_MANY].sum())
