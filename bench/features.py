@@ -139,6 +139,11 @@ def first_run(options: Options, data: Path) -> Result:
         return runs_of(options, data)["`train`"](env={"NUMBA_CACHE_DIR": empty})
 
 
+def with_spread(seconds: list[float]) -> str:
+    """The median, and half the range as a percentage of it."""
+    return f"{duration(median(seconds))} ±{np.ptp(seconds) / 2 / median(seconds):.0%}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_only(parser, FEATURES)
@@ -155,7 +160,7 @@ def main() -> None:
                 for title, run in runs_of(options, file_of(rows, extra)).items():
                     seconds[name][title].append(run().seconds)
         figures = {
-            name: {title: duration(median(own[1:])) for title, own in by_title.items()}
+            name: {title: with_spread(own[1:]) for title, own in by_title.items()}
             for name, by_title in seconds.items()
         }
         for name in figures if rows == FEW_ROWS and arguments.first_runs else ():

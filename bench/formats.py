@@ -16,7 +16,7 @@ import pyarrow.orc
 from bench import ours
 from bench.files import LABEL, cached, parse_arguments, regroup
 from bench.measure import Result, python, scratch, typical
-from bench.report import duration, machine, print_table, progress
+from bench.report import duration, machine, print_table, progress, spread
 from bench.synthetic import Log
 
 ALLOWANCE = 1.3
@@ -100,10 +100,12 @@ def main() -> None:
     for kind in arguments.only:
         progress(kind)
         path = file_of(log, kind)
-        alone = measured(partial(python, "-c", FORMATS[kind][1], path)).seconds
-        own, target = measured(partial(train, path)), ALLOWANCE * alone + in_memory
+        pairs = [(python("-c", FORMATS[kind][1], path), train(path)) for _ in runs]
+        alone, own = map(typical, zip(*pairs, strict=True))
+        target = ALLOWANCE * alone.seconds + in_memory
         is_met = own.seconds <= target and (own.megabytes or 0) < MOST_MEGABYTES
-        times = map(duration, (alone, in_memory, target, own.seconds))
+        times = [*map(duration, (alone.seconds, in_memory, target))]
+        times.append(spread([run.seconds for _, run in pairs]) + " s")
         size = f"{path.stat().st_size / 1e6:,.0f}"
         rows.append([kind, size, *times, f"{own.megabytes:.0f}", "yes" if is_met else "no"])
     print(f"{log.rows:,} rows; {machine('pyarrow')}")

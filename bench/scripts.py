@@ -5,7 +5,7 @@ import argparse
 from bench import ours
 from bench.files import LABEL, parse_arguments
 from bench.measure import python, scratch, typical
-from bench.report import duration, machine, print_table
+from bench.report import duration, machine, print_table, spread
 from bench.synthetic import Log
 
 
@@ -32,7 +32,8 @@ def main() -> None:
             for _ in range(arguments.repeats + 1)
         ]
         first, second = (typical(runs).seconds for runs in zip(*pairs[1:], strict=True))
-        rows.append([name, duration(first), duration(second), f"{second / first:.2f}"])
+        ratios = [script.seconds / command.seconds for command, script in pairs[1:]]
+        rows.append([name, duration(first), duration(second), spread(ratios)])
     print_table(["work", "command", "script", "ratio"], rows)
     print("\nSynthetic rows as CSV.", machine("numba", "pyarrow"))
 

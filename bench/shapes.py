@@ -19,12 +19,12 @@ import pyarrow.compute as pc
 from bench import ours
 from bench.files import LABEL, cached, files_of, parse_arguments, regroup, write_csv
 from bench.measure import CommandError, Result, scratch, typical
-from bench.report import add_only, duration, machine, number, print_table, progress
+from bench.report import add_only, machine, number, print_table, progress, spread
 from bench.synthetic import Log
 
 ROWS = 10_000_000
 URL = "https://www.news.example/world/2026/03/a-long-headline-of-several-words?utm_source=feed&id="
-HEADER = ["case", "rows", "columns", "MB", "time", "ns a byte", "ns a cell", "peak MB"]
+HEADER = ["case", "rows", "columns", "MB", "seconds", "ns a byte", "ns a cell", "peak MB"]
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,8 @@ def measure(case: Case, repeats: int) -> list[str]:
     tiny = Case(Log(1_000), env=case.env)
     for warm_up in [tiny, replace(case, log=replace(case.log, rows=min(case.log.rows, 2_000)))]:
         train(warm_up)
-    start_up, result = (typical([train(each) for _ in range(repeats)]) for each in (tiny, case))
+    tiny_runs, runs = ([train(each) for _ in range(repeats)] for each in (tiny, case))
+    start_up, result = typical(tiny_runs), typical(runs)
 
     data, copies = case.data(case.log), case.piped or 1
     size = copies * sum(file.stat().st_size for file in files_of(data))
@@ -116,7 +117,7 @@ def measure(case: Case, repeats: int) -> list[str]:
     nanoseconds = (result.seconds - start_up.seconds) * 1e9
     return [
         *(f"{count:,.0f}" for count in (rows, columns, size / 1e6)),
-        duration(result.seconds),
+        spread([run.seconds for run in runs]),
         *(f"{nanoseconds / count:.2f}" for count in (size, rows * columns)),
         number(result.megabytes, ".0f"),
     ]

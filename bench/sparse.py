@@ -16,7 +16,7 @@ from bench.files import LABEL, cached, column_tag, parse_arguments, tokens
 from bench.measure import Result, python, scratch, typical
 from bench.ours import command
 from bench.peers import wabbit
-from bench.report import add_only, duration, machine, print_table, progress
+from bench.report import add_only, duration, machine, print_table, progress, spread
 from bench.synthetic import Log
 
 COLUMN_BITS = 17  # each column's values share so many of a LIBSVM file's indices
@@ -92,10 +92,10 @@ def compare(kind: str, log: Log, repeats: int, with_peer: bool = True) -> list[s
     ]
     is_met = own.megabytes < MOST_MEGABYTES
     for other in others:
-        ratio = other.seconds / own.seconds
-        is_met &= ratio >= target and own.loss <= other.loss
+        ratios = [theirs.seconds / mine.seconds for mine, theirs in runs]
+        is_met &= np.median(ratios) >= target and own.loss <= other.loss
         cells += [duration(other.seconds), f"{other.megabytes:.0f}", f"{other.loss:.5f}"]
-        cells.append(f"{ratio:.1f}; target {target}")
+        cells.append(f"{spread(ratios)}; target {target}")
     return [*cells, *["-"] * 4 * (not others), "yes" if is_met else "**no**"]
 
 
