@@ -1,5 +1,6 @@
 """The commands that train: `train`, which also resumes, and `tune`."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from fastlogreg.models.losses import LOGISTIC
 from fastlogreg.models.metrics import Figures
 from fastlogreg.options import FIELDS, TUNABLE, RunOptions, Settings
 from fastlogreg.persistence import model_file
+from fastlogreg.runtime.memory import avoid_huge_pages
 from fastlogreg.runtime.outputs import Loaded, same_file
 from fastlogreg.runtime.reporter import Reporter
 from fastlogreg.state.fitted import FittedModel
@@ -31,6 +33,8 @@ from fastlogreg.training.job import TrainingJob
 from fastlogreg.training.model_source import new_origin, open_source
 from fastlogreg.training.new_model import NewModel, tune_model
 from fastlogreg.training.resumed_model import with_changes
+
+SMALL_INPUT_BYTES = 1 << 19
 
 
 class PreparedRun(NamedTuple):
@@ -115,6 +119,9 @@ def _outcome(model: FittedModel, rows: int, seconds: float) -> Figures:
 
 def _new(job: TrainingJob, arguments: Arguments) -> PreparedRun:
     new = NewModel(loss_named(arguments["loss"] or LOGISTIC.name), Settings.of(arguments))
+    sizes = (math.inf if file.size is None else file.size for file in job.data.source)
+    if sum(sizes) < SMALL_INPUT_BYTES:
+        avoid_huge_pages()
     origin = new_origin()
     return PreparedRun(lambda: dispatch.train(replace(job, origin=origin), new), [origin.job_id])
 

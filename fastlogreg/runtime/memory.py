@@ -11,6 +11,7 @@ from collections import deque
 from typing import Any
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+PR_SET_THP_DISABLE = 41
 LARGEST_REUSED = 15 << 20
 SPARE_BUFFERS = 3
 
@@ -70,6 +71,12 @@ def reuse_buffers(one_heap: bool = False) -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
         if one_heap:
             libc.mallopt(M_ARENA_MAX, 1)
+
+
+def avoid_huge_pages() -> None:
+    """Turn off huge pages, in a process that is ours: a few rows use little of each one cleared."""
+    if _is_ours and (libc := _glibc()):
+        libc.prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 def choose_arrow_allocator() -> None:

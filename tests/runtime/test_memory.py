@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -79,9 +80,20 @@ def test_commands_need_nothing_that_windows_lacks(cli, clicks, tmp_path):
         env = os.environ | {"PYTHONPATH": str(Path(memory.__file__).parents[2])}
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True, timeout=300)
 
-    clicks(20_000).to_csv(tmp_path / "a.csv", index=False)  # enough to warm memory for
+    clicks(20_000).to_csv(tmp_path / "a.csv", index=False)
     train = "train", "a.csv", "--label", "click", "--epochs", "1", "--threads", "2", "-o"
     cli(*train, "usual")
     expected = cli("predict", "usual", "a.csv").stdout
     without_posix(*train, "m")
     assert without_posix("predict", "m", "a.csv") == expected
+
+
+@pytest.mark.parametrize(("rows", "calls"), [(100, 1), (50_000, 0)])
+def test_only_a_small_input_does_without_huge_pages(
+    cli, clicks, tmp_path, monkeypatch, rows, calls
+):
+    avoid = Mock()
+    monkeypatch.setattr("fastlogreg.commands.training.avoid_huge_pages", avoid)
+    clicks(rows).to_csv(tmp_path / "a.csv", index=False)
+    cli("train", "a.csv", "--label", "click", "--epochs", "1", "-o", "m")
+    assert avoid.call_count == calls
