@@ -33,6 +33,7 @@ class Result:
     megabytes: float | None = None
     loss: float | None = None
     output: str = ""
+    stderr: str = ""
 
 
 def typical(runs: Sequence[Result]) -> Result:
@@ -80,7 +81,7 @@ def python(
         command = " ".join(map(str, arguments))
         raise CommandError(f"{command} ended with {done.returncode}: {done.stderr[-600:].strip()}")
     seconds, peak = map(float, report.read_text().split())
-    return Result(seconds, peak / 1e6, output=done.stdout or done.stderr)
+    return Result(seconds, peak / 1e6, output=done.stdout, stderr=done.stderr)
 
 
 def _read_through(data: Path) -> None:

@@ -59,7 +59,7 @@ def vowpal_wabbit(log: ClassLog) -> tuple[Result, float]:
     model, options = scratch() / "classes.vw", ("--oaa", CLASSES, "--probabilities")
     quick = "--quiet", "--holdout_off", "-b", VW_BITS
     result = wabbit.command(*quick, "-f", model, "-d", log.vw_file(), *options)
-    output = wabbit.command("-t", "-i", model, "-d", log.held_out().vw_file(), options[-1]).output
+    output = wabbit.command("-t", "-i", model, "-d", log.held_out().vw_file(), options[-1]).stderr
     errors, loss = map(float, re.findall(r"average (?:multiclass log )?loss = (\S+)", output))
     return replace(result, loss=loss), 1 - errors
 

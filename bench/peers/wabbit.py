@@ -27,7 +27,7 @@ def fit(model: Path, *arguments: object) -> Result:
 
 
 def loss(model: Path, data: Path) -> float:
-    output = command("-t", "--predict_only_model", "-i", model, "-d", data).output
+    output = command("-t", "--predict_only_model", "-i", model, "-d", data).stderr
     return float(re.findall(r"average loss = (\S+)", output)[0])
 
 

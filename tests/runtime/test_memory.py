@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+import fastlogreg
 from fastlogreg.runtime import memory
 from fastlogreg.runtime.memory import BufferPool, release_freed
 
@@ -89,11 +90,9 @@ def test_commands_need_nothing_that_windows_lacks(cli, clicks, tmp_path):
 
 
 @pytest.mark.parametrize(("rows", "calls"), [(100, 1), (50_000, 0)])
-def test_only_a_small_input_does_without_huge_pages(
-    cli, clicks, tmp_path, monkeypatch, rows, calls
-):
+def test_only_a_small_input_does_without_huge_pages(clicks, tmp_path, monkeypatch, rows, calls):
     avoid = Mock()
     monkeypatch.setattr("fastlogreg.commands.training.avoid_huge_pages", avoid)
     clicks(rows).to_csv(tmp_path / "a.csv", index=False)
-    cli("train", "a.csv", "--label", "click", "--epochs", "1", "-o", "m")
+    fastlogreg.train(tmp_path / "a.csv", "click", tmp_path / "m", epochs=1)
     assert avoid.call_count == calls
