@@ -1,7 +1,8 @@
 """The speed and memory of interactions beside xLearn's, on 2M rows of the synthetic log."""
 
 import argparse
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -15,7 +16,7 @@ from bench import tables
 from bench.files import LABEL, cached, parse_arguments
 from bench.measure import Result, call, latencies, python, scratch, typical
 from bench.ours import command
-from bench.report import print_table, progress
+from bench.report import print_table, progress, spread
 from bench.synthetic import Log
 
 BITS, MORE_EPOCHS = 20, 2
@@ -64,29 +65,32 @@ def xlearn_loss(kind: str, test: Path, labels: np.ndarray, *options: object) -> 
     return log_loss(labels, np.loadtxt(scratch() / "xlearn.txt").clip(1e-7, 1 - 1e-7))
 
 
-def theirs(log: Log, kind: str) -> tuple[Result, float, float]:
-    """One epoch, the seconds of each further one, and the test loss after the one."""
-    test, options = log.held_out(), XLEARN_OPTIONS[kind]
-    train = partial(xlearn, kind, "--train", xlearn_file(log, kind), *options)
-    longer, one = train("--epochs", 1 + MORE_EPOCHS), train()
-    loss = xlearn_loss(kind, xlearn_file(test, kind), test.table()[LABEL].to_numpy(), *options)
-    return one, (longer.seconds - one.seconds) / MORE_EPOCHS, loss
+def theirs(log: Log, kind: str, epochs: int) -> Result:
+    """Its training on the log."""
+    options = "--train", xlearn_file(log, kind), *XLEARN_OPTIONS[kind]
+    return xlearn(kind, *options, "--epochs", epochs)
 
 
-def train(log: Log, repeats: int, *options: object) -> Result:
+def their_loss(log: Log, kind: str) -> float:
+    test = log.held_out()
+    labels = test.table()[LABEL].to_numpy()
+    return xlearn_loss(kind, xlearn_file(test, kind), labels, *XLEARN_OPTIONS[kind])
+
+
+def ours(log: Log, kind: str | None, epochs: int | None = None) -> Result:
     """Our command, whose model is `scratch() / "ours"`."""
     usual = "train", log.file(), "--label", LABEL, "--bits", BITS, "-o", scratch() / "ours"
-    return typical([command(*usual, *options) for _ in range(repeats)])
+    options = ["--interactions", kind] * bool(kind) + ["--epochs", epochs] * bool(epochs)
+    return command(*usual, "--threads", 2, *options)
 
 
-def ours(log: Log, repeats: int, kind: str, threads: int) -> tuple[Result, float]:
-    """One epoch, and the seconds of each further one."""
-    run = partial(train, log, repeats, "--interactions", kind, "--threads", threads)
-    longer, one = run("--epochs", 1 + MORE_EPOCHS), run("--epochs", 1)
-    return one, (longer.seconds - one.seconds) / MORE_EPOCHS
+def timed(train: Callable[[int], Result]) -> tuple[float, float, float]:
+    """The seconds of one epoch and of each further one, and the peak MB of the one."""
+    longer, one = train(1 + MORE_EPOCHS), train(1)
+    return one.seconds, (longer.seconds - one.seconds) / MORE_EPOCHS, one.megabytes
 
 
-def scoring(log: Log) -> tuple[float, list[str]]:
+def scoring(log: Log) -> list[str]:
     """Our last model's test loss; and its seconds on the test file, and on a row."""
     import fastlogreg
 
@@ -95,7 +99,7 @@ def scoring(log: Log) -> tuple[float, list[str]]:
     batch = median(call(lambda: model.predict_proba(test.file()))[0].seconds for _ in range(3))
     rows = next(test.tables()).slice(0, 5000).to_pylist()
     one = np.median(latencies(model.predict_proba_one, rows)[0])
-    return loss, [f"{batch:.2f} s", f"{one * 1e6:.1f} µs"]
+    return [f"{loss:.4f}", f"{batch:.2f} s", f"{one * 1e6:.1f} µs"]
 
 
 def cost_of_auto(path: Path, repeats: int) -> list[str]:
@@ -120,31 +124,32 @@ def main() -> None:
     arguments = parse_arguments(parser)
     log, repeats = Log(arguments.rows), arguments.repeats
 
-    rows, peers = [], {}
-    for kind in XLEARN_OPTIONS:
-        progress(f"xLearn {kind}")
-        one, further, loss = peers[kind] = theirs(log, kind)
-        figures = f"{one.seconds:.1f} s", f"{further:.2f} s", f"{one.megabytes:,.0f} MB"
-        rows.append([f"xLearn {kind}", *figures, f"{loss:.4f}"])
-    for kind, (peer, *targets) in TARGETS.items():
-        progress(kind)
-        train(Log(50_000), 1, "--interactions", kind, "--epochs", 1)  # compiles
-        one, further = ours(log, repeats, kind, 2)
-        figures = [f"{one.seconds:.2f} s", f"{further:.2f} s", f"{one.megabytes:,.0f} MB"]
-        other, other_further, _ = peers[peer]
-        ratios = other.seconds / one.seconds, other_further / further
-        ratios += (other.megabytes / one.megabytes,)
-        cells = map("{} ({:.1f}x; target {}x)".format, figures, ratios, targets)
-        loss, times = scoring(log)
-        rows.append([kind, *cells, f"{loss:.4f}", *times])
-    for threads in 1, 8:
-        one, further = ours(log, 1, "ffm", threads)
-        rows.append([f"ffm, --threads {threads}", f"{one.seconds:.2f} s", f"{further:.2f} s"])
-    for name, options in ("linear", ()), ("auto", ("--interactions", "auto")):
-        one = train(log, repeats, *options)
-        loss, times = scoring(log)
-        rows.append([name, f"{one.seconds:.2f} s", "", f"{one.megabytes:,.0f} MB"])
-        rows[-1] += [f"{loss:.4f}", *times]
+    for kind in TARGETS:
+        ours(Log(50_000), kind, 1)  # compiles
+    runs, last = defaultdict(list), {}
+    for index in range(repeats):
+        for peer in XLEARN_OPTIONS:  # ours run next to their peer, since a machine's speed wanders
+            progress(f"round {index + 1}, {peer}")
+            runs[f"xLearn {peer}"].append(timed(partial(theirs, log, peer)))
+            if not index:
+                last[f"xLearn {peer}"] = [f"{their_loss(log, peer):.4f}"]
+            for kind in (kind for kind in TARGETS if TARGETS[kind][0] == peer):
+                runs[kind].append(timed(partial(ours, log, kind)))
+                if not index:
+                    last[kind] = scoring(log)
+    rows = []
+    for name, own in runs.items():
+        one, further, megabytes = np.transpose(own)
+        cells = [f"{spread(one)} s", f"{spread(further)} s", f"{max(megabytes):,.0f} MB"]
+        if name in TARGETS:
+            peer, *targets = TARGETS[name]
+            ratios = map(spread, np.divide(runs[f"xLearn {peer}"], own).T)
+            cells = list(map("{}; {} times, target {}".format, cells, ratios, targets))
+        rows.append([name, *cells, *last[name]])
+    for kind in None, "auto":
+        own = [ours(log, kind) for _ in range(repeats)]
+        seconds, peak = spread([run.seconds for run in own]), typical(own).megabytes
+        rows.append([kind or "linear", f"{seconds} s", "", f"{peak:,.0f} MB", *scoring(log)])
     titles = "one epoch", "each further", "peak memory", "test loss", "scoring 500k", "one row"
     print_table(["", *titles], rows)
     print()

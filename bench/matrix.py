@@ -205,7 +205,7 @@ def _memory(log: Log) -> Iterator[Row]:
                 ours=partial(run, log, kind, *more),
                 peer_name=f"itself on {small.rows:,} rows",
                 peer=partial(run, small, kind, *more),
-                target=FlatMemory(),
+                target=FlatMemory(600 if kind == "parquet" else 500),
             )
 
 
