@@ -1,12 +1,14 @@
 """What training costs for each byte and cell on other shapes of data, and at ten times the size.
 
-Each case is a whole process. Its costs leave out start-up, taken as the time to train on 1,000
-rows of the main shape in the same environment.
+Each case is a whole process, and a round runs every case once. Costs leave out start-up, taken as
+the time to train on 1,000 rows of the main shape in the same environment.
 """
 
 import argparse
+import itertools
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -103,21 +105,25 @@ def train(case: Case) -> Result:
         return ours.command("train", "-", *arguments, env=case.env, stdin=pipe.stdout)
 
 
-def measure(case: Case, repeats: int) -> list[str]:
-    """The table's cells for one case."""
+def measure(case: Case, warms_up: bool) -> tuple[Result, Result]:
+    """Start-up, and the case itself."""
     tiny = Case(Log(1_000), env=case.env)
-    for warm_up in [tiny, replace(case, log=replace(case.log, rows=min(case.log.rows, 2_000)))]:
-        train(warm_up)
-    tiny_runs, runs = ([train(each) for _ in range(repeats)] for each in (tiny, case))
-    start_up, result = typical(tiny_runs), typical(runs)
+    if warms_up:
+        train(tiny)
+        train(replace(case, log=replace(case.log, rows=min(case.log.rows, 2_000))))
+    return train(tiny), train(case)
 
+
+def cells(case: Case, rounds: list[tuple[Result, Result]]) -> list[str]:
+    """The table's cells for one case."""
+    start_up, result = map(typical, zip(*rounds, strict=True))
     data, copies = case.data(case.log), case.piped or 1
     size = copies * sum(file.stat().st_size for file in files_of(data))
     rows, columns = copies * case.log.rows, case.log.counts + case.log.categories
     nanoseconds = (result.seconds - start_up.seconds) * 1e9
     return [
         *(f"{count:,.0f}" for count in (rows, columns, size / 1e6)),
-        spread([run.seconds for run in runs]),
+        spread([run.seconds for _, run in rounds]),
         *(f"{nanoseconds / count:.2f}" for count in (size, rows * columns)),
         number(result.megabytes, ".0f"),
     ]
@@ -130,18 +136,22 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=3, help="runs of each case")
     arguments = parse_arguments(parser)
 
-    rows, failed = [], False
-    for name in arguments.only:
-        progress(name)
+    chosen = {name: cases(arguments.rows)[name] for name in arguments.only}
+    rounds, failed = defaultdict(list), set()
+    for index, (name, case) in itertools.product(range(arguments.repeats), chosen.items()):
+        progress(f"round {index + 1}, {name}")
         try:
-            rows.append([name, *measure(cases(arguments.rows)[name], arguments.repeats)])
+            rounds[name].append(measure(case, warms_up=not index))
         except CommandError as error:
             progress(str(error))
-            rows.append([name, "failed"])
-            failed = True
+            failed.add(name)
+    rows = [
+        [name, *(["failed"] if name in failed else cells(case, rounds[name]))]
+        for name, case in chosen.items()
+    ]
     print_table(HEADER, rows)
     print(f"\n{machine('numba', 'pyarrow')}")
-    return int(failed)
+    return int(bool(failed))
 
 
 if __name__ == "__main__":
