@@ -4,9 +4,9 @@ A block is skipped if it has another language, or follows the line `<!-- not run
 
 What a page says that a block prints is compared with its standard output: a `text` block right
 after it is all of that, and a comment after `print(...)` is a part. In both, `...` is any text.
+A decimal may be off by `TOLERANCE`, since where L-BFGS stops depends on the processor's rounding.
 """
 
-import doctest
 import os
 import re
 import shlex
@@ -24,6 +24,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^( *<!-- not run -->\n+)? *```(\w*)[^\n]*\n(.*?)^ *```$", re.M | re.S)
 OUTPUT = re.compile(r"\s*```text\n(.*?)^ *```$", re.M | re.S)
 PRINTED = re.compile(r"^ *print\(.*\) +# (.*)", re.M)
+DECIMAL = r"-?\d+\.\d+(?:e[-+]\d+)?"
+TOLERANCE = 5e-4
 
 
 def runnable(text):
@@ -39,6 +41,20 @@ def runnable(text):
             yield block[2], code, [*stated, whole[1]] if whole else stated
 
 
+def agrees(stated, printed):
+    stated, printed = (" ".join(text.split()) for text in (stated, printed))
+    decimals = re.findall(DECIMAL, printed)
+
+    def pattern(piece):
+        if not re.fullmatch(DECIMAL, piece):
+            return ".*" if piece == "..." else re.escape(piece)
+        close = [decimal for decimal in decimals if abs(float(decimal) - float(piece)) < TOLERANCE]
+        return f"(?:{'|'.join(map(re.escape, [piece, *close]))})"
+
+    pieces = re.split(rf"({DECIMAL}|\.\.\.)", stated)
+    return re.fullmatch("".join(map(pattern, pieces)), printed)
+
+
 def run_examples(page, capfd):
     namespace = {"__name__": "__main__"}
     for language, code, outputs in runnable(page.read_text(encoding="utf-8")):
@@ -47,9 +63,9 @@ def run_examples(page, capfd):
         else:
             shell = ["bash", "-e", "-o", "pipefail", "-c", code]
             subprocess.run(shell, stdin=subprocess.DEVNULL, check=True, timeout=600)
-        printed, flags = capfd.readouterr().out, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        printed = capfd.readouterr().out
         for stated in outputs:
-            if not doctest.OutputChecker().check_output(stated, printed, flags):
+            if not agrees(stated, printed):
                 pytest.fail(f"{code.strip()}\n\n{page.name} says:\n{stated}\nIt prints:\n{printed}")
 
 
@@ -79,6 +95,7 @@ def test_the_examples_print_what_the_page_says(page, readers_folder, capfd):
     [
         "```sh\necho a; echo b 12\n```\n\n```text\n...\nb   {}\n```",
         "```python\nprint('a', 3 * 4, 'b')  # {} b\n```",
+        "```python\nprint('loss', 0.4121)  # loss 0.4{}\n```",
     ],
 )
 def test_an_output_that_is_wrongly_stated_fails(text, tmp_path, capfd):
